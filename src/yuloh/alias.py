@@ -1,0 +1,40 @@
+"""Serves `paddle` and each of its submodules as the very same module objects as Yuloh's."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+def _real_name(name: str) -> str:
+    return "yuloh" + name.removeprefix("paddle")
+
+
+class _AliasImporter:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name.partition(".")[0] != "paddle":
+            return None
+        real = _real_name(name)
+        if real not in sys.modules and importlib.util.find_spec(real) is None:
+            return None
+        return ModuleSpec(name, self)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        # The import system returns whatever stands in sys.modules afterwards.
+        sys.modules[module.__name__] = importlib.import_module(_real_name(module.__name__))
+
+
+def install() -> None:
+    if not any(isinstance(finder, _AliasImporter) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _AliasImporter())
+    # With the loaded ones listed, importing `paddle.a.b` does not rebind `a.b` where a function shadows a module.
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == "yuloh":
+            sys.modules["paddle" + name.removeprefix("yuloh")] = module

@@ -1,0 +1,93 @@
+"""Making tensors from Python and NumPy data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from yuloh.core.dtype import BY_NUMPY, DTypeLike, numpy_dtype
+from yuloh.core.place import Place, as_place
+from yuloh.core.tensor import Tensor, method, wrap
+from yuloh.engine import dtypes
+
+
+def _unwrapped(data: Any) -> Any:
+    if isinstance(data, Tensor):
+        return data._data
+    if isinstance(data, list | tuple) and not set(map(type, data)) <= dtypes.NUMBER_TYPES.keys():
+        return [_unwrapped(item) for item in data]
+    return data
+
+
+def as_array(data: Any, dtype: DTypeLike = None) -> np.ndarray:
+    """A fresh C-ordered array of a tensor dtype. Python floats take the default dtype; arrays keep their own."""
+    typed = isinstance(data, np.ndarray | np.generic | Tensor)
+    try:
+        array = np.asarray(_unwrapped(data))
+    except ValueError as error:
+        raise ValueError(f"(InvalidArgument) to_tensor: the nested lists differ in length: {error}") from None
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
+    if array.dtype not in BY_NUMPY:
+        raise TypeError(f"(InvalidType) to_tensor: cannot make a tensor from {type(data).__name__} of {array.dtype}")
+    if (
+        array.dtype == np.uint16
+        and not isinstance(data, Tensor)
+        and numpy_dtype(dtype, dtypes.BFLOAT16) == dtypes.BFLOAT16
+    ):
+        array = array.view(dtypes.BFLOAT16)
+    natural = array.dtype
+    if not typed and natural in (dtypes.FLOAT64, dtypes.COMPLEX128):
+        default = numpy_dtype(None)
+        natural = default if natural == dtypes.FLOAT64 else dtypes.join(default, dtypes.COMPLEX64)
+    wanted = numpy_dtype(dtype, natural)
+    if wanted == array.dtype:
+        return np.array(array, order="C")
+    if dtypes.is_complex(array.dtype) and wanted.kind not in "bc":
+        array = array.real
+    with np.errstate(all="ignore"):
+        return np.array(array, wanted, order="C")
+
+
+def to_tensor(
+    data: Any, dtype: DTypeLike = None, place: Place | str | None = None, stop_gradient: bool = True
+) -> Tensor:
+    """A new tensor holding a copy of a number, nested lists, an array or a tensor."""
+    tensor = wrap(as_array(data, dtype), None if place is None else as_place(place).device)
+    if not stop_gradient:
+        tensor.stop_gradient = False
+    return tensor
+
+
+def as_tensor(data: Any) -> Tensor:
+    return data if isinstance(data, Tensor) else to_tensor(data)
+
+
+def plain(argument: Any) -> Any:
+    """An attribute as hashable Python data: tensors and arrays become numbers, and lists become tuples.
+
+    Inside a list, a tensor of shape [1] counts as a number.
+    """
+    if isinstance(argument, Tensor | np.ndarray | np.generic):
+        argument = argument.tolist()
+    if isinstance(argument, list | tuple | range) and not hasattr(argument, "_fields"):
+        return tuple(item.item() if isinstance(item, Tensor) and item.size == 1 else plain(item) for item in argument)
+    return argument
+
+
+@method
+def __init__(
+    self: Tensor,
+    value: Any = (),
+    place: Place | str | None = None,
+    persistable: bool = False,
+    zero_copy: bool = False,
+    name: str | None = None,
+    stop_gradient: bool = True,
+) -> None:
+    array = as_array(value)
+    shares = zero_copy and isinstance(value, np.ndarray) and value.dtype == array.dtype and value.flags.aligned
+    made = wrap(value if shares else array, as_place(place).device)
+    self._data, self._spec, self._views = made._data, made._spec, [] if shares else None
+    self.persistable, self._name, self.stop_gradient = persistable, name, stop_gradient

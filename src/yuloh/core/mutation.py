@@ -1,0 +1,138 @@
+"""Writing into tensors: what that does to their memory, to their history and to their views'."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from yuloh import engine as E
+from yuloh.core.errors import USER_ERRORS, blame
+from yuloh.core.history import owner
+from yuloh.core.mode import current_mode
+from yuloh.core.operator import operator
+from yuloh.core.tensor import Tensor, method, set_history, wrap
+from yuloh.core.views import link_view, live_views, positions_in_base
+from yuloh.engine import Value
+
+
+@method
+@operator("assign")
+def clone(x: Value, name: str | None = None) -> Value:
+    """A copy, through which gradients flow."""
+    return x
+
+
+@operator("memcpy", updates=["target"])
+def _store(target: Value, x: Value) -> Value:
+    return x
+
+
+@operator("view_read")
+def _read_view(base: Value, positions: Value) -> Value:
+    return E.gather(E.reshape(base, [base.size]), [positions])
+
+
+@operator("view_write")
+def _write_view(base: Value, positions: Value, x: Value) -> Value:
+    return E.reshape(E.scatter(E.reshape(base, [base.size]), [positions], x), base.shape)
+
+
+@operator("write")
+def _write_all(base: Value, x: Value) -> Value:
+    # `base` stays in the history, so that it gets a gradient of zero rather than none.
+    return E.where(E.constant(True), E.cast(x, base.dtype), base)
+
+
+def shares_memory(a: Tensor, b: Any) -> bool:
+    return isinstance(b, Tensor) and owner(a._data) is owner(b._data)
+
+
+def store(target: Tensor, source: Any) -> None:
+    """Copy elements into `target`, casting and broadcasting, and leave its history as it is."""
+    if shares_memory(target, source):
+        source = clone(source.detach())
+    _store(target, source)
+
+
+def is_recorded(*tensors: Any) -> bool:
+    """Whether an operation on these would enter the history."""
+    return current_mode().grad and any(isinstance(item, Tensor) and item._spec.requires_grad for item in tensors)
+
+
+def overwrite(target: Tensor, result: Tensor) -> Tensor:
+    """Make `target` hold `result`, in its own memory. Its base and all their views take on the new history."""
+    if result._spec.shape != target._spec.shape:
+        raise ValueError(f"a result of shape {list(result.shape)} cannot be written into {list(target.shape)}")
+    base = target if target._base is None else target._base
+    if not (is_recorded(base, result) and E.is_inexact(target._spec.dtype)):
+        store(target, result)
+        return target
+    if base._spec.requires_grad and base.is_leaf:
+        raise ValueError(
+            f"leaf tensor {base.name} has stop_gradient=False and cannot be changed in place; "
+            "use paddle.no_grad(), or change a clone"
+        )
+    if base is not target:
+        history = _write_view(base, wrap(positions_in_base(target, base)), result)
+    elif result._spec is target._spec.tracked(True) and not result.is_leaf:
+        history = result
+    else:
+        history = _write_all(base, result)
+    store(target, result)
+    set_history(base, history._node)
+    for view in live_views(base):
+        set_history(view, _read_view(base, wrap(positions_in_base(view, base)))._node)
+    return target
+
+
+def rebind(target: Tensor, result: Tensor) -> Tensor:
+    """Make `target` be `result`: for in-place operators that change the shape or the dtype."""
+    if result._base is target:  # the views of `target` need a base that keeps the old shape
+        former = set_history(target.detach(), target._node if target._spec.requires_grad else None)
+        for view in live_views(target):
+            link_view(view, former)
+    keeps_leaf = target._spec.requires_grad and not result._spec.requires_grad and target.is_leaf
+    target._data, target._spec, target._node = result._data, result._spec, result._node
+    target._base, target._views = None, None if result._views is None else []
+    if result._base is not None:
+        link_view(target, result._base)
+    if keeps_leaf:
+        target.stop_gradient = False
+    return target
+
+
+@method
+def _receive(out: Tensor, result: Tensor) -> None:
+    """Serve as the `out` argument of an operator."""
+    if out._spec.type == result._spec.type and not (out.is_leaf and is_recorded(out)):
+        overwrite(out, result)
+    else:
+        rebind(out, result)
+
+
+def in_place(function: Callable[..., Tensor], reshapes: bool = False) -> Callable[..., Tensor]:
+    """The form of a function, named with a trailing underscore and also a method, that writes into its first argument.
+
+    With `reshapes`, the result may have another shape or dtype, and the tensor takes those on.
+    """
+    name = f"{function.__name__}_"
+
+    @functools.wraps(function)
+    def write(*args: Any, **kwargs: Any) -> Tensor:
+        if not args:
+            args = (kwargs.pop("x"),)
+        target = args[0]
+        if reshapes:
+            return rebind(target, function(*args, **kwargs))
+        if is_recorded(*args, *kwargs.values()):  # the gradient may need the elements that are about to go
+            args = tuple(clone(item) if shares_memory(target, item) else item for item in args)
+        try:
+            return overwrite(target, function(*args, **kwargs))
+        except USER_ERRORS as error:
+            blame(name, error)
+            raise
+
+    write.__name__ = write.__qualname__ = name
+    write.__doc__ = f"`{function.__name__}`, written into the first argument."
+    return method(write)

@@ -1,0 +1,241 @@
+"""The operator registry: one formula over engine values becomes the public function, in every mode."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from yuloh import engine as E
+from yuloh.core.conversion import as_tensor, plain
+from yuloh.core.errors import USER_ERRORS, blame
+from yuloh.core.mode import Mode, current_mode, using_mode
+from yuloh.core.place import current_device
+from yuloh.core.plan import Traced, build_plan
+from yuloh.core.tensor import Tensor
+from yuloh.engine.dtypes import NUMBER_TYPES, USUAL, category
+from yuloh.engine.graph import Graph, Type, Value
+from yuloh.engine.source import Source, listed
+
+OPERATORS: dict[str, Operator] = {}
+MAX_PLANS = 2048  # per operator; the older half goes when it is reached
+
+_INPUT_ANNOTATIONS = {"Value": False, "Operand": False, "Sequence[Value]": True}  # whether it is a list
+_SCALAR_ANNOTATIONS = {"bool", "int", "float", "str", "None"}
+
+
+class Operator:
+    """An operator's name, slots and formula, and the plans made from it so far. See `operator`."""
+
+    def __init__(
+        self,
+        type: str,
+        body: Callable[..., Any],
+        names: Mapping[str, str],
+        outputs: Sequence[str],
+        updates: Sequence[str],
+        view: bool,
+    ) -> None:
+        self.type, self.body, self.outputs, self.updates, self.view = type, body, outputs, updates, view
+        self.name = body.__name__.strip("_")
+        self.parameters = inspect.signature(body).parameters
+        annotations = {name: str(p.annotation).removesuffix(" | None") for name, p in self.parameters.items()}
+        self.is_list = {
+            name: _INPUT_ANNOTATIONS[text] for name, text in annotations.items() if text in _INPUT_ANNOTATIONS
+        }
+        # From parameter names to Paddle's names for the slots and attributes.
+        self.inputs = {name: names.get(name, name.title().replace("_", "")) for name in self.is_list}
+        self.attributes = {
+            name: names.get(name, name) for name in self.parameters if name not in (*self.inputs, "name", "out")
+        }
+        self.scalars = {name for name in self.attributes if set(annotations[name].split(" | ")) <= _SCALAR_ANNOTATIONS}
+        self.plans: dict[Any, Callable[..., Any]] = {}
+
+    def dispatcher(self) -> Callable[..., Any]:
+        """The public function: one dictionary lookup, then the plan. Anything unusual goes to `call`."""
+        header = [name for name, p in self.parameters.items() if p.kind is not p.KEYWORD_ONLY]
+        header += ["*", *list(self.parameters)[len(header) :]] if len(header) < len(self.parameters) else []
+        source = Source(header)
+        spec = f"{{0}}._spec if {source.call(isinstance, '{0}', source.refer(Tensor))} else {{0}}.__class__"
+        as_tuple, key = source.refer(tuple), [source.call(current_mode)]
+        for name, is_list in self.is_list.items():
+            key.append(source.call(_specs, name) if is_list else spec.format(name))
+        for name in self.attributes:
+            frozen = f"{as_tuple}({name}) if {source.call(isinstance, name, source.refer(list))} else {name}"
+            key.append(name if name in self.scalars else frozen)
+        key += ["out"] if "out" in self.parameters else []
+        source.add(
+            f"try: _plan = {source.refer(self.plans)}[{listed(key)}]",
+            f"except {source.refer((KeyError, TypeError, AttributeError))}: pass",
+            f"else: return _plan({', '.join(self.inputs)})",
+            "return " + source.call(self.call, "{" + ", ".join(f"{name!r}: {name}" for name in self.parameters) + "}"),
+        )
+        function: Any = functools.wraps(self.body)(source.build())
+        function.__defaults__, function.__kwdefaults__ = self.body.__defaults__, self.body.__kwdefaults__
+        function.__code__ = function.__code__.replace(co_name=self.body.__name__)
+        function.operator = self
+        return function
+
+    def call(self, arguments: dict[str, Any]) -> Any:
+        mode = current_mode()
+        if mode.tracing:
+            return self.body(**{name: self._traced(name, item) for name, item in arguments.items()})
+        try:
+            for name in self.inputs:
+                arguments[name] = self._input(name, arguments[name])
+            for name in self.attributes:
+                arguments[name] = self._attribute(name, arguments[name])
+            out, inputs = arguments.get("out"), [arguments[name] for name in self.inputs]
+            key = (mode, *map(_signature, inputs), *(arguments[name] for name in self.attributes))
+            key += (None,) if "out" in arguments else ()
+            if (plan := self.plans.get(key)) is None:
+                plan = self._plan(mode, arguments | {"out": None} if out is not None else arguments)
+                if len(self.plans) >= MAX_PLANS:
+                    for old in list(self.plans)[: MAX_PLANS // 2]:
+                        self.plans.pop(old, None)
+                self.plans[key] = plan
+        except USER_ERRORS as error:
+            blame(self.name, error)
+            raise
+        result = plan(*inputs)
+        if out is None:
+            return result
+        for target, tensor in zip(out, result, strict=True) if isinstance(out, list | tuple) else [(out, result)]:
+            target._receive(tensor)
+        return out
+
+    def _traced(self, name: str, item: Any) -> Any:
+        """An argument as one formula passes it to another."""
+        return E.as_value(item) if self.is_list.get(name) is False and item is not None else item
+
+    def _input(self, name: str, item: Any) -> Any:
+        if item is None:
+            if not str(self.parameters[name].annotation).endswith("None"):
+                raise TypeError(f"{name} must be a tensor, got None")
+            return None
+        if self.is_list[name]:
+            return [as_tensor(element) for element in item]
+        item = item.item() if isinstance(item, np.generic) else item
+        return item if type(item) in NUMBER_TYPES else as_tensor(item)
+
+    def _attribute(self, name: str, item: Any) -> Any:
+        if isinstance(item, Tensor) and item.size == 1 and name in self.scalars:
+            return item.item()
+        return plain(item)
+
+    def _plan(self, mode: Mode, arguments: dict[str, Any]) -> Callable[..., Any]:
+        items: dict[str, Any] = {}  # each tensor and number, by the expression that finds it among the arguments
+        for name in self.inputs:
+            if isinstance(item := arguments[name], list):
+                items |= {f"{name}[{index}]": element for index, element in enumerate(item)}
+            elif item is not None:
+                items[name] = item
+        placeholders = {where: Value(_type_of(item)) for where, item in items.items()}
+        values = self._cast(mode, placeholders)
+        for name in self.inputs:
+            item = arguments[name]
+            given = [values[f"{name}[{i}]"] for i in range(len(item))] if isinstance(item, list) else values.get(name)
+            arguments = arguments | {name: given}
+        with using_mode(tracing=True):
+            returned = self.body(**arguments)
+
+        many = isinstance(returned, list | tuple)
+        results = list(returned) if many else [returned]
+        shown, new_values = results[: len(results) - len(self.updates)], results[len(results) - len(self.updates) :]
+        updates = {name: value for name, value in zip(self.updates, new_values) if value is not None}
+        outputs = [_strong(value) for value in shown if value is not None]
+        outputs += [_fitted(value, name, placeholders[name]) for name, value in updates.items()]
+        tensors = {index: item for index, item in enumerate(items.values()) if isinstance(item, Tensor)}
+        traced = Traced(
+            self.name,
+            Graph(list(placeholders.values()), outputs),
+            next((tensor._spec.device for tensor in tensors.values()), current_device()),
+            list(items),
+            [index for index, tensor in tensors.items() if mode.grad and tensor._spec.requires_grad],
+            [list(items).index(name) for name in updates],
+            self.view,
+        )
+
+        def pack(names: list[str]) -> str:
+            remaining = iter(names)
+            parts = ["None" if value is None else next(remaining) for value in shown]
+            if not many or (self.updates and len(parts) < 2):
+                return parts[0] if parts else "None"
+            return f"[{', '.join(parts)}]" if isinstance(returned, list) else listed(parts)
+
+        return build_plan(traced, list(self.inputs), pack)
+
+    def _cast(self, mode: Mode, values: dict[str, Value]) -> dict[str, Value]:
+        """The inputs in the precision that mixed-precision training asks of this operator."""
+        floats = {
+            where: value
+            for where, value in values.items()
+            if value.dtype in (E.FLOAT32, *E.HALVES) and where not in self.updates
+        }
+        if mode.casting and floats and (dtype := mode.casting(self.type, tuple(v.dtype for v in floats.values()))):
+            return values | {where: E.cast(value, dtype) for where, value in floats.items()}
+        return values
+
+
+def _specs(tensors: Any) -> Any:
+    return tuple([tensor._spec for tensor in tensors]) if isinstance(tensors, list | tuple) else type(tensors)
+
+
+def _signature(item: Any) -> Any:
+    if isinstance(item, list):
+        return _specs(item)
+    return item._spec if isinstance(item, Tensor) else type(item)
+
+
+def _type_of(item: Any) -> Type:
+    return item._spec.type if isinstance(item, Tensor) else Type((), NUMBER_TYPES[type(item)], weak=True)
+
+
+def _strong(value: Value) -> Value:
+    return E.cast(value, USUAL[category(value.dtype)]) if value.type.weak else value
+
+
+def _fitted(value: Value, name: str, target: Value) -> Value:
+    if target.type.weak:
+        raise TypeError(f"{name} is updated in place, so it must be a tensor")
+    return E.broadcast_to(E.cast(value, target.dtype), target.shape)
+
+
+def operator(
+    type: str,
+    *,
+    names: Mapping[str, str] | None = None,
+    outputs: Sequence[str] = ("Out",),
+    updates: Sequence[str] = (),
+    view: bool = False,
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Register a formula under Paddle's name for the operator, and give back the public function.
+
+    Parameters annotated `Value`, `Operand` or `Sequence[Value]`, each perhaps `| None`, are inputs: callers pass
+    tensors or numbers, and the formula sees a Value of their type. `name` and `out` are dealt with here. Any other
+    parameter is an attribute: the formula sees it as hashable Python data, and runs again for each new value, so
+    what changes from step to step must be an input. Attributes that compare equal, like 1 and 1.0, share a plan.
+
+    A formula returns a Value, or a tuple or list of them. Called from another formula, it is simply inlined.
+
+    `names` gives Paddle's names for slots and attributes where they differ from the parameter's (`x` is `X`).
+    `updates` lists inputs that the last results overwrite in place; those results are not returned, and a None
+    among them leaves its input alone. With `view`, the results share the first input's memory.
+    """
+
+    def register(body: Callable[..., Any]) -> Callable[..., Any]:
+        if type in OPERATORS:
+            raise ValueError(f"there is already an operator named {type}")
+        OPERATORS[type] = Operator(type, body, names or {}, outputs, updates, view)
+        return OPERATORS[type].dispatcher()
+
+    return register
+
+
+def forget_plans() -> None:
+    """For when a setting changes that formulas read, such as the default dtype."""
+    for registered in OPERATORS.values():
+        registered.plans.clear()

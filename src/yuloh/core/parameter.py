@@ -1,0 +1,44 @@
+"""Tensors that a layer owns and an optimizer trains."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from yuloh.core.conversion import as_array
+from yuloh.core.names import unique_name
+from yuloh.core.tensor import Tensor, wrap
+
+
+class Parameter(Tensor):
+    """A named, persistent leaf tensor, with its own settings for the optimizer."""
+
+    persistable = True
+    regularizer: Any = None
+    need_clip = True
+    do_model_average = True
+    is_distributed = False
+
+    def __init__(self, data: Any = (), requires_grad: bool = True, name: str | None = None) -> None:
+        made = data.detach() if isinstance(data, Tensor) else wrap(as_array(data))
+        self._data, self._spec, self._views = made._data, made._spec, made._views
+        self._name = name or unique_name("_eager_param_base")
+        self.optimize_attr = {"learning_rate": 1.0}
+        self.trainable = requires_grad
+
+    @property
+    def trainable(self) -> bool:
+        return not self.stop_gradient
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        self.stop_gradient = not trainable
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
+        # Optimizer state goes by name, so a copy needs its own.
+        restore, (kind, data, stop_gradient), state = self.__reduce__()
+        twin = memo[id(self)] = restore(kind, np.array(data), stop_gradient)
+        vars(twin).update(copy.deepcopy(state, memo), _name=unique_name(f"{self.name}_deepcopy"))
+        return twin

@@ -1,0 +1,206 @@
+"""An operator specialised to the types of its inputs: traced once, differentiated once, then replayed.
+
+A plan is a generated Python function that unwraps the tensors, runs the compiled graph, wraps the results
+and records one node in the history. It is all that stands between a user's call and NumPy or a kernel.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from yuloh import engine as E
+from yuloh.core.errors import USER_ERRORS, blame
+from yuloh.core.history import Branch, Node, Rule, new_node, tick, writes
+from yuloh.core.spec import spec_for
+from yuloh.core.tensor import Tensor, set_history, wrap
+from yuloh.core.views import link_view
+from yuloh.engine import residuals
+from yuloh.engine.derivatives import influenced, pull_back
+from yuloh.engine.device import Device
+from yuloh.engine.graph import Graph, Value
+from yuloh.engine.passes import lower, own_outputs
+from yuloh.engine.source import Source, listed
+
+# Overflow and invalid operations give inf and NaN silently. Running in a copy of this context costs a
+# twentieth of `np.errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+
+
+@dataclass
+class Traced:
+    """A graph, and how it meets the tensors of a call."""
+
+    name: str
+    graph: Graph
+    device: Device
+    arguments: list[str]  # for each input, the Python expression that gives its tensor or number
+    tracked: list[int]  # the inputs that want a gradient
+    updates: Sequence[int] = ()  # the inputs that the graph's last outputs overwrite
+    view: bool = False  # the results are views of the first input
+
+    @property
+    def result_count(self) -> int:
+        return len(self.graph.outputs) - len(self.updates)
+
+
+class Gradient(Rule):
+    """The backward half of a plan. Its `saves` count through the inputs, the results and then the residuals."""
+
+    def __init__(self, traced: Traced, outputs: list[int]) -> None:
+        graph, shown = traced.graph, traced.result_count
+        self.name, self.device, self.outputs, self.joint = traced.name, traced.device, outputs, len(outputs) > 1
+        self.input_count = len(graph.inputs)
+        seeds = {index: Value(graph.outputs[index].type) for index in outputs}
+        sources = [graph.inputs[index] for index in traced.tracked]
+        found = pull_back(graph, [seeds.get(index) for index in range(len(graph.outputs))], sources)
+        self.parents = traced.tracked
+        gradients = [E.zeros_like(source) if gradient is None else gradient for source, gradient in zip(sources, found)]
+
+        both = lower(Graph([*graph.inputs, *seeds.values()], [*graph.outputs, *gradients]))
+        inputs, cotangents = both.inputs[: self.input_count], both.inputs[self.input_count :]
+        results, updates = both.outputs[:shown], both.outputs[shown : len(graph.outputs)]
+        lowered_gradients = both.outputs[len(graph.outputs) :]
+        kept, reads = residuals.split(Graph(inputs, results), cotangents, lowered_gradients)
+        self.forward = Graph(inputs, [*results, *kept, *updates])
+
+        # Residuals have no history, so a gradient that will itself be differentiated does without them.
+        visible, lowered = [*graph.inputs, *graph.outputs[:shown]], [*inputs, *results, *kept]
+        formula_reads = Graph([*visible, *seeds.values()], gradients).used
+        self._visible = [index for index, value in enumerate(visible) if value in formula_reads]
+        self._formula = Graph([*(visible[index] for index in self._visible), *seeds.values()], gradients)
+        self.saves = [i for i, value in enumerate(lowered) if value in reads or value in kept or i in self._visible]
+        self._lowered = Graph([*(lowered[index] for index in self.saves), *cotangents], lowered_gradients)
+        self._variants: dict[Any, Callable[..., Any]] = {}
+        self.run = self._first_run
+
+    def _first_run(self, *arrays: Any) -> Sequence[Any]:
+        self.run = self.restricted((True,) * len(self.parents))
+        return self.run(*arrays)
+
+    def _filled(self, cotangents: dict[int, Any], make: Callable[[np.ndarray], Any]) -> list[Any]:
+        """The cotangents of a joint node in order, with zeros for the results that nothing used."""
+        types = [value.type for value in self._formula.inputs[len(self._visible) :]]
+        return [
+            cotangents[index] if index in cotangents else make(np.broadcast_to(np.zeros((), type.dtype), type.shape))
+            for index, type in zip(self.outputs, types)
+        ]
+
+    def restricted(self, wanted: tuple[bool, ...]) -> Callable[..., Sequence[Any]]:
+        if wanted not in self._variants:
+            compiled = self.device.compile(_keeping(self._lowered, wanted))
+
+            def adapted(*arrays: Any) -> Sequence[Any]:
+                cotangents = self._filled(arrays[-1], np.asarray) if self.joint else arrays[-1:]
+                return _spread(compiled(*arrays[:-1], *cotangents), wanted)
+
+            self._variants[wanted] = adapted if self.joint or not all(wanted) else compiled
+        return self._variants[wanted]
+
+    def differentiably(self, node: Node, cotangent: Any, wanted: tuple[bool, ...]) -> Sequence[Any]:
+        saved = dict(zip(self.saves, node.saved or ()))
+        arguments = [self._revived(node, index, saved[index]) for index in self._visible]
+        arguments += self._filled(cotangent, wrap) if self.joint else [cotangent]
+        tracked = [i for i, item in enumerate(arguments) if isinstance(item, Tensor) and item._spec.requires_grad]
+        if (key := (wanted, *tracked)) not in self._variants:
+            names = [f"a{index}" for index in range(len(arguments))]
+            traced = Traced(f"{self.name}_grad", _keeping(self._formula, wanted), self.device, names, tracked)
+            self._variants[key] = build_plan(traced, names, listed)
+        return _spread(self._variants[key](*arguments), wanted)
+
+    def _revived(self, node: Node, index: int, array: Any) -> Any:
+        """A saved input or result as a tensor again, with the history that it had."""
+        if not isinstance(array, np.ndarray):
+            return array
+        history, result = dict(zip(self.parents, node.parents)).get(index), index - self.input_count
+        tensor = wrap(array, self.device)
+        if result in self.outputs:
+            history = new_node(tensor._spec, Branch(self.name, result), [node]) if self.joint else node
+        return set_history(tensor, history)
+
+
+def _keeping(graph: Graph, wanted: Sequence[bool]) -> Graph:
+    """A self-contained copy with only some outputs."""
+    inputs = [Value(value.type) for value in graph.inputs]
+    return Graph(inputs, list(itertools.compress(graph(*inputs), wanted)))
+
+
+def _spread(results: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
+    remaining = iter(results)
+    return [next(remaining) if keep else None for keep in wanted]
+
+
+def _differentiable(traced: Traced) -> tuple[Traced, list[int]]:
+    """The call, tracking only the inputs that reach a result, and the results that they reach."""
+    graph, results = traced.graph, traced.graph.outputs[: traced.result_count]
+    live = influenced(graph, [graph.inputs[index] for index in traced.tracked])
+    outputs = [index for index, value in enumerate(results) if value in live]
+    reached = Graph(graph.inputs, [results[index] for index in outputs]).used & live
+    return replace(traced, tracked=[index for index in traced.tracked if graph.inputs[index] in reached]), outputs
+
+
+def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[str]], str]) -> Callable[..., Any]:
+    """The function that runs a traced call. `pack` turns the names of the results into the expression returned."""
+    traced, outputs = _differentiable(traced) if traced.tracked else (traced, [])
+    gradient = Gradient(traced, outputs) if outputs else None
+    forward, shown = gradient.forward if gradient else lower(traced.graph), traced.result_count
+    returned = len(forward.outputs) - len(traced.updates)
+    forward = own_outputs(forward, () if traced.view else range(shown))
+    compiled = traced.device.compile(forward, dict(enumerate(traced.updates, returned)))
+
+    source = Source(parameters)
+    arrays = [f"x{index}" for index in range(len(forward.inputs) + returned)]
+    inputs, results = arrays[: len(forward.inputs)], arrays[len(forward.inputs) :]
+    for index, (name, argument, value) in enumerate(zip(inputs, traced.arguments, forward.inputs)):
+        source.add(
+            f"{name} = {argument}"
+            + ("" if value.type.weak else "._writable_data()" if index in traced.updates else "._data")
+        )
+    if all(node.primitive.view for node in forward.nodes):
+        call = source.call(compiled, *inputs)
+    else:
+        call = f"{source.call(_QUIET.copy)}.run({', '.join([source.refer(compiled), *inputs])})"
+    source.add(
+        f"try: {listed(results)} = {call}",
+        f"except {source.refer(USER_ERRORS)} as error: {source.call(blame, source.refer(traced.name), 'error')}; raise",
+    )
+    if traced.updates:
+        source.add(source.call(writes.note, *(inputs[index] for index in traced.updates)))
+
+    tensors = [f"t{index}" for index in range(shown)]
+    for index, (tensor, array, value) in enumerate(zip(tensors, results, forward.outputs)):
+        if E.DATA_DEPENDENT in value.shape:
+            source.add(f"{tensor} = {source.call(wrap, array, source.refer(traced.device))}")
+            continue
+        spec = source.refer(spec_for(value.shape, value.dtype, traced.device, index in outputs))
+        source.add(f"{tensor} = {source.call(object.__new__, source.refer(Tensor))}")
+        source.add(f"{tensor}._data = {array}", f"{tensor}._spec = {spec}")
+    if gradient:
+        _record(source, traced, gradient, arrays, tensors)
+    if traced.view:
+        source.add(*(source.call(link_view, tensor, traced.arguments[0]) for tensor in tensors))
+    source.add(f"return {pack(tensors)}")
+    return source.build()
+
+
+def _record(source: Source, traced: Traced, gradient: Gradient, arrays: list[str], tensors: list[str]) -> None:
+    source.add(
+        f"node = {source.call(Node)}",
+        f"node.time = {source.call(tick)}",
+        f"node.rule = {source.refer(gradient)}",
+        f"node.parents = {listed(f'{traced.arguments[index]}._node' for index in traced.tracked)}",
+        f"node.saved = {listed(arrays[index] for index in gradient.saves)}",
+    )
+    for index in gradient.outputs:
+        tensor = tensors[index]
+        if gradient.joint:
+            branch = source.refer(Branch(traced.name, index))
+            source.add(f"{tensor}._node = {source.call(new_node, f'{tensor}._spec', branch, '(node,)')}")
+        else:
+            source.add(f"node.spec = {tensor}._spec", f"{tensor}._node = node")

@@ -1,0 +1,39 @@
+"""Everything about a tensor that decides how an operator runs on it, as one interned object."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from typing import Any
+
+from yuloh.engine.device import Device
+from yuloh.engine.dtypes import DType
+from yuloh.engine.graph import Shape, Type, trace
+from yuloh.engine.interpreter import Executable
+from yuloh.engine.passes import lower
+
+
+class Spec:
+    """Get one from `spec_for`: equal specs are then the same object, and hash by identity."""
+
+    def __init__(self, shape: Shape, dtype: DType, device: Device, requires_grad: bool) -> None:
+        self.shape, self.dtype, self.device, self.requires_grad = shape, dtype, device, requires_grad
+        self.type = Type(shape, dtype)
+
+    def tracked(self, requires_grad: bool) -> Spec:
+        if requires_grad == self.requires_grad:
+            return self
+        return spec_for(self.shape, self.dtype, self.device, requires_grad)
+
+    @functools.cached_property
+    def add(self) -> Executable:
+        """Sums two arrays of this type."""
+        return self.device.compile(lower(trace(lambda a, b: [a + b], [self.type] * 2)))
+
+
+_specs: weakref.WeakValueDictionary[Any, Spec] = weakref.WeakValueDictionary()
+
+
+@functools.lru_cache(4096)
+def spec_for(shape: Shape, dtype: DType, device: Device, requires_grad: bool) -> Spec:
+    return _specs.setdefault((shape, dtype, device, requires_grad), Spec(shape, dtype, device, requires_grad))

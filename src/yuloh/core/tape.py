@@ -1,0 +1,276 @@
+"""The backward pass: one loop over the history, newest node first, which never recurses."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from yuloh.core.conversion import as_tensor
+from yuloh.core.history import ZEROS, Branch, Node, Rule, new_node, owner, writes
+from yuloh.core.mode import using_mode
+from yuloh.core.mutation import clone, is_recorded
+from yuloh.core.selected_rows import SelectedRows
+from yuloh.core.spec import Spec
+from yuloh.core.tensor import Tensor, method, set_history, wrap
+from yuloh.engine.dtypes import is_inexact
+
+
+def _as_tensor(gradient: Any, spec: Spec | None) -> Tensor:
+    return gradient if isinstance(gradient, Tensor) else wrap(gradient, spec.device if spec else None)
+
+
+def _as_array(gradient: Any) -> Any:
+    return gradient._data if isinstance(gradient, Tensor) and not gradient.is_selected_rows() else gradient
+
+
+def _checked(gradient: Any, spec: Spec, giver: str) -> Tensor:
+    """A gradient from user code, with the type of the tensor that it belongs to."""
+    gradient = as_tensor(gradient)
+    if gradient._spec.shape != spec.shape:
+        if not gradient.size == 1 == np.prod(spec.shape):
+            raise ValueError(
+                f"(InvalidArgument) {giver} gave a gradient of shape {list(gradient.shape)} "
+                f"for a tensor of shape {list(spec.shape)}"
+            )
+        gradient = gradient.reshape(spec.shape)
+    return gradient if gradient._spec.dtype == spec.dtype else gradient.astype(spec.dtype)
+
+
+class _Pass:
+    """One walk. Gradients travel as arrays, or with `create_graph` as tensors that have histories of their own."""
+
+    def __init__(self, retain_graph: bool, create_graph: bool) -> None:
+        self.retain_graph, self.create_graph = retain_graph, create_graph
+        self.targets: dict[Node, Any] | None = None  # where to collect gradients, instead of in `.grad`
+        self.relevant: set[Node] = set()  # the nodes that lead to a target
+        self._claimed: dict[int, Any] = {}  # memory that a tensor already holds, by id
+
+    def _enter(self, gradient: Tensor) -> Any:
+        """A gradient from user code, as it travels."""
+        if not gradient.is_selected_rows():
+            memory = owner(gradient._data)
+            self._claimed[id(memory)] = memory
+        return gradient if self.create_graph else _as_array(gradient)
+
+    def own(self, gradient: Any, spec: Spec) -> Tensor:
+        """The gradient as a tensor that can be written to without changing any other."""
+        tensor = _as_tensor(gradient, spec)
+        if tensor.is_selected_rows():
+            return tensor
+        array = tensor._data
+        memory = owner(array)
+        if id(memory) in self._claimed or not array.flags.writeable or 0 in array.strides:
+            return clone(tensor)
+        self._claimed[id(memory)] = memory
+        return tensor
+
+    def _watch(self, node: Node, gradient: Any) -> Any:
+        spec = node.spec
+        assert spec is not None
+        for hook in list(node.hooks.values()) if node.hooks else ():
+            shown = self.own(gradient, spec)
+            replacement = hook(shown)
+            gradient = self._enter(shown if replacement is None else _checked(replacement, spec, "a hook"))
+        if node.keeps_grad and self.targets is None:
+            if node.grad is None or node.grad is ZEROS:
+                node.grad = self.own(gradient, spec)
+            else:
+                node.grad = _as_tensor(
+                    self._add(spec, node.grad if self.create_graph else _as_array(node.grad), gradient), spec
+                )
+        return gradient
+
+    def _add(self, spec: Spec | None, a: Any, b: Any) -> Any:
+        if spec is None:  # a joint node; a result that a gradient's own history revived arrives by a second branch
+            for index, part in b.items():
+                a[index] = self._add(_as_tensor(part, None)._spec, a[index], part) if index in a else part
+            return a
+        if isinstance(a, SelectedRows) and isinstance(b, SelectedRows):
+            return a.joined(b)
+        total = _as_tensor(a, spec) + _as_tensor(b, spec)
+        return total if self.create_graph else total._data
+
+    def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
+        pending: dict[Node, Any] = {}
+        heap: list[tuple[int, Node]] = []
+        array, targets, releases = np.ndarray, self.targets, not self.retain_graph
+        usual = targets is None and not self.create_graph
+        with using_mode(grad=self.create_graph, casting=None), np.errstate(all="ignore"):
+            parents: Sequence[Any] = [tensor._node for tensor in outputs]
+            parts: Sequence[Any] = [self._seed(tensor, seed) for tensor, seed in zip(outputs, seeds, strict=True)]
+            while True:
+                for parent, part in zip(parents, parts):
+                    if part is None:
+                        continue
+                    if (earlier := pending.get(parent)) is None:
+                        pending[parent] = part
+                        heappush(heap, (parent.time, parent))
+                    elif type(earlier) is array and type(part) is array:
+                        (pending[parent],) = parent.spec.add(earlier, part)
+                    else:
+                        pending[parent] = self._add(parent.spec, earlier, part)
+                parents = parts = ()
+                part = earlier = None
+                if not heap:
+                    return
+                time, node = heappop(heap)
+                gradient = pending.pop(node)
+                if node.watched:
+                    gradient = self._watch(node, gradient)
+                if targets is not None and node in targets:
+                    targets[node] = gradient
+                if (rule := node.rule) is None:
+                    continue
+                if not usual and not any(wanted := tuple(targets is None or p in self.relevant for p in node.parents)):
+                    continue
+                if (saved := node.saved) is None:
+                    raise RuntimeError(
+                        f"(PermissionDenied) {rule.name}: an earlier backward pass released what this one needs; "
+                        "give that one retain_graph=True"
+                    )
+                if writes.latest < time:
+                    writes.check(node)
+                parents = node.parents
+                if usual:
+                    parts = rule.run(*saved, gradient)
+                else:
+                    if self.create_graph:
+                        parts = rule.differentiably(node, gradient, wanted)
+                    else:
+                        parts = rule.restricted(wanted)(*saved, gradient)
+                    parts = [part if keep else None for part, keep in zip(parts, wanted)]
+                if isinstance(rule, _UserRule):
+                    parts = [part if part is None else self._enter(part) for part in parts]
+                if saved and releases:
+                    node.saved = saved = None
+
+    def _seed(self, output: Tensor, seed: Tensor | None) -> Any:
+        if not (output._spec.requires_grad and is_inexact(output._spec.dtype)):
+            return None
+        if seed is None:
+            ones = np.ones_like(output._data)
+            return wrap(ones, output._spec.device) if self.create_graph else ones
+        return self._enter(_checked(seed, output._spec, "the caller"))
+
+
+def run_backward(
+    outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_graph: bool, create_graph: bool = False
+) -> None:
+    """Add to `.grad` of every leaf that the outputs depend on. A seed of None means ones."""
+    _Pass(retain_graph, create_graph).run(outputs, seeds)
+
+
+def gradients(
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    retain_graph: bool,
+    create_graph: bool,
+    barriers: Sequence[Tensor] = (),
+) -> list[Tensor | None]:
+    """The gradient for each input, or None if none reaches it. No gradient passes through `barriers`."""
+    walk = _Pass(retain_graph, create_graph)
+    nodes = [tensor._node if tensor._spec.requires_grad else None for tensor in inputs]
+    walk.targets = {node: None for node in nodes if node}
+    oldest = max((node.time for node in walk.targets), default=0)
+    seen = {tensor._node for tensor in barriers}
+    found, frontier = [], [tensor._node for tensor in outputs]
+    while frontier:
+        if (node := frontier.pop()) and node not in seen and node.time <= oldest:
+            seen.add(node)
+            found.append(node)
+            frontier += node.parents
+    relevant = walk.relevant
+    for node in sorted(found, key=lambda node: node.time, reverse=True):
+        if node in walk.targets or not relevant.isdisjoint(node.parents):
+            relevant.add(node)
+    walk.run(outputs, seeds)
+    results = [walk.targets[node] if node else None for node in nodes]
+    with using_mode(grad=create_graph):
+        return [None if result is None else walk.own(result, x._spec) for result, x in zip(results, inputs)]
+
+
+class _UserRule(Rule):
+    """A backward function on tensors."""
+
+    def __init__(self, name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        self.name = name
+        self._inputs = [tensor._spec for tensor in inputs]
+        self._outputs = [tensor._spec for tensor in outputs]
+        self.run = self._run
+
+    def _run(self, backward: Callable[..., Any], *rest: Any) -> list[Any]:
+        arrived = rest[-1]
+        cotangents = [_as_tensor(arrived[i], spec) if i in arrived else None for i, spec in enumerate(self._outputs)]
+        # Private copies, since the function may write to them.
+        parts = backward([None if part is None else clone(part) for part in cotangents])
+        return [
+            None if part is None else _checked(part, spec, self.name)
+            for part, spec in zip(parts, self._inputs, strict=True)
+            if spec.requires_grad
+        ]
+
+
+def record(
+    name: str,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    backward: Callable[[list[Tensor | None]], Sequence[Tensor | None]],
+    saved: Sequence[Tensor] = (),
+) -> None:
+    """Enter a computation in the history, if any input wants a gradient.
+
+    `backward` maps the gradient of each output (None if unused) to the gradient of each input. It is refused if one
+    of `saved` has been overwritten by then. For a leaf it may give SelectedRows.
+    """
+    if not is_recorded(*inputs):
+        return
+    parents = [tensor._node for tensor in inputs if tensor._spec.requires_grad and tensor._node]
+    joint = new_node(None, _UserRule(name, inputs, outputs), parents, [backward, *(item._data for item in saved)])
+    for index, tensor in enumerate(outputs):
+        if is_inexact(tensor._spec.dtype):
+            set_history(tensor, new_node(tensor._spec, Branch(name, index), [joint]))
+
+
+class HookHandle:
+    _numbers = itertools.count()
+
+    def __init__(self, hooks: dict[int, Any], hook: Callable[..., Any]) -> None:
+        self._hooks, self._hook_id = hooks, next(self._numbers)
+        hooks[self._hook_id] = hook
+
+    def remove(self) -> bool:
+        return self._hooks.pop(self._hook_id, None) is not None
+
+
+def _watched_node(tensor: Tensor, purpose: str) -> Node:
+    if tensor.stop_gradient or tensor._node is None:
+        raise RuntimeError(f"{purpose}: tensor {tensor.name} has stop_gradient=True, so it gets no gradient")
+    tensor._node.watched = True
+    return tensor._node
+
+
+@method
+def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
+    """Call `hook` with this tensor's gradient in each backward pass. What it returns replaces the gradient."""
+    node = _watched_node(self, "register_hook")
+    if node.hooks is None:
+        node.hooks = {}
+    return HookHandle(node.hooks, hook)
+
+
+@method
+def retain_grads(self: Tensor) -> None:
+    """Keep the gradient in `.grad` although this tensor is not a leaf."""
+    if not self.stop_gradient:
+        _watched_node(self, "retain_grads").keeps_grad = True
+
+
+@method
+def backward(self: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
+    """Add this tensor's gradient to `.grad` of each leaf that it depends on. `grad_tensor` defaults to ones."""
+    run_backward([self], [grad_tensor], retain_graph)

@@ -1,0 +1,280 @@
+"""The Tensor: an array, its spec and its place in the history. Operators add their own methods to it."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from yuloh.core.dtype import BY_NUMPY, dtype
+from yuloh.core.history import ZEROS, Node, new_leaf, writes
+from yuloh.core.place import Place, current_device
+from yuloh.core.spec import Spec, spec_for
+from yuloh.engine.device import Device
+from yuloh.engine.dtypes import BFLOAT16
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_serial_numbers = itertools.count()
+
+
+class Size(list[int]):
+    """A tensor's shape."""
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        item = list.__getitem__(self, key)
+        return Size(item) if type(key) is slice else item
+
+    def __add__(self, other: Any) -> Any:
+        return Size([*self, *other])
+
+    def __radd__(self, other: Any) -> Any:
+        return (*other, *self) if isinstance(other, tuple) else [*other, *self]
+
+    def __eq__(self, other: object) -> bool:
+        return list(self) == (list(other) if isinstance(other, list | tuple) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __repr__(self) -> str:
+        return f"paddle.Size({list(self)})"
+
+
+class Tensor:
+    """An n-dimensional array that can record how it was computed."""
+
+    _data: np.ndarray
+    _spec: Spec
+    _node: Node | None = None
+    _base: Tensor | None = None  # the tensor whose memory and history this view shares
+    _views: list[weakref.ref[Tensor]] | None = None  # None if nothing else may hold this memory
+    _name: str | None = None
+    persistable = False
+
+    __array_priority__ = 1000  # ndarray + Tensor comes to us
+
+    if TYPE_CHECKING:  # attached by the modules that define the operators
+
+        def __init__(self, *args: Any, **kwargs: Any) -> None: ...
+        def __getattr__(self, name: str) -> Any: ...
+
+        __getitem__: Any
+        __setitem__: Any
+        __iter__: Any
+        __add__: Any
+        __radd__: Any
+        __sub__: Any
+        __rsub__: Any
+        __mul__: Any
+        __rmul__: Any
+        __truediv__: Any
+        __rtruediv__: Any
+        __floordiv__: Any
+        __mod__: Any
+        __pow__: Any
+        __matmul__: Any
+        __neg__: Any
+        __invert__: Any
+        __and__: Any
+        __or__: Any
+        __eq__: Any
+        __ne__: Any
+        __lt__: Any
+        __le__: Any
+        __gt__: Any
+        __ge__: Any
+
+    @property
+    def shape(self) -> Size:
+        return Size(self._spec.shape)
+
+    @property
+    def dtype(self) -> dtype:
+        return BY_NUMPY[self._spec.dtype]
+
+    @property
+    def ndim(self) -> int:
+        return len(self._spec.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._spec.shape)
+
+    @property
+    def place(self) -> Place:
+        return Place(self._spec.device)
+
+    @property
+    def name(self) -> str:
+        if self._name is None:
+            self._name = f"generated_tensor_{next(_serial_numbers)}"
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def stop_gradient(self) -> bool:
+        return not self._spec.requires_grad
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        if bool(stop) == self._spec.requires_grad:
+            self._spec = self._spec.tracked(not stop)
+            if self._base is not None:  # its history now parts from its base's
+                self._base, self._views = None, []
+            if not stop and self._node is None:
+                self._node = new_leaf(self._spec)
+
+    @property
+    def is_leaf(self) -> bool:
+        return self._node is None or self._node.rule is None
+
+    @property
+    def grad_fn(self) -> Node | None:
+        return None if self.is_leaf else self._node
+
+    @property
+    def inplace_version(self) -> int:
+        return writes.count(self._data)
+
+    @property
+    def grad(self) -> Tensor | None:
+        if (node := self._node) is None:
+            return None
+        if node.grad is ZEROS:
+            node.grad = wrap(np.zeros_like(self._data), self._spec.device)
+        return node.grad
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        if grad is not None and not (isinstance(grad, Tensor) and grad._spec.type == self._spec.type):
+            got = grad._spec.type if isinstance(grad, Tensor) else type(grad).__name__
+            raise ValueError(f"(InvalidArgument) the gradient of a {self._spec.type} tensor cannot be {got}")
+        if self._node is None:
+            self._node = new_leaf(self._spec)
+        self._node.grad = grad
+
+    def clear_gradient(self, set_to_zero: bool = True) -> None:
+        """Reset the gradient to zeros, or drop it."""
+        if (node := self._node) is not None and node.grad is not None:
+            node.grad = ZEROS if set_to_zero and (node.grad is ZEROS or not node.grad.is_selected_rows()) else None
+
+    def clear_grad(self) -> None:
+        self.clear_gradient()
+
+    def is_selected_rows(self) -> bool:
+        return False
+
+    def detach(self) -> Tensor:
+        """The same memory, without the history."""
+        twin = wrap(self._shared_data(), self._spec.device)
+        twin._views = []
+        return twin
+
+    def _shared_data(self) -> np.ndarray:
+        """The array, for someone who will keep it. From now on this tensor stays in that memory."""
+        if self._views is None:
+            self._views = []
+        return self._data
+
+    def _writable_data(self) -> np.ndarray:
+        if not self._data.flags.writeable:
+            raise ValueError("the tensor's memory is read-only")
+        return self._data
+
+    def _replace_data(self, array: np.ndarray) -> None:
+        """Move to other memory, perhaps of another type, staying the same tensor to layers and optimizers."""
+        before, self._data = self._spec, array
+        self._spec = spec_for(array.shape, array.dtype, before.device, before.requires_grad)
+        self._base = self._views = None
+        if self._node is not None and self._spec.type != before.type:
+            hooks, self._node = self._node.hooks, new_leaf(self._spec)
+            self._node.hooks = hooks
+
+    def numpy(self) -> np.ndarray:
+        """A copy of the elements. bfloat16 comes as its bit patterns in uint16, as in Paddle."""
+        array = np.array(self._data, order="C")
+        return array.view(np.uint16) if array.dtype == BFLOAT16 else array
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("a tensor converts to NumPy by copying; use numpy.from_dlpack to share its memory")
+        return self.numpy() if dtype is None else np.array(self._data, dtype, order="C")
+
+    def tolist(self) -> Any:
+        return self._data.tolist()
+
+    def item(self, *args: int) -> Any:
+        """One element as a Python number: the only one, or the one at a flat position or at coordinates."""
+        if not args and self._data.size != 1:
+            raise ValueError(f"(InvalidArgument) a tensor of shape {list(self._spec.shape)} is not a single number")
+        return self._data.item(*args)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self._data.size != 1:
+            raise TypeError(f"a tensor of shape {list(self._spec.shape)} is not an index")
+        return int(operator.index(self.item()))
+
+    def __len__(self) -> int:
+        if not self._spec.shape:
+            raise TypeError("a 0-D tensor has no length")
+        return self._spec.shape[0]
+
+    __hash__ = object.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies and pickles hold the elements and the attributes, but no history."""
+        skipped = ("_data", "_spec", "_node", "_base", "_views")
+        state = {key: item for key, item in vars(self).items() if key not in skipped}
+        return _restore, (type(self), self._data, self.stop_gradient), state
+
+
+Tensor.__module__ = "yuloh"
+
+
+def wrap(array: np.ndarray, device: Device | None = None, kind: type[Tensor] = Tensor) -> Tensor:
+    """A tensor that takes over `array`, which must be aligned and have a dtype of `core.dtype`."""
+    tensor = object.__new__(kind)
+    tensor._data = array
+    tensor._spec = spec_for(array.shape, array.dtype, device or current_device(), False)
+    return tensor
+
+
+def _restore(kind: type[Tensor], array: np.ndarray, stop_gradient: bool) -> Tensor:
+    tensor = wrap(array, kind=kind)
+    tensor.stop_gradient = stop_gradient
+    return tensor
+
+
+def set_history(tensor: Tensor, node: Node | None) -> Tensor:
+    tensor._node, tensor._spec = node, tensor._spec.tracked(node is not None)
+    return tensor
+
+
+def method(function: Function) -> Function:
+    """Also offer a function as a method of Tensor."""
+    setattr(Tensor, function.__name__, function)
+    return function

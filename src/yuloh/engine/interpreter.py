@@ -1,0 +1,53 @@
+"""The NumPy back end: a lowered graph as one Python function of NumPy calls. It compiles no machine code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from yuloh.engine.graph import Graph, Value
+from yuloh.engine.passes import overwritable
+from yuloh.engine.primitives.elementwise import CAST, CONSTANT
+from yuloh.engine.source import Source, listed
+
+# Takes an array, or a Python number if weakly typed, for each input. Gives an array for each output.
+Executable: TypeAlias = Callable[..., tuple[Any, ...]]
+
+
+def compile(graph: Graph, updates: dict[int, int] | None = None) -> Executable:
+    """`updates` maps outputs to the inputs that they overwrite. Those outputs are not returned."""
+    updates = updates or {}
+    in_place = overwritable(graph, updates) if updates else ()
+    names = {value: f"v{index}" for index, value in enumerate(graph.inputs)}
+    source = Source(names.values())
+    as_array = source.refer(np.asarray)
+
+    def array(value: Value) -> str:
+        # Operations on 0-D arrays give NumPy scalars, and weak inputs are Python numbers.
+        return names[value] if value.shape else f"{as_array}({names[value]})"
+
+    for node in graph.nodes:
+        primitive, result = node.primitive, node.outputs[0]
+        if primitive is CONSTANT:
+            names[result] = source.refer(primitive.compute(**node.params))
+            continue
+        if primitive is CAST:
+            call = source.call(np.array, names[node.inputs[0]], source.refer(result.dtype))
+        else:
+            takes_scalars = isinstance(primitive.compute, np.ufunc)
+            arguments = [names[value] if takes_scalars else array(value) for value in node.inputs]
+            if primitive.overwrites and node not in in_place:
+                arguments[0] = source.call(np.array, arguments[0])
+            call = source.call(primitive.evaluator(node), *arguments)
+        for value in node.outputs:
+            names[value] = f"v{len(names)}"
+        source.add(
+            f"{listed(names[value] for value in node.outputs) if primitive.multiple else names[result]} = {call}"
+        )
+    for output, input in updates.items():
+        if (value := graph.outputs[output]).node not in in_place:
+            source.add(f"{names[graph.inputs[input]]}[...] = {names[value]}")
+    source.add("return " + listed(array(value) for index, value in enumerate(graph.outputs) if index not in updates))
+    return source.build()

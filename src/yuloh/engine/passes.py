@@ -1,0 +1,152 @@
+"""Rewrites that every back end needs. Each keeps a graph's input and output types and its meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from yuloh.engine.dtypes import FLOAT32, HALVES
+from yuloh.engine.graph import Graph, Node, Type, Value
+from yuloh.engine.primitives.composite import Composite
+from yuloh.engine.primitives.elementwise import CAST, CONSTANT, cast, copy, stop_gradient
+from yuloh.engine.primitives.movement import BROADCAST
+from yuloh.engine.sizes import Bindings, Size
+
+
+def lower(graph: Graph) -> Graph:
+    """Ready a differentiated graph for a back end."""
+    return merge_duplicates(widen_halves(inline_composites(graph)))
+
+
+def _map_regions(node: Node, transform: Any) -> dict[str, Any]:
+    return {name: transform(param) if isinstance(param, Graph) else param for name, param in node.params.items()}
+
+
+def inline_composites(graph: Graph) -> Graph:
+    """Replace what exists only to steer differentiation by what it computes."""
+
+    def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
+        if node.primitive is stop_gradient:
+            return inputs
+        if isinstance(node.primitive, Composite):
+            return Graph(inputs, [node.primitive.compute(*inputs, **node.params)])(*inputs, rewrite=rewrite)
+        return Node(node.primitive, inputs, _map_regions(node, lower), [value.type for value in node.outputs]).outputs
+
+    return graph.rewritten(rewrite)
+
+
+def widen_halves(graph: Graph) -> Graph:
+    """Compute half precision in float32, and round only where a value is stored or explicitly cast."""
+    if all(value.dtype not in HALVES for node in graph.nodes for value in node.outputs) and all(
+        value.dtype not in HALVES for value in graph.inputs
+    ):
+        return graph
+    unrounded: dict[Value, Value] = {}
+
+    def widen(value: Value) -> Value:
+        return unrounded.setdefault(value, cast(value, FLOAT32)) if value.dtype in HALVES else value
+
+    def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
+        result = node.outputs[0]
+        if node.primitive is CONSTANT or (node.primitive is CAST and inputs[0].type.weak):
+            # A Python number keeps its precision: 1e-8 is not zero just because the tensor is float16.
+            (narrow,) = node.on(inputs)
+            if result.dtype in HALVES and not result.shape:
+                unrounded[narrow] = cast(inputs[0] if inputs else node.params["value"], FLOAT32)
+            return [narrow]
+        if node.primitive.exact or any(isinstance(param, Graph) for param in node.params.values()):
+            outputs = node.on(inputs)
+            if node.primitive.view and inputs[0] in unrounded:
+                unrounded.update(zip(outputs, node.primitive.results(unrounded[inputs[0]], **node.params)))
+            return outputs
+        wide = node.primitive.results(*map(widen, inputs), **node.params)
+        outputs = [cast(new, old.dtype, old.type.weak) for new, old in zip(wide, node.outputs)]
+        unrounded.update((narrow, value) for narrow, value in zip(outputs, wide) if narrow is not value)
+        return outputs
+
+    return graph.rewritten(rewrite)
+
+
+def merge_duplicates(graph: Graph) -> Graph:
+    """Compute equal subexpressions once."""
+    seen: dict[Any, list[Value]] = {}
+
+    def identity(param: Any) -> Any:
+        if isinstance(param, float | complex):
+            return repr(param)  # tells -0.0 from 0.0
+        return id(param) if isinstance(param, np.ndarray) else param
+
+    def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
+        key = (node.primitive, *inputs, *map(identity, node.params.values()))
+        if key not in seen:
+            seen[key] = node.on(inputs)
+        return seen[key]
+
+    return graph.rewritten(rewrite)
+
+
+def source_of(value: Value) -> Value:
+    """The value whose memory `value` may be a view of."""
+    while value.node and value.node.primitive.view:
+        value = value.node.inputs[0]
+    return value
+
+
+def own_outputs(graph: Graph, which: Collection[int]) -> Graph:
+    """Copy those of the given outputs that would share memory with an input, a constant or each other."""
+
+    def repeats_elements(value: Value) -> bool:
+        node = value.node
+        return (
+            node is not None
+            and node.primitive.view
+            and (node.primitive is BROADCAST or repeats_elements(node.inputs[0]))
+        )
+
+    outputs, taken = [], set(graph.inputs)
+    for index, value in enumerate(graph.outputs):
+        source = source_of(value)
+        if index in which and (source in taken or source.made_by(CONSTANT) or repeats_elements(value)):
+            value = source = copy(value)
+        taken.add(source)
+        outputs.append(value)
+    return Graph(graph.inputs, outputs)
+
+
+def overwritable(graph: Graph, updates: dict[int, int]) -> set[Node]:
+    """The overwriting nodes that may work on an input's own memory, since their result is to replace it."""
+    found, readers = set(), graph.readers()
+    for output, input in updates.items():
+        node, target = graph.outputs[output].node, graph.inputs[input]
+        if node and node.primitive.overwrites and node.inputs[0] is target and target not in graph.outputs:
+            earlier = Graph(graph.inputs, node.inputs[1:]).nodes
+            if all(reader is node or (reader in earlier and not reader.primitive.view) for reader in readers[target]):
+                found.add(node)
+    return found
+
+
+def specialize(graph: Graph, bindings: Bindings) -> Graph:
+    """The graph with its symbolic sizes replaced by numbers, provided that tracing's assumptions hold for them."""
+    checked = set()
+
+    def bind(item: Any) -> Any:
+        if isinstance(item, Size):
+            if item.symbols not in checked:
+                checked.add(item.symbols)
+                item.symbols.check(bindings)
+            return item.evaluate(bindings)
+        if isinstance(item, Graph):
+            return specialize(item, bindings)
+        if isinstance(item, tuple):
+            return getattr(type(item), "_make", tuple)(map(bind, item))
+        return item
+
+    def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
+        params = {name: bind(param) for name, param in node.params.items()}
+        types: list[Type] = [bind(value.type) for value in node.outputs]
+        return Node(node.primitive, inputs, params, types).outputs
+
+    inputs = [Value(bind(value.type)) for value in graph.inputs]
+    return Graph(inputs, graph(*inputs, rewrite=rewrite))

@@ -1,0 +1,122 @@
+"""Reading and writing at positions that are themselves data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from yuloh.engine import dtypes
+from yuloh.engine.graph import Operand, Primitive, Type, Value
+from yuloh.engine.primitives.elementwise import broadcast_shapes, cast, equal, where
+from yuloh.engine.primitives.movement import broadcast_to, full, iota, normalize_axis, reshape, zeros_like
+
+__all__ = ["gather", "scatter", "along_axis", "in_range"]
+
+
+def _infer_gather(x: Value, *indices: Value, axis: int) -> Type:
+    if axis + len(indices) > x.ndim:
+        raise IndexError(f"too many indices for shape {list(x.shape)}")
+    for index in indices:
+        if not dtypes.is_integer(index.dtype):
+            raise TypeError(f"indices must be integers, got {index.dtype}")
+    chosen = broadcast_shapes(*(index.shape for index in indices))
+    return Type(x.shape[:axis] + chosen + x.shape[axis + len(indices) :], x.dtype)
+
+
+def _key(indices: Sequence[np.ndarray], axis: int) -> tuple[Any, ...]:
+    # As arrays, since a NumPy scalar would select a view.
+    return (slice(None),) * axis + tuple(map(np.asarray, indices))
+
+
+def _gather(x: np.ndarray, *indices: np.ndarray, axis: int) -> np.ndarray:
+    if len(indices) == 1 and x.flags.c_contiguous and x.size:  # `take` is quicker, but would copy any other array
+        return x.take(indices[0], axis)
+    return np.array(x[_key(indices, axis)], copy=True if indices[0].ndim == 0 else None)
+
+
+GATHER = Primitive("gather", _infer_gather, _gather, exact=True)
+GATHER.derivative(lambda g, y, x, *indices, axis: (scatter(zeros_like(x), indices, g, axis, "add"),))
+
+
+def gather(x: Value, indices: Sequence[Value], axis: int = 0) -> Value:
+    """`x[:, ..., i, j]`: the indices broadcast together and replace adjacent axes, from `axis` on.
+
+    Negative indices count from the end. One out of range raises IndexError when the graph runs.
+    """
+    return GATHER(x, *indices, axis=normalize_axis(axis, x.ndim))
+
+
+_COMBINERS = {"add": np.add, "multiply": np.multiply, "maximum": np.maximum, "minimum": np.minimum}
+Combine = Literal["set", "add", "multiply", "maximum", "minimum"]
+
+
+def _scatter(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray, axis: int, combine: Combine) -> np.ndarray:
+    if combine == "set":
+        x[_key(indices, axis)] = updates
+    else:
+        _COMBINERS[combine].at(x, _key(indices, axis), updates)
+    return x
+
+
+SCATTER = Primitive(
+    "scatter", lambda x, *_, axis, combine: Type(x.shape, x.dtype), _scatter, overwrites=True, exact=True
+)
+
+
+def scatter(x: Value, indices: Sequence[Value], updates: Operand, axis: int = 0, combine: Combine = "set") -> Value:
+    """`x` with `updates` written where `gather` would read. Of repeated positions under "set", the last wins."""
+    axis = normalize_axis(axis, x.ndim)
+    updates = broadcast_to(cast(updates, x.dtype), _infer_gather(x, *indices, axis=axis).shape)
+    if x.dtype in dtypes.HALVES and combine != "set":
+        return cast(scatter(cast(x, dtypes.FLOAT32), indices, updates, axis, combine), x.dtype)
+    return SCATTER(x, updates, *indices, axis=axis, combine=combine)
+
+
+@SCATTER.derivative
+def _scatter_rule(
+    g: Value, y: Value, x: Value, updates: Value, *indices: Value, axis: int, combine: Combine
+) -> tuple[Value, Value]:
+    def read(value: Value) -> Value:
+        return gather(value, indices, axis)
+
+    def count(own: Value, written: Value) -> Value:
+        return scatter(cast(own, g.dtype), indices, written, axis, "add")
+
+    if combine == "add":
+        return g, read(g)
+    if combine == "set":
+        turn = reshape(iota((updates.size,)), updates.shape)
+        kept = equal(read(scatter(full(x.shape, -1, turn.dtype), indices, turn, axis)), turn)
+        return scatter(g, indices, 0, axis), where(kept, read(g), 0)
+    if combine == "multiply":
+        zero = equal(updates, 0)
+        safe = where(zero, 1, updates)
+        lone = where(equal(count(zeros_like(x), zero), 1), scatter(g * x, indices, safe, axis, combine), 0)
+        return scatter(g, indices, updates, axis, combine), where(zero, read(lone), read(g * y) / safe)
+    own, written = equal(x, y), equal(updates, read(y))
+    share = g / count(own, written)
+    return where(own, share, 0), where(written, read(share), 0)
+
+
+def along_axis(index: Value, axis: int) -> list[Value]:
+    """The indices that pick `index` along one axis and stay in place along the others."""
+    axis = normalize_axis(axis, index.ndim)
+    return [index if a == axis else iota(index.shape, a) for a in range(index.ndim)]
+
+
+def _in_range(index: np.ndarray, low: int, high: int, what: str, spare: int | None) -> np.ndarray:
+    if index.size and (index.min() < low or index.max() >= high):
+        stray = index[(index < low) | (index >= high)]
+        if (stray := stray[stray != spare]).size:
+            raise ValueError(f"{what} {stray.flat[0]} is outside [{low}, {high})")
+    return np.array(index)
+
+
+IN_RANGE = Primitive("in_range", lambda index, **_: Type(index.shape, index.dtype), _in_range, exact=True)
+
+
+def in_range(index: Value, low: int, high: int, what: str = "index", spare: int | None = None) -> Value:
+    """`index`, checked when the graph runs: each element lies in [low, high) or equals `spare`."""
+    return IN_RANGE(index, low=low, high=high, what=what, spare=spare)

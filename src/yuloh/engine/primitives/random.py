@@ -1,0 +1,44 @@
+"""Random numbers as pure functions of a seed, so that a backward pass can draw them again instead of storing them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from yuloh.engine.dtypes import FLOAT32, INT32, UINT32, DType
+from yuloh.engine.graph import Primitive, Shape, Type, Value
+from yuloh.engine.primitives.elementwise import cast
+from yuloh.engine.primitives.movement import broadcast_to, iota
+
+__all__ = ["noise", "sample"]
+
+
+def _mix(bits: Value) -> Value:
+    """Chris Wellons's "lowbias32" integer hash (public domain)."""
+    bits = (bits ^ (bits >> 16)) * 0x7FEB352D
+    bits = (bits ^ (bits >> 15)) * 0x846CA68B
+    return bits ^ (bits >> 16)
+
+
+def noise(seed: Value, shape: Shape) -> Value:
+    """Uniform float32 in [0, 1): a hash of the 64-bit seed and each position, which fuses like any arithmetic."""
+    counter = cast(seed & 0xFFFFFFFF, UINT32)
+    for axis in range(len(shape)):
+        counter = counter + iota(shape, axis, UINT32) * (math.prod(shape[axis + 1 :]) % 2**32)
+    bits = _mix(_mix(counter) ^ cast(seed >> 32, UINT32))
+    return cast(cast(bits >> 8, INT32), FLOAT32) * 2.0**-24
+
+
+def _sample(seed: np.ndarray, *arguments: np.ndarray, draw: Callable[..., Any], shape: Shape, dtype: DType) -> Any:
+    return np.asarray(draw(np.random.default_rng(int(seed)), shape, *arguments)).astype(dtype, copy=False)
+
+
+SAMPLE = Primitive("sample", lambda *_, draw, shape, dtype: Type(shape, dtype), _sample)
+
+
+def sample(draw: Callable[..., Any], seed: Value, shape: Shape, dtype: DType, *arguments: Value) -> Value:
+    """What `draw(NumPy generator, shape, *arrays)` returns, for distributions that NumPy has."""
+    return SAMPLE(seed, *arguments, draw=draw, shape=broadcast_to(seed, shape).shape, dtype=dtype)

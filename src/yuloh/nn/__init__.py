@@ -1,0 +1,15 @@
+"""Neural-network layers."""
+
+from yuloh.nn import functional
+from yuloh.nn.clip import *
+from yuloh.nn.layer.activation import *
+from yuloh.nn.layer.common import *
+from yuloh.nn.layer.container import *
+from yuloh.nn.layer.conv import *
+from yuloh.nn.layer.layers import *
+from yuloh.nn.layer.loss import *
+from yuloh.nn.layer.norm import *
+from yuloh.nn.layer.pooling import *
+from yuloh.nn.layer.rnn import *
+from yuloh.nn.layer.transformer import *
+from yuloh.nn.layer.vision import *

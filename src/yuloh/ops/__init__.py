@@ -1,0 +1,1 @@
+"""Every operator, once, a module per family."""

@@ -1,0 +1,3 @@
+"""Operators that create, rearrange and index tensors."""
+
+from yuloh.ops.array.shaping import *

@@ -1,0 +1,5 @@
+"""Operators that compute: arithmetic, functions, comparisons, reductions, products and sorting."""
+
+from yuloh.ops.math.arithmetic import *
+from yuloh.ops.math.linear_algebra import *
+from yuloh.ops.math.reduction import *

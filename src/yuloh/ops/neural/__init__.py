@@ -1,0 +1,1 @@
+"""Activations, losses and the other plain building blocks of networks."""

@@ -1,0 +1,1 @@
+"""Operators over images: convolution, pooling, normalisation, padding and resampling."""
