@@ -10,6 +10,7 @@ import numpy as np
 from yuloh.core.conversion import as_array
 from yuloh.core.names import unique_name
 from yuloh.core.tensor import Tensor, wrap
+from yuloh.engine.dtypes import DType
 
 
 class Parameter(Tensor):
@@ -42,3 +43,13 @@ class Parameter(Tensor):
         twin = memo[id(self)] = restore(kind, np.array(data), stop_gradient)
         vars(twin).update(copy.deepcopy(state, memo), _name=unique_name(f"{self.name}_deepcopy"))
         return twin
+
+
+def convert(tensor: Tensor, dtype: DType) -> None:
+    """Change the dtype of a tensor and of its gradient, keeping their identity and their layout in memory."""
+    if tensor._spec.dtype == dtype:
+        return
+    grad = tensor.grad if tensor.is_leaf else None
+    tensor._replace_data(tensor._data.astype(dtype))
+    if grad is not None:
+        tensor.grad = wrap(grad._data.astype(dtype), grad._spec.device)

@@ -1,0 +1,70 @@
+"""Initializers that draw nothing at random."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from yuloh.core.conversion import as_array
+from yuloh.core.tensor import Tensor
+from yuloh.engine import DType, Shape
+from yuloh.nn.initializer.initializer import Initializer
+
+__all__ = ["Constant", "Assign", "Dirac", "Bilinear"]
+
+
+class Constant(Initializer):
+    """The same value everywhere."""
+
+    def __init__(self, value: float = 0.0) -> None:
+        if value is None:
+            raise ValueError("Constant needs a number, got None")
+        self._value = value
+
+    def _values(self, shape: Shape, dtype: DType) -> Any:
+        return self._value
+
+
+class Assign(Initializer):
+    """Given elements. The parameter takes on their shape."""
+
+    def __init__(self, value: Any, name: str | None = None) -> None:
+        self._value = as_array(value if isinstance(value, Tensor) else np.asarray(value))
+
+    def forward(self, param: Tensor, block: Any = None) -> None:
+        if param._spec.shape != self._value.shape:
+            param._replace_data(np.empty(self._value.shape, param._spec.dtype))
+        super().forward(param)
+
+    def _values(self, shape: Shape, dtype: DType) -> Any:
+        return self._value
+
+
+class Dirac(Initializer):
+    """A convolution kernel that passes each group's channels through unchanged."""
+
+    def __init__(self, groups: int = 1, name: str | None = None) -> None:
+        if groups < 1:
+            raise ValueError(f"Dirac needs a positive number of groups, got {groups}")
+        self._groups = groups
+
+    def _values(self, shape: Shape, dtype: DType) -> Any:
+        if len(shape) not in (3, 4, 5) or shape[0] % self._groups:
+            raise ValueError(f"Dirac needs a kernel whose outputs form {self._groups} groups, got shape {list(shape)}")
+        values, identity = np.zeros(shape, dtype), np.eye(shape[0] // self._groups, shape[1])
+        values[(..., *(size // 2 for size in shape[2:]))] = np.tile(identity, (self._groups, 1))
+        return values
+
+
+class Bilinear(Initializer):
+    """A kernel with which a transposed convolution upsamples bilinearly."""
+
+    def _values(self, shape: Shape, dtype: DType) -> Any:
+        if len(shape) != 4 or shape[2] != shape[3]:
+            raise ValueError(f"Bilinear needs a square 2-D kernel, got shape {list(shape)}")
+        factor = math.ceil(shape[3] / 2)
+        center = (2 * factor - 1 - factor % 2) / (2 * factor)
+        tent = 1 - abs(np.arange(shape[3]) / factor - center)
+        return np.outer(tent, tent)

@@ -1,0 +1,103 @@
+"""Describing a parameter, and making one from its description."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from yuloh.core.conversion import plain
+from yuloh.core.dtype import DTypeLike, numpy_dtype
+from yuloh.core.names import unique_name
+from yuloh.core.parameter import Parameter
+from yuloh.core.place import Place, as_place
+from yuloh.core.tensor import wrap
+from yuloh.engine import is_inexact
+from yuloh.nn.initializer import Constant, Initializer, XavierUniform
+from yuloh.nn.initializer.initializer import global_initializers
+
+__all__ = ["ParamAttr", "create_parameter"]
+
+
+@dataclass(eq=False)
+class ParamAttr:
+    """How to name, initialize and train a parameter. `learning_rate` multiplies the optimizer's."""
+
+    name: str | None = None
+    initializer: Initializer | None = None
+    learning_rate: float = 1.0
+    regularizer: Any = None
+    trainable: bool = True
+    do_model_average: bool = True
+    need_clip: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str | None):
+            raise TypeError(f"the name of a parameter must be a string, got {type(self.name).__name__}")
+        if self.name == "":
+            raise ValueError("the name of a parameter cannot be empty")
+        if self.initializer is not None and not callable(self.initializer):
+            raise TypeError(f"initializer must be an Initializer, got {type(self.initializer).__name__}")
+
+    @staticmethod
+    def _to_attr(arg: Any) -> Any:
+        """A ParamAttr from any of its shorthands. False, which asks for no parameter, stays False."""
+        if arg is None or arg is True:
+            return ParamAttr()
+        if arg is False or isinstance(arg, ParamAttr):
+            return arg
+        if isinstance(arg, list | tuple):
+            return [ParamAttr._to_attr(item) for item in arg]
+        if isinstance(arg, str):
+            return ParamAttr(name=arg)
+        if isinstance(arg, Initializer):
+            return ParamAttr(initializer=arg)
+        from yuloh.regularizer import WeightDecayRegularizer
+
+        if isinstance(arg, WeightDecayRegularizer):
+            return ParamAttr(regularizer=arg)
+        raise TypeError(f"expected a ParamAttr, a name, an initializer, a regularizer or a bool, got {arg!r}")
+
+
+def new_parameter(
+    scope: str,
+    shape: Sequence[int],
+    attr: Any,
+    dtype: DTypeLike,
+    is_bias: bool,
+    default_initializer: Initializer | None,
+    device: Place | str | None = None,
+) -> Any:
+    """An initialized parameter named after `scope`, or None if `attr` is False."""
+    if (attr := ParamAttr._to_attr(attr)) is False:
+        return None
+    shape, dtype = plain(shape), numpy_dtype(dtype)
+    if any(size < 0 for size in shape):
+        raise ValueError(f"(InvalidArgument) the shape of a parameter cannot have a negative size, got {list(shape)}")
+    initializer = attr.initializer or global_initializers[bool(is_bias)] or default_initializer
+    if initializer is None and not (is_bias or is_inexact(dtype)):
+        raise TypeError(f"(InvalidType) a parameter of dtype {dtype} needs an initializer")
+
+    name = attr.name or unique_name(f"{scope}.{'b' if is_bias else 'w'}")
+    parameter = Parameter(wrap(np.zeros(shape, dtype), as_place(device).device), False, name)
+    parameter._views = None  # the tensor that it was made from is gone
+    (initializer or (Constant() if is_bias else XavierUniform()))(parameter)
+    parameter.trainable, parameter.optimize_attr = attr.trainable, {"learning_rate": attr.learning_rate}
+    parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
+    parameter.do_model_average = attr.do_model_average
+    return parameter
+
+
+def create_parameter(
+    shape: Sequence[int],
+    dtype: DTypeLike,
+    name: str | None = None,
+    attr: ParamAttr | None = None,
+    is_bias: bool = False,
+    default_initializer: Initializer | None = None,
+) -> Parameter:
+    """A parameter that belongs to no layer yet. By default a bias is zero and a weight is Xavier-uniform."""
+    attr = ParamAttr(name) if attr is None else attr
+    return new_parameter(name or unique_name("create_parameter"), shape, attr, dtype, is_bias, default_initializer)
