@@ -1,29 +1,37 @@
 """Yuloh: the PaddlePaddle API, rebuilt in Python around a compiler."""
 
-import importlib as _importlib
-import importlib.util
+from math import e, inf, nan, pi
+from types import ModuleType as _Module
 from typing import Any as _Any
 
-from yuloh.core import tape as _tape
+from yuloh.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from yuloh.core.conversion import to_tensor
 from yuloh.core.dtype import BY_NAME as _DTYPES
 from yuloh.core.dtype import dtype
 from yuloh.core.mutation import clone
 from yuloh.core.place import CPUPlace
 from yuloh.core.tensor import Size, Tensor
+from yuloh.framework.dtype import *
+from yuloh.framework.execution import *
+from yuloh.framework.random import *
+from yuloh.lazy import lazy_attributes as _lazy_attributes
 from yuloh.ops.array import *
 from yuloh.ops.math import *
 
 __version__ = "3.3.1"  # the level of Paddle's API, since libraries test it
 
+newaxis = None
+
 bool, uint8, uint16, uint32, uint64 = (_DTYPES[name] for name in ("bool", "uint8", "uint16", "uint32", "uint64"))
 int8, int16, int32, int64 = (_DTYPES[f"int{bits}"] for bits in (8, 16, 32, 64))
 float16, bfloat16, float32, float64 = (_DTYPES[name] for name in ("float16", "bfloat16", "float32", "float64"))
 complex64, complex128 = _DTYPES["complex64"], _DTYPES["complex128"]
+short, int, long, half, float, double = int16, int32, int64, float16, float32, float64
+cfloat, cdouble = complex64, complex128
 
-
-def __getattr__(name: str) -> _Any:
-    """Subpackages load at their first use, which keeps `import paddle` quick."""
-    if name.startswith("_") or _importlib.util.find_spec(f"yuloh.{name}") is None:
-        raise AttributeError(f"module 'paddle' has no attribute {name!r}")
-    return _importlib.import_module(f"yuloh.{name}")
+_HOMES = {
+    **dict.fromkeys(["ParamAttr", "create_parameter"], "yuloh.nn.param_attr"),
+    **dict.fromkeys(["Model", "summary", "flops"], "yuloh.hapi"),
+    "DataParallel": "yuloh.distributed.parallel",
+}
+__getattr__, __dir__ = _lazy_attributes(__name__, _HOMES)

@@ -1,0 +1,4 @@
+"""Automatic differentiation."""
+
+from yuloh.autograd.grad_mode import *
+from yuloh.autograd.gradients import *

@@ -1,0 +1,70 @@
+"""Asking for the gradients of several tensors at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from yuloh.core import tape
+from yuloh.core.tensor import Tensor
+
+__all__ = ["backward", "grad"]
+
+Tensors: TypeAlias = Tensor | Iterable[Tensor]
+Seeds: TypeAlias = Tensor | Iterable[Tensor | None] | None
+
+
+def _listed(tensors: Any, caller: str, argument: str, may_be_empty: bool = False) -> list[Tensor]:
+    items = list(tensors) if isinstance(tensors, Iterable) and not isinstance(tensors, Tensor) else [tensors]
+    for item in items:
+        if not isinstance(item, Tensor):
+            raise TypeError(f"(InvalidType) {caller}: {argument} must hold tensors, got {type(item).__name__}")
+    if not (items or may_be_empty):
+        raise ValueError(f"(InvalidArgument) {caller}: {argument} is empty")
+    return items
+
+
+def _seeds(seeds: Seeds, count: int, caller: str) -> list[Tensor | None]:
+    items = [] if seeds is None else [seeds] if isinstance(seeds, Tensor) else list(seeds)
+    if items and len(items) != count:
+        raise ValueError(f"(InvalidArgument) {caller}: got {len(items)} starting gradients for {count} tensors")
+    return items or [None] * count
+
+
+def backward(tensors: Tensors, grad_tensors: Seeds = None, retain_graph: bool = False) -> None:
+    """Add the gradients of `tensors` to `.grad` of the leaves that they depend on. Each seed defaults to ones."""
+    outputs = _listed(tensors, "backward", "tensors")
+    tape.run_backward(outputs, _seeds(grad_tensors, len(outputs), "backward"), retain_graph)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool = False,
+    no_grad_vars: Tensors | None = None,
+) -> list[Any]:
+    """The gradient of the sum of `outputs` with respect to each of `inputs`. No `.grad` changes.
+
+    With `create_graph` the results can be differentiated in turn. `no_grad_vars` are treated as constants.
+    An input that no gradient reaches is an error, or with `allow_unused` gets None.
+    """
+    if not only_inputs:
+        raise NotImplementedError("(Unimplemented) grad: only_inputs=False is not supported; use backward")
+    ends, sources = _listed(outputs, "grad", "outputs"), _listed(inputs, "grad", "inputs")
+    results = tape.gradients(
+        ends,
+        sources,
+        _seeds(grad_outputs, len(ends), "grad"),
+        create_graph if retain_graph is None else retain_graph,
+        create_graph,
+        _listed(() if no_grad_vars is None else no_grad_vars, "grad", "no_grad_vars", may_be_empty=True),
+    )
+    for index, (source, result) in enumerate(zip(sources, results)):
+        if result is None and not allow_unused:
+            cause = "has stop_gradient=True" if source.stop_gradient else "is not used by the outputs"
+            raise ValueError(f"(InvalidArgument) grad: input {index} {cause}; with allow_unused=True it gets None")
+    return results

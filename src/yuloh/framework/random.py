@@ -1,0 +1,44 @@
+"""Seeding the random operators, and saving and restoring their state."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from yuloh.core.place import as_place
+from yuloh.core.rng import Generator, default_generator
+
+__all__ = ["seed", "manual_seed", "get_rng_state", "set_rng_state", "get_cuda_rng_state", "set_cuda_rng_state"]
+
+State = tuple[int, int]
+
+
+def seed(seed: int) -> Generator:
+    """Make the random operators that follow repeatable."""
+    return default_generator.manual_seed(int(seed))
+
+
+manual_seed = seed
+
+
+def get_rng_state(device: str | None = None) -> list[State]:
+    """The state of each generator of a device, for `set_rng_state`."""
+    as_place(device)
+    return [default_generator.get_state()]
+
+
+def set_rng_state(state_list: Sequence[State], device: str | None = None) -> None:
+    """Go back to a state from `get_rng_state`."""
+    as_place(device)
+    if len(state_list) != 1:
+        raise ValueError(f"(InvalidArgument) set_rng_state: the CPU has one generator, got {len(state_list)} states")
+    default_generator.set_state(state_list[0])
+
+
+def get_cuda_rng_state() -> list[State]:
+    """The state of each GPU's generator. There are none."""
+    return []
+
+
+def set_cuda_rng_state(state_list: Sequence[State]) -> None:
+    if state_list:
+        raise ValueError(f"(InvalidArgument) set_cuda_rng_state: there is no GPU, got {len(state_list)} states")

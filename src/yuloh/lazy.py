@@ -1,0 +1,30 @@
+"""Package attributes that load at their first use, which keeps `import paddle` quick."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+def lazy_attributes(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`. They offer its submodules, and the names that `homes` maps to modules."""
+    module = sys.modules[package]
+
+    def get(name: str) -> Any:
+        if name in homes:
+            setattr(module, name, found := getattr(importlib.import_module(homes[name]), name))
+            return found
+        if name.isidentifier() and not name.startswith("__") and importlib.util.find_spec(f"{package}.{name}"):
+            return importlib.import_module(f"{package}.{name}")
+        raise AttributeError(f"module 'paddle{package.removeprefix('yuloh')}' has no attribute {name!r}")
+
+    def names() -> list[str]:
+        import pkgutil
+
+        submodules = (found.name for found in pkgutil.iter_modules(module.__path__) if found.name != "__main__")
+        return sorted({*vars(module), *homes, *submodules})
+
+    return get, names
