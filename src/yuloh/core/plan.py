@@ -155,7 +155,7 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
     compiled = traced.device.compile(forward, dict(enumerate(traced.updates, returned)))
 
     source = Source(parameters)
-    arrays = [f"x{index}" for index in range(len(forward.inputs) + returned)]
+    arrays = [f"_x{index}" for index in range(len(forward.inputs) + returned)]
     inputs, results = arrays[: len(forward.inputs)], arrays[len(forward.inputs) :]
     for index, (name, argument, value) in enumerate(zip(inputs, traced.arguments, forward.inputs)):
         source.add(
@@ -173,7 +173,7 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
     if traced.updates:
         source.add(source.call(writes.note, *(inputs[index] for index in traced.updates)))
 
-    tensors = [f"t{index}" for index in range(shown)]
+    tensors = [f"_t{index}" for index in range(shown)]
     for index, (tensor, array, value) in enumerate(zip(tensors, results, forward.outputs)):
         if E.DATA_DEPENDENT in value.shape:
             source.add(f"{tensor} = {source.call(wrap, array, source.refer(traced.device))}")
