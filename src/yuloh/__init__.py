@@ -2,7 +2,6 @@
 
 from math import e, inf, nan, pi
 from types import ModuleType as _Module
-from typing import Any as _Any
 
 from yuloh.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from yuloh.core.conversion import to_tensor
@@ -11,8 +10,25 @@ from yuloh.core.dtype import dtype
 from yuloh.core.mutation import clone
 from yuloh.core.place import CPUPlace
 from yuloh.core.tensor import Size, Tensor
+from yuloh.device import (
+    CUDAPinnedPlace,
+    CUDAPlace,
+    CustomPlace,
+    XPUPlace,
+    get_cudnn_version,
+    get_device,
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_distribute,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+    set_device,
+)
 from yuloh.framework.dtype import *
 from yuloh.framework.execution import *
+from yuloh.framework.flags import *
+from yuloh.framework.io import *
 from yuloh.framework.random import *
 from yuloh.lazy import lazy_attributes as _lazy_attributes
 from yuloh.ops.array import *
@@ -35,3 +51,4 @@ _HOMES = {
     "DataParallel": "yuloh.distributed.parallel",
 }
 __getattr__, __dir__ = _lazy_attributes(__name__, _HOMES)
+__all__ = [*_HOMES, *(name for name, item in globals().items() if name[0] != "_" and not isinstance(item, _Module))]

@@ -19,9 +19,11 @@ class _AliasImporter:
         if name.partition(".")[0] != "paddle":
             return None
         real = _real_name(name)
-        if real not in sys.modules and importlib.util.find_spec(real) is None:
+        if (found := importlib.util.find_spec(real)) is None:
             return None
-        return ModuleSpec(name, self)  # type: ignore[arg-type]
+        spec = ModuleSpec(name, self, origin=found.origin)  # type: ignore[arg-type]
+        spec.submodule_search_locations = found.submodule_search_locations
+        return spec
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
@@ -29,12 +31,17 @@ class _AliasImporter:
     def exec_module(self, module: ModuleType) -> None:
         # The import system returns whatever stands in sys.modules afterwards.
         sys.modules[module.__name__] = importlib.import_module(_real_name(module.__name__))
+        _list_loaded()
+
+
+def _list_loaded() -> None:
+    # With the loaded ones listed, importing `paddle.a.b` does not rebind `a.b` where a function shadows a module.
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == "yuloh":
+            sys.modules["paddle" + name.removeprefix("yuloh")] = module
 
 
 def install() -> None:
     if not any(isinstance(finder, _AliasImporter) for finder in sys.meta_path):
         sys.meta_path.insert(0, _AliasImporter())
-    # With the loaded ones listed, importing `paddle.a.b` does not rebind `a.b` where a function shadows a module.
-    for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] == "yuloh":
-            sys.modules["paddle" + name.removeprefix("yuloh")] = module
+    _list_loaded()

@@ -2,3 +2,4 @@
 
 from yuloh.autograd.grad_mode import *
 from yuloh.autograd.gradients import *
+from yuloh.autograd.py_layer import *

@@ -1,0 +1,7 @@
+"""Paddle's API for training in several processes, as it behaves in a job of one."""
+
+from yuloh.distributed.collective import *
+from yuloh.distributed.environment import *
+from yuloh.lazy import lazy_attributes as _lazy_attributes
+
+__getattr__, __dir__ = _lazy_attributes(__name__, {"DataParallel": "yuloh.distributed.parallel"})

@@ -1,0 +1,104 @@
+"""Trading time for memory: running part of a model again in the backward pass, instead of keeping its activations."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from yuloh.core import tape
+from yuloh.core.history import Node, new_leaf, tick
+from yuloh.core.mode import current_mode, using_mode
+from yuloh.core.rng import default_generator
+from yuloh.core.tensor import Tensor, set_history, wrap
+from yuloh.utils.structure import flatten, pack_sequence_as
+
+__all__ = ["recompute"]
+
+
+class _Run:
+    """One recorded call of a function, and the part of the history that it added."""
+
+    def __init__(self, call: Callable[[], Any]) -> None:
+        self._start = tick()
+        self.returned = call()
+        made = (item for item in flatten(self.returned) if isinstance(item, Tensor) and not item.stop_gradient)
+        self.outputs = list({id(tensor): tensor for tensor in made if self._added(tensor._node)}.values())
+        self.inside: list[Node] = []
+        self.sources: list[Node] = []  # the earlier nodes that it leads to: arguments, parameters, captured tensors
+        seen, frontier = set(), [tensor._node for tensor in self.outputs]
+        while frontier:
+            if (node := frontier.pop()) and node not in seen:
+                seen.add(node)
+                if self._added(node):
+                    self.inside.append(node)
+                    frontier += node.parents
+                else:
+                    self.sources.append(node)
+
+    def _added(self, node: Node | None) -> bool:
+        return node is not None and node.rule is not None and node.time < self._start
+
+    def gradients(self, sources: Sequence[Tensor], cotangents: Sequence[Tensor | None]) -> list[Tensor | None]:
+        """What the cotangents of the outputs give the sources. The pass goes no further, and skips their hooks."""
+        ends = {source._node: new_leaf(source._spec) for source in sources}
+        for end in ends.values():
+            end.time = self._start
+        for node in self.inside:
+            node.parents = tuple(ends.get(parent, parent) for parent in node.parents)
+        used = [index for index, cotangent in enumerate(cotangents) if cotangent is not None]
+        tape.run_backward([self.outputs[i] for i in used], [cotangents[i] for i in used], retain_graph=False)
+        return [end.grad for end in ends.values()]
+
+
+def _stand_in(node: Node) -> Tensor:
+    """A tensor with this history and type, and no memory to speak of."""
+    assert node.spec is not None
+    return set_history(wrap(np.broadcast_to(np.zeros((), node.spec.dtype), node.spec.shape), node.spec.device), node)
+
+
+@contextlib.contextmanager
+def _drawing_from(state: tuple[int, int]) -> Iterator[None]:
+    before = default_generator.get_state()
+    default_generator.set_state(state)
+    try:
+        yield
+    finally:
+        default_generator.set_state(before)
+
+
+def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """`function(*args, **kwargs)`, keeping only the arguments: the backward pass calls it again.
+
+    That call sees the same precision and, unless `preserve_rng_state=False`, the same random numbers. Gradients reach
+    everything that the function used, whatever `use_reentrant` says.
+    """
+    replays_rng = kwargs.pop("preserve_rng_state", True)
+    kwargs.pop("use_reentrant", None)
+    mode, rng_state = current_mode(), default_generator.get_state()
+    if not mode.grad:
+        return function(*args, **kwargs)
+
+    # Lists and dicts, such as a cache, may have changed by the time of the second call.
+    arguments = flatten((args, kwargs))
+    same_args, same_kwargs = pack_sequence_as((args, kwargs), arguments)
+    first = _Run(lambda: function(*args, **kwargs))
+    sources, shapes = [_stand_in(node) for node in first.sources], [tensor.shape for tensor in first.outputs]
+
+    def backward(cotangents: list[Tensor | None]) -> list[Tensor | None]:
+        if current_mode().grad:
+            raise NotImplementedError("(Unimplemented) recompute: create_graph=True is not supported")
+        with (
+            _drawing_from(rng_state) if replays_rng else contextlib.nullcontext(),
+            using_mode(grad=True, casting=mode.casting),
+        ):
+            second = _Run(lambda: function(*same_args, **same_kwargs))
+        if (found := [tensor.shape for tensor in second.outputs]) != shapes:
+            raise RuntimeError(f"recompute: the function first gave results of shapes {shapes}, and then {found}")
+        return second.gradients(sources, cotangents)
+
+    twins = {id(tensor): tensor.detach() for tensor in first.outputs}
+    tape.record("recompute", sources, list(twins.values()), backward, [x for x in arguments if isinstance(x, Tensor)])
+    return pack_sequence_as(first.returned, [twins.get(id(item), item) for item in flatten(first.returned)])

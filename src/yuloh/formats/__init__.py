@@ -1,0 +1,1 @@
+"""Paddle's file formats."""

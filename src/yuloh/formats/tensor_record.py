@@ -1,0 +1,67 @@
+"""Paddle's binary record of one tensor: a header, a TensorDesc message, and the elements in C order."""
+
+from __future__ import annotations
+
+import io
+import math
+import struct
+from typing import BinaryIO
+
+import numpy as np
+
+from yuloh.core.dtype import BY_NAME
+from yuloh.formats.files import Reader
+
+VERSION = bytes(4)  # how every record starts, and no pickle does
+
+TYPE_CODES = {
+    **{"bool": 0, "int16": 1, "int32": 2, "int64": 3, "float16": 4, "float32": 5, "float64": 6, "uint8": 20},
+    **{"int8": 21, "bfloat16": 22, "complex64": 23, "complex128": 24, "uint16": 36, "uint32": 37, "uint64": 38},
+}
+_DTYPES = {code: BY_NAME[name].numpy for name, code in TYPE_CODES.items()}
+_DTYPE_FIELD, _SIZE_FIELD = 0x08, 0x10  # protobuf's tags for the integer fields 1 and 2
+
+
+def _varint(number: int) -> bytes:
+    groups = [number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7)]
+    return bytes([group | 0x80 for group in groups[:-1]] + groups[-1:])
+
+
+def _read_varint(reader: Reader) -> int:
+    number = 0
+    for shift in range(0, 64, 7):
+        (byte,) = reader.read(1)
+        number |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return number
+    raise ValueError("a number in a tensor's description does not end")
+
+
+def _read_description(message: bytes) -> tuple[np.dtype, list[int]]:
+    reader = Reader(io.BytesIO(message))
+    fields: dict[int, list[int]] = {_DTYPE_FIELD: [], _SIZE_FIELD: []}
+    while reader.remaining:
+        if (tag := _read_varint(reader)) not in fields:
+            raise ValueError(f"a tensor's description has the unknown tag {tag}")
+        fields[tag].append(_read_varint(reader))
+    if len(codes := fields[_DTYPE_FIELD]) != 1 or codes[0] not in _DTYPES:
+        raise ValueError(f"a tensor has the unknown dtype code {codes}")
+    return _DTYPES[codes[0]], fields[_SIZE_FIELD]
+
+
+def write(stream: BinaryIO, array: np.ndarray) -> None:
+    numbers = [_DTYPE_FIELD, TYPE_CODES[array.dtype.name], *(n for size in array.shape for n in (_SIZE_FIELD, size))]
+    description = b"".join(map(_varint, numbers))
+    stream.write(struct.pack("<4sQ4si", VERSION, 0, VERSION, len(description)) + description)
+    stream.write(array.ravel().view(np.uint8).data)
+
+
+def read(reader: Reader) -> np.ndarray:
+    version, lod_levels = reader.unpack("<4sQ")
+    if lod_levels:
+        raise ValueError(f"a tensor has {lod_levels} levels of sequence offsets (LoD), which are not supported")
+    inner_version, length = reader.unpack("<4si")
+    if not version == inner_version == VERSION:
+        raise ValueError("a tensor record has an unknown version")
+    dtype, shape = _read_description(reader.read(length))
+    return np.frombuffer(reader.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape).copy()

@@ -1,0 +1,28 @@
+"""The names that libraries take from Paddle's native module."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+
+from yuloh.core.dtype import BY_NAME
+from yuloh.core.rng import Generator, default_generator
+from yuloh.core.tensor import Tensor
+
+__all__ = [
+    *("DataType", "VarDesc", "Generator", "default_cpu_generator", "eager", "get_cuda_device_count"),
+    *("Place", "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "CustomPlace", "XPUPlace"),
+    *("is_compiled_with_cuda", "is_compiled_with_custom_device", "is_compiled_with_rocm", "is_compiled_with_xpu"),
+]
+
+eager = SimpleNamespace(Tensor=Tensor)
+
+
+class VarDesc:
+    # As in Paddle 2.6, `VarType.FP32` is `paddle.float32`, so that comparing a dtype with it means something.
+    VarType = SimpleNamespace(
+        **{name.upper().replace("BFLOAT", "BF").replace("FLOAT", "FP"): item for name, item in BY_NAME.items()}
+    )
+
+
+def default_cpu_generator() -> Generator:
+    return default_generator

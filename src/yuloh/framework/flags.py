@@ -1,0 +1,44 @@
+"""Paddle's global flags."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+__all__ = ["get_flags", "set_flags"]
+
+# These tune Paddle's allocator, oneDNN and cuDNN. They change no result, so any value is accepted and remembered.
+_tuning: dict[str, Any] = {
+    "FLAGS_allocator_strategy": "auto_growth",
+    "FLAGS_call_stack_level": 1,
+    "FLAGS_conv_workspace_size_limit": 512,
+    "FLAGS_cpu_deterministic": False,
+    "FLAGS_cudnn_batchnorm_spatial_persistent": False,
+    "FLAGS_cudnn_deterministic": False,
+    "FLAGS_cudnn_exhaustive_search": False,
+    "FLAGS_eager_delete_tensor_gb": 0.0,
+    "FLAGS_embedding_deterministic": 0,
+    "FLAGS_fraction_of_cpu_memory_to_use": 1.0,
+    "FLAGS_fraction_of_gpu_memory_to_use": 0.92,
+    "FLAGS_max_inplace_grad_add": 0,
+    "FLAGS_use_mkldnn": False,
+    "FLAGS_use_onednn": False,
+}
+# These would change behaviour, and have only this value.
+_FIXED = {"FLAGS_check_nan_inf": False, "FLAGS_use_stride_kernel": True}
+
+
+def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
+    """The values of some flags, by name."""
+    names, values = [flags] if isinstance(flags, str) else flags, _tuning | _FIXED
+    if unknown := [name for name in names if name not in values]:
+        raise ValueError(f"(InvalidArgument) the flags {unknown} are not supported")
+    return {name: values[name] for name in names}
+
+
+def set_flags(flags: Mapping[str, Any]) -> None:
+    """Change some flags, by name."""
+    for name, value in get_flags(list(flags)).items():
+        if name in _FIXED and flags[name] != value:
+            raise NotImplementedError(f"(Unimplemented) set_flags: {name} can only be {value}")
+    _tuning.update({name: value for name, value in flags.items() if name in _tuning})

@@ -1,0 +1,77 @@
+"""Saving and loading tensors, state dicts and whatever plain data holds them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import Any, BinaryIO, TypeAlias
+
+from yuloh.core.parameter import Parameter
+from yuloh.core.tensor import Tensor, wrap
+from yuloh.formats import checkpoint, tensor_record
+from yuloh.formats.files import Reader, replacing
+
+__all__ = ["save", "load"]
+
+EagerParamBase = Parameter
+
+Location: TypeAlias = str | os.PathLike[str] | BinaryIO
+
+
+def _settings(caller: str, configs: dict[str, Any], **defaults: Any) -> list[Any]:
+    if unknown := sorted(configs.keys() - defaults.keys()):
+        raise ValueError(f"(InvalidArgument) {caller}: unknown settings {unknown}; choose from {list(defaults)}")
+    return list((defaults | configs).values())
+
+
+def _is_stream(path: Any, caller: str, ability: str) -> bool:
+    if isinstance(path, str | os.PathLike):
+        return False
+    if not hasattr(path, ability):
+        raise ValueError(f"(InvalidArgument) {caller}: expected a path or a binary stream, got {type(path).__name__}")
+    return True
+
+
+def save(obj: Any, path: Location, protocol: int = 4, **configs: Any) -> None:
+    """Write a tensor, a state dict or any nesting of them and plain data, to a file or a binary stream.
+
+    A file is replaced only once the new one is complete. With `use_binary_format=True`, one tensor is written as
+    a binary record instead of a pickle.
+    """
+    binary, protocol = _settings("save", configs, use_binary_format=False, pickle_protocol=protocol)
+    if protocol not in (2, 3, 4):
+        raise ValueError(f"(InvalidArgument) save: protocol must be 2, 3 or 4, got {protocol!r}")
+    if binary and not isinstance(obj, Tensor):
+        raise NotImplementedError(f"(Unimplemented) save: the binary format holds a tensor, got {type(obj).__name__}")
+    target: Any = path
+    if not (is_stream := _is_stream(path, "save", "write")) and not os.path.basename(target):
+        raise ValueError(f"(InvalidArgument) save: the path {path!r} has no file name")
+    with contextlib.nullcontext(target) if is_stream else replacing(target) as stream:
+        if binary:
+            tensor_record.write(stream, obj._data)
+        else:
+            checkpoint.write(stream, obj, protocol)
+
+
+def load(path: Location, **configs: Any) -> Any:
+    """Read what `save` wrote. No code that the file names is run, so objects of other classes are refused.
+
+    With `return_numpy=True` tensors come as arrays. With `keep_name_table=True` a state dict keeps its table
+    from keys to tensor names.
+    """
+    as_numpy, keep_name_table = _settings("load", configs, return_numpy=False, keep_name_table=False)
+    source: Any = path
+    if not (is_stream := _is_stream(path, "load", "read")) and not os.path.isfile(source):
+        raise ValueError(f"(NotFound) load: there is no file {os.fspath(source)!r}")
+    with contextlib.nullcontext(source) if is_stream else open(source, "rb") as stream:
+        try:
+            reader = Reader(stream)
+            if reader.peek(len(tensor_record.VERSION)) != tensor_record.VERSION:
+                return checkpoint.read(reader, as_numpy, keep_name_table)
+            array = tensor_record.read(reader)
+            if reader.remaining and not is_stream:
+                raise ValueError(f"{reader.remaining} bytes follow its first tensor")
+            return checkpoint.stored_form(array) if as_numpy else wrap(array)
+        except ValueError as error:
+            name = repr(str(stream.name)) if hasattr(stream, "name") else "the stream"
+            raise ValueError(f"(InvalidArgument) load: cannot read {name}: {error}") from error

@@ -1,0 +1,43 @@
+"""The release of Paddle whose API this is, and the native libraries of its CPU build: none."""
+
+from yuloh import __version__ as full_version
+
+major, minor, patch = full_version.split(".")
+rc = "0"
+is_tagged = istaged = True
+commit = "Unknown"  # Paddle's word for a build that no commit of its repository describes
+with_mkl = "OFF"
+cuda_version = cudnn_version = "False"
+
+
+def cuda() -> str:
+    """The version of CUDA, or the string "False"."""
+    return cuda_version
+
+
+def cudnn() -> str:
+    """The version of cuDNN, or the string "False"."""
+    return cudnn_version
+
+
+def nccl() -> str:
+    return "0"
+
+
+def xpu() -> str:
+    return "False"
+
+
+def cinn() -> str:
+    return "False"
+
+
+def mkl() -> str:
+    return with_mkl
+
+
+def show() -> None:
+    """Print the version and its parts."""
+    parts = {"full_version": full_version, "major": major, "minor": minor, "patch": patch, "rc": rc}
+    for name, part in (parts | {"cuda": cuda(), "cudnn": cudnn(), "nccl": nccl(), "cinn": cinn()}).items():
+        print(f"{name}: {part}")
