@@ -18,12 +18,6 @@ def _sum_rows(rows: Value, values: Value, height: int) -> Value:
     return E.scatter(E.full((height, *values.shape[1:]), 0, values.dtype), [rows], values, combine="add")
 
 
-@operator("merge_selected_rows")
-def _merge_rows(groups: Value, values: Value) -> Value:
-    # As tall as `values`, so that the plan does not depend on how many rows were distinct.
-    return E.scatter(E.zeros_like(values), [groups], values, combine="add")
-
-
 class SelectedRows(Tensor):
     """A tensor that is zero but for some rows. A row may be listed more than once, and then its values add up.
 
@@ -58,11 +52,28 @@ class SelectedRows(Tensor):
         values = np.concatenate([self.row_values._data, other.row_values._data])
         return SelectedRows(wrap(indices), wrap(values), len(self))
 
-    def merged(self) -> SelectedRows:
-        """The same tensor with each row listed once, in order."""
+    def merged(self, padded: bool = False) -> SelectedRows:
+        """The same tensor with each row listed once, in order.
+
+        The count of distinct rows changes from step to step, and each new shape is traced anew. `padded` rounds it up
+        to a power of two, by listing the last row again with zeros.
+        """
+        rows, sums, count = self._grouped()
+        if not padded:
+            rows, sums = rows[:count], wrap(sums._data[:count])
+        return SelectedRows(wrap(rows), sums, len(self))
+
+    def whole_rows(self) -> tuple[Tensor, Tensor]:
+        """Indices, and the whole value of the row at each. They are padded as in `merged`, but with true repeats."""
+        rows, sums, count = self._grouped()
+        sums._data[count:] = sums._data[count - 1 : count]
+        return wrap(rows), sums
+
+    def _grouped(self) -> tuple[np.ndarray, Tensor, int]:
         distinct, groups = np.unique(self.row_indices._data, return_inverse=True)
-        sums = _merge_rows(wrap(groups), self.row_values)._data[: len(distinct)]
-        return SelectedRows(wrap(distinct), wrap(sums), len(self))
+        count = len(distinct)
+        height = count and 1 << (count - 1).bit_length()
+        return distinct.take(np.arange(height), mode="clip"), _sum_rows(wrap(groups), self.row_values, height), count
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SelectedRows, (self.row_indices, self.row_values, len(self))
