@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from yuloh.engine.dtypes import FLOAT32, HALVES
-from yuloh.engine.graph import Graph, Node, Type, Value
+from yuloh.engine.graph import Graph, Node, Primitive, Type, Value
 from yuloh.engine.primitives.composite import Composite
-from yuloh.engine.primitives.elementwise import CAST, CONSTANT, cast, copy, stop_gradient
-from yuloh.engine.primitives.movement import BROADCAST
+from yuloh.engine.primitives.elementwise import CAST, CONSTANT, Elementwise, cast, copy, stop_gradient
+from yuloh.engine.primitives.movement import BROADCAST, RESHAPE, broadcast_to, reshape
 from yuloh.engine.sizes import Bindings, Size
 
 
 def lower(graph: Graph) -> Graph:
     """Ready a differentiated graph for a back end."""
-    return merge_duplicates(widen_halves(inline_composites(graph)))
+    return merge_duplicates(sink_views(widen_halves(inline_composites(graph))))
 
 
 def _map_regions(node: Node, transform: Any) -> dict[str, Any]:
@@ -65,6 +65,39 @@ def widen_halves(graph: Graph) -> Graph:
         outputs = [cast(new, old.dtype, old.type.weak) for new, old in zip(wide, node.outputs)]
         unrounded.update((narrow, value) for narrow, value in zip(outputs, wide) if narrow is not value)
         return outputs
+
+    return graph.rewritten(rewrite)
+
+
+def sink_views(graph: Graph) -> Graph:
+    """Move broadcasts and reshapes below elementwise work, which a view would otherwise keep from fusing."""
+    if not any(node.primitive in (BROADCAST, RESHAPE) for node in graph.nodes):
+        return graph
+
+    def beneath(value: Value, view: Primitive) -> Value:
+        return node.inputs[0] if (node := value.made_by(view)) else value
+
+    def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
+        primitive, shape = node.primitive, node.outputs[0].shape
+        if primitive is RESHAPE:
+            source = beneath(inputs[0], BROADCAST)
+            return [
+                broadcast_to(reshape(source, ()), shape)
+                if source.size == 1 < inputs[0].size
+                else reshape(inputs[0], shape)
+            ]
+        if primitive is BROADCAST:
+            return [broadcast_to(beneath(inputs[0], BROADCAST), shape)]
+        if not isinstance(primitive, Elementwise) or primitive is copy:
+            return node.on(inputs)
+        narrow = [beneath(value, BROADCAST) for value in inputs]
+        sources = [beneath(value, RESHAPE) if value.shape else value for value in narrow]
+        pairs = {(source.shape, value.shape) for source, value in zip(sources, narrow) if value.shape}
+        if len(pairs) == 1 and sources != narrow:
+            return [broadcast_to(reshape(primitive.results(*sources, **node.params)[0], pairs.pop()[1]), shape)]
+        return (
+            node.on(inputs) if narrow == inputs else [broadcast_to(primitive.results(*narrow, **node.params)[0], shape)]
+        )
 
     return graph.rewritten(rewrite)
 

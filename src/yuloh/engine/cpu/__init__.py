@@ -1,18 +1,51 @@
-"""The CPU back end."""
+"""The CPU back end: NumPy for small graphs, and generated kernels for the rest."""
 
 from __future__ import annotations
 
 from yuloh.engine import interpreter
 from yuloh.engine.device import Device
-from yuloh.engine.graph import Graph
+from yuloh.engine.graph import Graph, Node
+from yuloh.engine.interpreter import Executable
+from yuloh.engine.primitives.indexing import GATHER, SCATTER
+from yuloh.engine.primitives.matmul import MATMUL
+from yuloh.engine.primitives.movement import RESHAPE
+
+
+def _work(node: Node) -> float:
+    """Roughly how long NumPy would take, in elements of a simple ufunc."""
+    primitive, result = node.primitive, node.outputs[0]
+    if primitive.view and not (primitive is RESHAPE and node.inputs[0].ndim > 2):
+        return 0
+    if primitive is GATHER or primitive is SCATTER:
+        return result.size if primitive is GATHER else 4 * node.inputs[1].size
+    if "body" in node.params:
+        return node.inputs[node.params["states"]].shape[0] * 2048 + result.size
+    size = max(value.size for value in (*node.inputs, result))
+    if primitive is MATMUL:
+        return max(size, result.size * node.inputs[0].shape[-1] / 16)  # which keeps OpenBLAS from waking its threads
+    return size * (32 if "windows" in node.params else 1)
 
 
 class Cpu(Device):
     name = "cpu"
-    kernel_threshold = 8192
+    # The choice goes by size alone, so results do not shift as a process warms up.
+    kernel_threshold: float = 8192
 
-    def compile(self, graph: Graph, updates: dict[int, int] | None = None) -> interpreter.Executable:
+    def compile(self, graph: Graph, updates: dict[int, int] | None = None) -> Executable:
+        if self._suits_kernels(graph):
+            from yuloh.engine.cpu import native
+
+            return native.compile(graph, updates or {})
         return interpreter.compile(graph, updates)
+
+    def _suits_kernels(self, graph: Graph) -> bool:
+        heavy = [node for node in graph.nodes if _work(node) >= self.kernel_threshold]
+        shapes = [value.shape for node in graph.nodes for value in node.outputs] + [v.shape for v in graph.inputs]
+        if not heavy or min((size for shape in shapes for size in shape), default=1) <= 0:  # empty or data-dependent
+            return False
+        from yuloh.engine.cpu.lowering import is_native  # LLVM loads only now
+
+        return any(is_native(node) or node.primitive is RESHAPE for node in heavy)
 
 
 CPU = Cpu()

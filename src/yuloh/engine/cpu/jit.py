@@ -1,0 +1,120 @@
+"""From LLVM IR to code in memory, by way of a cache on disk."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+
+from yuloh.engine.cpu.language import Function, Kernel
+from yuloh.engine.cpu.target import Target, current_target
+
+_lock = threading.RLock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def cache_folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("YULOH_CACHE_DIR") or Path(home, "yuloh")) / "kernels"
+
+
+def _machine(target: Target) -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple = llvm.Target.from_triple(llvm.get_process_triple())
+    return triple.create_target_machine(target.cpu, target.features, opt=2, jit=True)
+
+
+_shared_machine = functools.cache(_machine)
+
+
+@functools.cache
+def _engine() -> Any:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(current_target()))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))  # never freed: idle workers run its code until the very end
+    return engine
+
+
+def compile_text(text: str, target: Target) -> bytes:
+    machine, module = _shared_machine(target), llvm.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False  # kernels do their own
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    return machine.emit_object(module)
+
+
+def _object_code(name: str, text: str, target: Target) -> bytes:
+    """A cache entry ends in the digest of what precedes it, since loading damaged code would crash."""
+    path = cache_folder() / name
+    with contextlib.suppress(OSError):
+        entry = path.read_bytes()
+        if hashlib.sha256(entry[:-32]).digest() == entry[-32:]:
+            return entry[:-32]
+    code = compile_text(text, target)
+    with contextlib.suppress(OSError):  # without a cache, later runs are only slower to start
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            file.write(code + hashlib.sha256(code).digest())
+        os.replace(file.name, path)
+    return code
+
+
+def load(function: Function, label: str) -> int:
+    """The address of a function's machine code."""
+    target = current_target()
+    identity = (
+        f"{llvm.llvm_version_info} {llvm.get_process_triple()} {target.cpu} {target.features} {function.text('f')}"
+    )
+    name = f"{label.strip('_')}_{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
+    with _lock:
+        if not (address := _engine().get_function_address(name)):
+            _engine().add_object_file(llvm.ObjectFileRef.from_data(_object_code(name, function.text(name), target)))
+            _engine().finalize_object()
+            address = _engine().get_function_address(name)
+        return address
+
+
+class Compiled(NamedTuple):
+    """A kernel in memory, and the names of its arguments in the order in which it reads them."""
+
+    name: str
+    address: int
+    integers: tuple[Hashable, ...]
+    pointers: tuple[Hashable, ...]
+
+
+def kernel(write: Callable[..., None]) -> Callable[..., Compiled]:
+    """Decorates `write(k, *variant)`. Calling the result with a variant gives that kernel, compiled once."""
+
+    @functools.cache
+    def compiled(*variant: Hashable) -> Compiled:
+        write(k := Kernel(), *variant)
+        return Compiled(write.__name__.strip("_"), load(k, write.__name__), tuple(k.integers), tuple(k.pointers))
+
+    return compiled
+
+
+def routine(arity: int) -> Callable[[Callable[..., None]], Callable[..., int]]:
+    """Like `kernel`, for a function of `arity` integers that other native code calls. It gives the address."""
+
+    def decorate(write: Callable[..., None]) -> Callable[..., int]:
+        @functools.cache
+        def compiled(*variant: Hashable) -> int:
+            write(f := Function(arity), *variant)
+            return load(f, write.__name__)
+
+        return compiled
+
+    return decorate

@@ -1,0 +1,1 @@
+"""The generated kernels. Each module holds one kind, and the arithmetic that cuts its work into tasks."""

@@ -1,0 +1,261 @@
+"""The one kernel behind matrix products and all three directions of convolution.
+
+It computes `c[batch, row, n] = addend + sum over k of a[batch, row, k] * b[batch, k, n]`, where batch, row and k
+each stand for several strided axes. A task lists the offsets of its rows and of a block of k in small tables,
+packs a panel of `b`, and sweeps a register tile down the rows. `a` is read in place, one broadcast at a time, so
+it may be any view: a transpose, or the overlapping windows of an image.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from yuloh.engine.cpu.jit import kernel, routine
+from yuloh.engine.cpu.language import Expr, Function, Kernel, Pointer, Variable, unravel
+from yuloh.engine.cpu.layout import View, merge_axes
+from yuloh.engine.cpu.rules import Builder, rule
+from yuloh.engine.cpu.schedule import Launch
+from yuloh.engine.cpu.target import current_target
+from yuloh.engine.cpu.threads import thread_count
+from yuloh.engine.dtypes import INT64, DType
+from yuloh.engine.primitives.matmul import MATMUL
+from yuloh.engine.primitives.reduction import reduce_sum
+
+_RANK = 4  # the axes that batch, row and k may each have
+_DEPTH = 256  # of a packed panel
+_ROWS = 528  # of a task
+_TASK_WORK = 1 << 18  # multiply-adds; fewer are not worth another core's attention
+_TABLE_LANES = 8
+
+
+class Axis(NamedTuple):
+    """A size, and the stride of each operand along it."""
+
+    size: int
+    a: int = 0
+    b: int = 0
+    c: int = 0
+    addend: int = 0
+
+
+@routine(5)
+def _list_offsets(f: Function) -> None:
+    """Fill a table with the offsets of `count` positions from `start` on, given the sizes and strides of the axes."""
+    table, sizes, strides = (f.arguments[index].as_pointer(INT64) for index in range(3))
+    start, count = f.arguments[3:]
+    extents, steps = [sizes[axis] for axis in range(_RANK)], [strides[axis] for axis in range(_RANK)]
+    at, done = [Variable(index) for index in unravel(start, extents)], f.variable(0)
+    with f.as_long_as(lambda: done.value < count):
+        base = functools.reduce(Expr.__add__, (index.value * step for index, step in zip(at, steps)))
+        run = (extents[-1] - at[-1].value).at_most(count - done.value)
+        for along in f.loop(0, run, _TABLE_LANES):
+            (table + done.value + along).store((f.iota(_TABLE_LANES) + along) * steps[-1] + base)
+        done.value += run
+        at[-1].value, carry = 0, f.constant(1)
+        for index, extent in zip(at[-2::-1], extents[-2::-1]):
+            moved = index.value + carry
+            index.value, carry = (moved == extent).select(0, moved), (moved == extent).to(INT64)
+
+
+def _transposed(vectors: list[Expr]) -> list[Expr]:
+    """A square of vectors mirrored, by rounds of interleaving."""
+    half = len(vectors) // 2
+    zips = [[lane + side for lane in range(start, start + half) for side in (0, 2 * half)] for start in (0, half)]
+    for _ in range(half.bit_length()):
+        vectors = [a.shuffle(b, picks) for a, b in zip(vectors[:half], vectors[half:]) for picks in zips]
+    return vectors
+
+
+@routine(7)
+def _pack(f: Function, dtype: DType, how: str) -> None:
+    """Copy `depth` rows of `columns` elements into a panel whose rows are `width` apart."""
+    panel, source, offsets = (f.arguments[i].as_pointer(kind) for i, kind in enumerate((dtype, dtype, INT64)))
+    depth, columns, width, stride = f.arguments[3:]
+    lanes = current_target().lanes(dtype)
+    if how == "transposing":
+        for column in f.loop(0, width, lanes):
+            for k in f.loop(0, depth, lanes):
+                start, mask = source + offsets[k], f.first(depth - k, lanes)
+                lines = [(start + (column + i).at_most(columns - 1) * stride).load(lanes, mask) for i in range(lanes)]
+                for i, vector in enumerate(_transposed(lines)):
+                    (panel + (k + i) * width + column).store(vector)
+        return
+    for k in f.loop(0, depth):
+        for column in f.loop(0, width, lanes):
+            start, mask = source + offsets[k] + column * stride, f.first(columns - column, lanes)
+            (panel + k * width + column).store(start.load(lanes, mask, stride if how == "gathering" else None))
+
+
+@kernel
+def _contraction(k: Kernel, dtype: DType, height: int, vectors: int) -> None:
+    lanes = current_target().lanes(dtype)
+    width, panel = vectors * lanes, k.scratch(dtype, _DEPTH * vectors * lanes)
+    counts = [k.integer("batch", axis, "size") for axis in range(_RANK)]
+    *batch, part, row_block, column_block = unravel(k.task, [*counts, *map(k.integer, ("parts", "downs", "acrosses"))])
+    a, b, c, addend = (
+        functools.reduce(
+            Pointer.__add__,
+            (i * k.integer("batch", axis, name) for axis, i in enumerate(batch)),
+            k.pointer(name, dtype),
+        )
+        for name in ("a", "b", "c", "addend")
+    )
+    c += part * k.integer("part_stride")
+
+    def share(block: Expr, name: str) -> tuple[Expr, Expr]:
+        start = block * k.integer(name, "block")
+        return start, (start + k.integer(name, "block")).at_most(k.integer(name, "total"))
+
+    def offsets(group: str, name: str, start: Expr, count: Expr, capacity: int) -> Pointer:
+        table, axes = k.scratch(INT64, capacity + _TABLE_LANES), k.scratch(INT64, 2 * _RANK)
+        for index, (field, axis) in enumerate(itertools.product(("size", name), range(_RANK))):
+            axes[index] = k.integer(group, axis, field)
+        k.call(k.integer("list_offsets"), table, axes, axes + _RANK, start, count)
+        return table
+
+    (top, bottom), (left, right), (first, last) = share(row_block, "row"), share(column_block, "n"), share(part, "k")
+    rows = bottom - top
+    a_rows, c_rows, addend_rows = (offsets("row", name, top, rows, _ROWS) for name in ("a", "c", "addend"))
+    for start in k.loop(first, last, k.integer("depth")):
+        depth, opening = (last - start).at_most(k.integer("depth")), start == first
+        a_steps, b_steps = (offsets("k", name, start, depth, _DEPTH) for name in ("a", "b"))
+        # What the sums are added to: first the addend, if there is one, and then the blocks before.
+        adds = ~opening | ((k.integer("adds") != 0) & (part == 0))
+        base = opening.select(addend.address(), c.address()).as_pointer(dtype)
+        base_rows = opening.select(addend_rows.address(), c_rows.address()).as_pointer(INT64)
+        for column in k.loop(left, right, width):
+            stride, columns = k.integer("n_stride"), (right - column).at_most(width)
+            k.call(k.integer("pack"), panel, b + column * stride, b_steps, depth, columns, width, stride)
+            masks = [k.first(columns - v * lanes, lanes) for v in range(vectors)]
+            for row in k.loop(0, rows, height):
+                tile = [(row + i).at_most(rows - 1) for i in range(height)]  # a short tile repeats its last row
+                lines = [a + a_rows[i] for i in tile]
+                sums = [[Variable(k.constant(0, dtype, lanes)) for _ in masks] for _ in tile]
+                for step in k.loop(0, depth):
+                    offset, weights = (
+                        a_steps[step],
+                        [(panel + step * width + v * lanes).load(lanes) for v in range(vectors)],
+                    )
+                    for line, line_sums in zip(lines, sums):
+                        factor = line[offset].splat(lanes)
+                        for total, weight in zip(line_sums, weights):
+                            total.value = factor.fma(weight, total.value)
+                with k.when(adds):
+                    for i, line_sums in zip(tile, sums):
+                        earlier = base + base_rows[i] + column
+                        for v, total in enumerate(line_sums):
+                            total.value += (earlier + v * lanes).load(lanes, masks[v])
+                for i, line_sums in zip(tile, sums):
+                    target = c + c_rows[i] + column
+                    for v, total in enumerate(line_sums):
+                        (target + v * lanes).store(total.value, masks[v])
+
+
+def _ceil(size: int, unit: int) -> int:
+    return -(-size // unit)
+
+
+def _block(size: int, count: int, multiple: int) -> int:
+    """The length of each of about `count` equal blocks."""
+    return _ceil(_ceil(size, multiple), max(count, 1)) * multiple
+
+
+def _best_tile(rows: int, columns: int, lanes: int) -> tuple[int, int]:
+    def cycles(tile: tuple[int, int]) -> float:
+        height, vectors = tile
+        per_step = max(height * vectors, height + vectors + 1) + 0.2 * (height + vectors)
+        return _ceil(rows, height) * _ceil(columns, vectors * lanes) * per_step
+
+    return min(current_target().tiles, key=cycles)
+
+
+def contract(
+    builder: Builder,
+    views: tuple[View, View, View, View | None],
+    batch: Sequence[Axis],
+    rows: Sequence[Axis],
+    ks: Sequence[Axis],
+    n: Axis,
+) -> None:
+    """Emit a contraction of the views (a, b, c, addend). Along `n`, c and the addend must be contiguous."""
+    a, b, c, addend = views
+    ks = sorted(ks, key=lambda axis: -abs(axis.b))
+    groups = {
+        name: [Axis(*axis) for axis in merge_axes(axes)] for name, axes in (("batch", batch), ("row", rows), ("k", ks))
+    }
+    if len(groups["batch"]) > _RANK:
+        outer, *inner = groups["batch"]
+        for index in range(outer.size):
+            moved = [view and view.restrided(view.shape, view.strides, index * s) for view, s in zip(views, outer[1:])]
+            contract(builder, tuple(moved), inner, rows, ks, n)  # type: ignore[arg-type]
+        return
+    batches, height, depth = (math.prod(axis.size for axis in axes) for axes in groups.values())
+    lanes = current_target().lanes(c.dtype)
+    tile = _best_tile(height, n.size, lanes)
+    width = tile[1] * lanes
+
+    # Cutting rows makes each task pack the same panels again, so columns are cut first. How k is cut decides
+    # the rounding, and so must not depend on the number of threads.
+    work, panels, downs = batches * height * depth * n.size, _ceil(n.size, width), _ceil(height, _ROWS)
+    whole = c.size == batches * height * n.size and c.is_dense(c.order)
+    parts = min(_ceil(16, batches * downs * panels), depth // (4 * _DEPTH)) if whole else 1
+    wanted = _ceil(min(6 * thread_count(), _ceil(work, _TASK_WORK)), batches * max(parts, 1))
+    acrosses = min(panels, _ceil(wanted, downs))
+    downs = max(downs, min(_ceil(wanted, acrosses), max(height // 96, _ceil(min(wanted, thread_count()), acrosses))))
+    blocks = {
+        "row": _block(height, downs, tile[0]),
+        "n": _block(n.size, acrosses, width),
+        "k": _block(depth, parts, lanes),
+    }
+    totals = {"row": height, "n": n.size, "k": depth}
+    downs, acrosses, parts = (_ceil(totals[name], block) for name, block in blocks.items())
+
+    runs = groups["k"][-1:] and groups["k"][-1].b == 1 and (len(groups["k"]) == 1 or groups["k"][-1].size % lanes == 0)
+    packing = "copying" if n.b == 1 or n.size == 1 else "transposing" if runs else "gathering"
+    integers: dict[Hashable, int] = {
+        "parts": parts,
+        "downs": downs,
+        "acrosses": acrosses,
+        "part_stride": c.size,
+        "depth": _block(blocks["k"], _ceil(blocks["k"], _DEPTH), lanes),
+        "adds": addend is not None,
+        "n_stride": n.b,
+        "pack": _pack(c.dtype, packing),
+        "list_offsets": _list_offsets(),
+    }
+    for name in blocks:
+        integers |= {(name, "block"): blocks[name], (name, "total"): totals[name]}
+    for name, axes in groups.items():
+        for index, axis in enumerate([Axis(1)] * (_RANK - len(axes)) + axes):
+            integers |= {(name, index, field): number for field, number in axis._asdict().items()}
+    target = View.new((parts, *c.shape), c.dtype, (0, *(1 + axis for axis in c.order))) if parts > 1 else c
+    pointers: dict[Hashable, View] = {"a": a, "b": b, "c": target, "addend": addend or target}
+    builder.emit(Launch(_contraction(c.dtype, *tile), batches * parts * downs * acrosses, pointers, integers))
+    if parts > 1:
+        builder.compute(
+            functools.partial(reduce_sum, axes=0, keepdims=True), [target], c.restrided((1, *c.shape), (0, *c.strides))
+        )
+
+
+def contiguous_addend(builder: Builder, addend: View | None, like: View, axis: int) -> View | None:
+    if addend is None:
+        return None
+    spread = addend.broadcast(like.shape)
+    return spread if spread.strides[axis] == 1 or like.shape[axis] == 1 else builder.dense(spread, like.order)
+
+
+@rule(MATMUL)
+def _matmul(builder: Builder, a: View, b: View, addend: View | None = None) -> View:
+    c = builder.result()
+    addend = contiguous_addend(builder, addend, c, -1)
+    a, b = (view.broadcast(c.shape[:-2] + view.shape[-2:]) for view in (a, b))
+    extra = addend.strides if addend else (0,) * len(c.shape)
+    batch = [Axis(*axis) for axis in zip(c.shape[:-2], a.strides, b.strides, c.strides, extra)]
+    rows = Axis(c.shape[-2], a=a.strides[-2], c=c.strides[-2], addend=extra[-2])
+    k, n = Axis(a.shape[-1], a=a.strides[-1], b=b.strides[-2]), Axis(c.shape[-1], b=b.strides[-1])
+    contract(builder, (a, b, c, addend), batch, [rows], [k], n)
+    return c

@@ -1,0 +1,160 @@
+"""Convolution and its gradients, as contractions over the windows of an image, or as stencils if depthwise.
+
+Results are channels-last. Filters are best laid out taps first, with the output channels innermost.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from yuloh.engine.cpu.kernels.contraction import Axis, contiguous_addend, contract
+from yuloh.engine.cpu.kernels.stencil import task_count, visit_windows
+from yuloh.engine.cpu.layout import Order, View, channels_last
+from yuloh.engine.cpu.rules import Builder, on_floats, rule
+from yuloh.engine.graph import Node, Shape
+from yuloh.engine.primitives.convolution import CONVOLUTION, FILTER_GRADIENT, INPUT_GRADIENT, Windows
+from yuloh.engine.primitives.reduction import reduce_sum
+from yuloh.engine.primitives.windows import Sliding
+
+
+def _supported(node: Node) -> bool:
+    return on_floats(node) and 1 <= len(node.params["windows"]) <= 3
+
+
+def _filter_order(rank: int) -> Order:
+    return (*range(2, rank), 1, 0)
+
+
+def is_depthwise(filter_shape: Shape, groups: int) -> bool:
+    return groups > 1 and filter_shape[:2] == (groups, 1)
+
+
+def _padded(builder: Builder, x: View, ranges: Sequence[tuple[int, int]]) -> View:
+    """An image that may be read, as zeros, from each range's start to its stop. Its origin stays where it was."""
+    margins = [(0, 0), (0, 0)] + [
+        (max(-start, 0), max(stop - size, 0)) for (start, stop), size in zip(ranges, x.shape[2:])
+    ]
+    if not any(before or after for before, after in margins):
+        return x
+    inner = View.new(tuple(size + sum(margin) for size, margin in zip(x.shape, margins)), x.dtype, x.order)
+    for axis, (before, after) in enumerate(margins):
+        for start, length in ((0, before), (before + x.shape[axis], after)):
+            if length:
+                builder.clear(inner.narrow(axis, start, length))
+        inner = inner.narrow(axis, before, x.shape[axis])
+    builder.copy(inner, x)
+    return inner
+
+
+def _under_windows(builder: Builder, x: View, windows: Windows, positions: Shape) -> View:
+    """The image, padded, with its origin at the first tap of the first window."""
+    x = _padded(
+        builder, x, [(-w.before, (count - 1) * w.stride + w.reach - w.before) for w, count in zip(windows, positions)]
+    )
+    return x.restrided(x.shape, x.strides, -sum(w.before * stride for w, stride in zip(windows, x.strides[2:])))
+
+
+@rule(CONVOLUTION, _supported)
+def _convolution(
+    builder: Builder, x: View, w: View, addend: View | None = None, *, windows: Windows, groups: int
+) -> View:
+    order = channels_last(len(x.shape))
+    if is_depthwise(w.shape, groups):
+        x, w = builder.dense(x, order), builder.dense(w, _filter_order(len(w.shape)))
+        y = builder.result(order, exactly=True)
+        builder.emit(visit_windows("weighted", windows, x, y, weights=w))
+        return y
+    y = builder.result(order)
+    x, addend = _under_windows(builder, x, windows, y.shape[2:]), contiguous_addend(builder, addend, y, 1)
+    outputs, inputs, extra = w.shape[0] // groups, w.shape[1], addend.strides if addend else (0,) * len(y.shape)
+    rows, ks = [Axis(y.shape[0], a=x.strides[0], c=y.strides[0], addend=extra[0])], []
+    for axis, window in enumerate(windows, 2):
+        rows.append(Axis(y.shape[axis], a=x.strides[axis] * window.stride, c=y.strides[axis], addend=extra[axis]))
+        ks.append(Axis(window.size, a=x.strides[axis] * window.dilation, b=w.strides[axis]))
+    ks.append(Axis(inputs, a=x.strides[1], b=w.strides[1]))
+    batch = Axis(groups, inputs * x.strides[1], outputs * w.strides[0], outputs * y.strides[1], outputs * extra[1])
+    contract(builder, (x, w, y, addend), [batch], rows, ks, Axis(outputs, b=w.strides[0]))
+    return y
+
+
+@rule(FILTER_GRADIENT, _supported)
+def _filter_gradient(builder: Builder, x: View, g: View, windows: Windows, groups: int) -> View:
+    rank = len(x.shape)
+    w = builder.result(_filter_order(rank), exactly=True)
+    if is_depthwise(w.shape, groups):
+        x, g = builder.dense(x, channels_last(rank)), builder.dense(g, channels_last(rank))
+        tasks, _ = task_count(g.shape, "correlated")
+        partials = View.new((tasks, *w.shape), w.dtype, (0, *(1 + axis for axis in _filter_order(rank))))
+        builder.emit(visit_windows("correlated", windows, x, g, weights=partials))
+        builder.compute(functools.partial(reduce_sum, axes=0, keepdims=True), [partials], w[None])
+        return w
+    x, outputs, inputs = _under_windows(builder, x, windows, g.shape[2:]), w.shape[0] // groups, w.shape[1]
+    rows, ks = [], [Axis(g.shape[0], a=x.strides[0], b=g.strides[0])]
+    for axis, window in enumerate(windows, 2):
+        rows.append(Axis(window.size, a=x.strides[axis] * window.dilation, c=w.strides[axis]))
+        ks.append(Axis(g.shape[axis], a=x.strides[axis] * window.stride, b=g.strides[axis]))
+    rows.append(Axis(inputs, a=x.strides[1], c=w.strides[1]))
+    batch = Axis(groups, inputs * x.strides[1], outputs * g.strides[1], outputs * w.strides[0])
+    contract(builder, (x, g, w, None), [batch], rows, ks, Axis(outputs, b=g.strides[1]))
+    return w
+
+
+class _Phase(NamedTuple):
+    """The input positions that lie a stride apart, from `start` on. The same taps reach all of them."""
+
+    start: int
+    length: int
+    taps: range
+    source: int  # the output position that the first tap connects with `start`
+    retreat: int  # and how much earlier it is for each further tap
+
+
+def _phases(window: Sliding, extent: int) -> list[_Phase]:
+    phases, common = [], math.gcd(window.stride, window.dilation)
+    for start in range(min(window.stride, extent)):
+        reaching = (
+            tap for tap in range(window.size) if (start + window.before - tap * window.dilation) % window.stride == 0
+        )
+        if (first := next(reaching, None)) is not None:
+            source = (start + window.before - first * window.dilation) // window.stride
+            taps = range(first, window.size, window.stride // common)
+            phases.append(
+                _Phase(start, len(range(start, extent, window.stride)), taps, source, window.dilation // common)
+            )
+    return phases
+
+
+@rule(INPUT_GRADIENT, _supported)
+def _input_gradient(builder: Builder, g: View, w: View, windows: Windows, groups: int, extents: Shape) -> View:
+    order = channels_last(len(g.shape))
+    if is_depthwise(w.shape, groups):
+        g, w = builder.dense(g, order), builder.dense(w, _filter_order(len(w.shape)))
+        x = builder.result(order, exactly=True)
+        builder.emit(visit_windows("weighted", windows, g, x, transposed=True, weights=w))
+        return x
+    x, phases = builder.result(order), [_phases(window, extent) for window, extent in zip(windows, extents)]
+    if any(sum(phase.length for phase in along) < extent for along, extent in zip(phases, extents)):
+        builder.clear(x)
+    if not all(phases):
+        return x
+    reads = [
+        (min(p.source - (len(p.taps) - 1) * p.retreat for p in along), max(p.source + p.length for p in along))
+        for along in phases
+    ]
+    g, outputs, inputs = _padded(builder, g, reads), w.shape[0] // groups, w.shape[1]
+    batch = Axis(groups, outputs * g.strides[1], outputs * w.strides[0], inputs * x.strides[1])
+    for chosen in itertools.product(*phases):
+        rows, ks, skips = [Axis(x.shape[0], a=g.strides[0], c=x.strides[0])], [], [0, 0, 0]
+        for axis, (window, phase) in enumerate(zip(windows, chosen), 2):
+            rows.append(Axis(phase.length, a=g.strides[axis], c=x.strides[axis] * window.stride))
+            ks.append(Axis(len(phase.taps), a=-g.strides[axis] * phase.retreat, b=w.strides[axis] * phase.taps.step))
+            starts = (phase.source, phase.taps.start, phase.start)
+            skips = [skip + start * view.strides[axis] for skip, start, view in zip(skips, starts, (g, w, x))]
+        ks.append(Axis(outputs, a=g.strides[1], b=w.strides[0]))
+        a, b, c = (view.restrided(view.shape, view.strides, skip) for view, skip in zip((g, w, x), skips))
+        contract(builder, (a, b, c, None), [batch], rows, ks, Axis(inputs, b=w.strides[1]))
+    return x

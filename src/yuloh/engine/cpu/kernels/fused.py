@@ -1,0 +1,313 @@
+"""One loop nest for any formula of elementwise operations and reductions over a common shape.
+
+It comes in two forms. Where the innermost axis in memory is reduced, or nothing is, the nest goes row by row, and
+may pass over a row again to use its reductions, as softmax does. Otherwise vectors lie across the kept axis and
+run down the columns, as for the statistics of a channels-last batch.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from yuloh.engine.cpu.jit import kernel
+from yuloh.engine.cpu.kernels.arithmetic import OPERATIONS, apply
+from yuloh.engine.cpu.language import Expr, Kernel, Pointer, Variable, unravel
+from yuloh.engine.cpu.layout import Order, View, merge_axes
+from yuloh.engine.cpu.schedule import Launch
+from yuloh.engine.cpu.target import current_target
+from yuloh.engine.dtypes import FLOAT32, DType
+from yuloh.engine.graph import Shape
+from yuloh.engine.primitives.reduction import Reduction
+
+_TASK_SIZE = 8192  # elements; fewer are not worth another core's attention
+_LONG_ROW = 1 << 16  # the elements beyond which a few rows are cut up among tasks
+_SUM_BLOCK = 2048  # elements added in sequence before their sum joins the total, which bounds the rounding error
+_COLUMN_BLOCK = 8  # the same for rows, few enough that the prefetcher follows them all
+
+_STILL, _UNIT, _STRIDED = range(3)  # how an operand moves along an axis
+
+
+class Step(NamedTuple):
+    """A load of the operand `inputs[0]`, or a primitive applied to earlier steps."""
+
+    operation: str | Reduction
+    dtype: DType
+    inputs: tuple[int, ...]
+
+
+class Formula(NamedTuple):
+    """What a kernel is compiled for. Sizes and strides are its arguments."""
+
+    steps: tuple[Step, ...]
+    stores: tuple[tuple[int, int], ...]  # a step, and the operand that receives it
+    operands: tuple[tuple[DType, tuple[int, ...]], ...]  # each one's type, and its movement along each axis
+    kept: int  # the outer axes, which are not reduced
+    columns: bool  # the last axis is kept too
+
+
+@dataclass
+class _Scope:
+    """The loops entered so far, and the steps computed inside them."""
+
+    indices: dict[int, Expr] = field(default_factory=dict)
+    values: dict[int, Expr] = field(default_factory=dict)
+    mask: Expr | None = None
+
+
+class _Nest:
+    def __init__(self, k: Kernel, formula: Formula) -> None:
+        self.k, self.formula, self.steps = k, formula, formula.steps
+        self.rank, self.lanes = len(formula.operands[0][1]), current_target().lanes(FLOAT32)
+        self.last = self.rank - 1
+        self.reductions = [index for index, step in enumerate(self.steps) if isinstance(step.operation, Reduction)]
+        # Each task takes one tile of the nest.
+        self.tile = unravel(k.task, [k.integer("tiles", axis) for axis in range(self.rank)])
+        self.starts = [index * k.integer("tile", axis) for axis, index in enumerate(self.tile)]
+        self.stops = [(s + k.integer("tile", a)).at_most(k.integer("size", a)) for a, s in enumerate(self.starts)]
+        self.varies: list[set[int]] = []  # for each step, the axes along which it changes
+        self.stage: list[int] = []  # and how many passes over a row must precede it
+        for step in self.steps:
+            if step.operation == "load":
+                self.varies.append({axis for axis, moves in enumerate(formula.operands[step.inputs[0]][1]) if moves})
+                self.stage.append(0)
+                continue
+            varies = set().union(*(self.varies[index] for index in step.inputs))
+            self.varies.append(set(range(formula.kept)) if isinstance(step.operation, Reduction) else varies)
+            self.stage.append(max(self.stage[index] + (index in self.reductions) for index in step.inputs))
+
+    def address(self, operand: int, scope: _Scope, partial: bool = False) -> tuple[Pointer, Expr | None]:
+        """Where an operand is, and its stride between lanes unless that is 1. A partial result goes by tile."""
+        dtype, moves = self.formula.operands[operand]
+        pointer = self.k.pointer(operand, dtype)
+        for axis, move in enumerate(moves):
+            if move:
+                reduced = self.formula.kept <= axis < self.rank - self.formula.columns
+                index = self.tile[axis] if partial and reduced else scope.indices[axis]
+                pointer += index if move == _UNIT else index * self.k.integer("stride", operand, axis)
+        return pointer, self.k.integer("stride", operand, self.last) if moves[-1] == _STRIDED else None
+
+    def value(self, index: int, scope: _Scope) -> Expr:
+        if index not in scope.values:
+            operation, dtype, inputs = self.steps[index]
+            if operation == "load":
+                pointer, stride = self.address(inputs[0], scope)
+                along = self.last in self.varies[index]
+                scope.values[index] = pointer.load(self.lanes, scope.mask, stride) if along else pointer.load()
+            else:
+                scope.values[index] = apply(str(operation), dtype, [self.value(item, scope) for item in inputs])
+        return scope.values[index]
+
+    def enter(self, scope: _Scope, goals: Sequence[int], indices: dict[int, Expr], mask: Expr | None = None) -> _Scope:
+        """A scope inside more loops, with all of the goals' work that no further loop affects done at once."""
+        inner = _Scope(scope.indices | indices, dict(scope.values), scope.mask if mask is None else mask)
+        pending, seen = list(goals), set()
+        while pending:
+            if (index := pending.pop()) in seen or index in inner.values:
+                continue
+            seen.add(index)
+            if self.varies[index] <= inner.indices.keys() and self.is_ready(index, inner):
+                self.value(index, inner)
+            elif self.steps[index].operation != "load":
+                pending += self.steps[index].inputs
+        return inner
+
+    def is_ready(self, index: int, scope: _Scope) -> bool:
+        done = all(other in scope.values for other in self.reductions if self.stage[other] < self.stage[index])
+        return done and index not in self.reductions
+
+    def loops(self, scope: _Scope, goals: Sequence[int], axes: Sequence[int]) -> Iterator[_Scope]:
+        if not axes:
+            yield scope
+            return
+        for index in self.k.loop(self.starts[axes[0]], self.stops[axes[0]]):
+            yield from self.loops(self.enter(scope, goals, {axes[0]: index}), goals, axes[1:])
+
+    def store(self, step: int, operand: int, scope: _Scope) -> None:
+        pointer, stride = self.address(operand, scope)
+        pointer.store(self.value(step, scope).splat(self.lanes), scope.mask, stride)
+
+    def reduction(self, index: int) -> Reduction:
+        operation = self.steps[index].operation
+        assert isinstance(operation, Reduction)
+        return operation
+
+    def identity(self, index: int) -> Expr:
+        dtype = self.steps[index].dtype
+        return self.k.constant(self.reduction(index).identity(dtype), dtype, self.lanes)
+
+    def combine(self, index: int, a: Expr, b: Expr) -> Expr:
+        return OPERATIONS[self.reduction(index).combine.name](a, b)
+
+    def accumulators(self, reductions: Sequence[int]) -> dict[int, Variable]:
+        return {index: Variable(self.identity(index)) for index in reductions}
+
+    def work(self, scope: _Scope, sums: dict[int, Variable], stores: Sequence[tuple[int, int]]) -> None:
+        """One vector's worth. Every load precedes every store, so that a result may overwrite an operand."""
+        for index, total in sums.items():
+            term = self.value(self.steps[index].inputs[0], scope)
+            if scope.mask is not None and not self.formula.columns:
+                term = scope.mask.select(term, self.identity(index))
+            total.value = self.combine(index, total.value, term)
+        for step, _ in stores:
+            self.value(step, scope)
+        for step, operand in stores:
+            self.store(step, operand, scope)
+
+    def by_rows(self) -> None:
+        formula, everything = self.formula, [step for step, _ in self.formula.stores] + self.reductions
+        per_element = [
+            (s, operand)
+            for s, operand in formula.stores
+            if s not in self.reductions and formula.operands[operand][1][-1]
+        ]
+        for row in self.loops(self.enter(_Scope(), everything, {}), everything, range(formula.kept)):
+            for stage in range(max(self.stage) + 1):
+                reductions = [index for index in self.reductions if self.stage[index] == stage]
+                stores = [(step, operand) for step, operand in per_element if self.stage[step] == stage]
+                if reductions or stores:
+                    self.one_pass(row, reductions, stores)
+            for step, operand in formula.stores:
+                if (step, operand) not in per_element:
+                    self.address(operand, row, partial=True)[0].store(self.value(step, row))
+
+    def one_pass(self, row: _Scope, reductions: Sequence[int], stores: Sequence[tuple[int, int]]) -> None:
+        goals, totals = [*reductions, *(step for step, _ in stores)], self.accumulators(reductions)
+        start, stop = self.starts[-1], self.stops[-1]
+        for line in self.loops(self.enter(row, goals, {}), goals, range(self.formula.kept, self.last)):
+            for begin in self.k.loop(start, stop, _SUM_BLOCK) if reductions else [start]:
+                sums = self.accumulators(reductions)
+                for at, mask in self.k.vectors(begin, (begin + _SUM_BLOCK).at_most(stop) if sums else stop, self.lanes):
+                    self.work(self.enter(line, (), {self.last: at}, mask), sums, stores)
+                for index, total in totals.items():
+                    total.value = self.combine(index, total.value, sums[index].value)
+        for index, total in totals.items():
+            row.values[index] = total.value.fold(OPERATIONS[self.reduction(index).combine.name])
+
+    def by_columns(self) -> None:
+        k, formula, down = self.k, self.formula, self.last - 1
+        results = {step: operand for step, operand in formula.stores if step in self.reductions}
+        stores = [(step, operand) for step, operand in formula.stores if step not in results]
+        goals = [step for step, _ in formula.stores]
+
+        def across(scope: _Scope, goals: Sequence[int]) -> Iterator[_Scope]:
+            for index, mask in k.vectors(self.starts[-1], self.stops[-1], self.lanes):
+                yield self.enter(scope, goals, {self.last: index}, mask)
+
+        for plane in self.loops(self.enter(_Scope(), goals, {}), goals, range(formula.kept)):
+            for column in across(plane, ()):
+                for index, operand in results.items():
+                    pointer, stride = self.address(operand, column, partial=True)
+                    pointer.store(self.identity(index), column.mask, stride)
+            for line in self.loops(plane, goals, range(formula.kept, down)):
+                for top in k.loop(self.starts[down], self.stops[down], _COLUMN_BLOCK):
+                    for column in across(line, goals):
+                        sums = self.accumulators(list(results))
+                        for row in k.loop(top, (top + _COLUMN_BLOCK).at_most(self.stops[down])):
+                            self.work(self.enter(column, (), {down: row}), sums, stores)
+                        for index, operand in results.items():
+                            pointer, stride = self.address(operand, column, partial=True)
+                            total = self.combine(
+                                index, pointer.load(self.lanes, column.mask, stride), sums[index].value
+                            )
+                            pointer.store(total, column.mask, stride)
+
+
+@kernel
+def _fused(k: Kernel, formula: Formula) -> None:
+    nest = _Nest(k, formula)
+    nest.by_columns() if formula.columns else nest.by_rows()
+
+
+class Domain(NamedTuple):
+    """A shape, the order in which to walk it, and the axes that are reduced."""
+
+    shape: Shape
+    order: Order
+    reduced: tuple[int, ...] = ()
+
+    @property
+    def reduced_shape(self) -> Shape:
+        return tuple(1 if axis in self.reduced else size for axis, size in enumerate(self.shape))
+
+    @property
+    def columns(self) -> bool:
+        return bool(self.reduced) and [axis for axis in self.order if self.shape[axis] > 1][-1] not in self.reduced
+
+    @property
+    def whole_rows(self) -> bool:
+        """Whether one task sees all of a row, and so can use that row's reductions."""
+        rows = math.prod(self.reduced_shape)
+        return not self.columns and (rows >= 16 or math.prod(self.shape) <= rows * _LONG_ROW)
+
+
+def _tiles(sizes: Sequence[int], budget: int, whole: int) -> list[int]:
+    """Tile sizes that cover about `budget` elements, from the innermost axis out. The last `whole` are not cut."""
+    tiles: list[int] = []
+    for size in reversed(sizes):
+        count = 1 if len(tiles) < whole else -(-size // max(budget, 1))
+        tile = -(-size // count)
+        tiles.insert(0, tile if tiles or count == 1 else -(-tile // 16) * 16)
+        budget //= tiles[0]
+    return tiles
+
+
+def plan(
+    domain: Domain, steps: Sequence[Step], stores: Sequence[tuple[int, int]], views: Sequence[View]
+) -> tuple[Launch, list[tuple[Reduction, View, View]]]:
+    """The launch, and for each reduction that tasks share: the partial results along a new first axis, and its view."""
+    views, columns = list(views), domain.columns
+    spread = [view.broadcast(domain.shape) for view in views]
+
+    def axes(reduced: bool) -> list[tuple[int, ...]]:
+        chosen = [axis for axis in domain.order if (axis in domain.reduced) == reduced]
+        return merge_axes((domain.shape[axis], *(view.strides[axis] for view in spread)) for axis in chosen)
+
+    kept, folded = axes(False), axes(True)
+    total = math.prod(domain.shape)
+    if columns:
+        nest, outer = [*kept[:-1], *folded, kept[-1]], len(kept) - 1
+        (width,) = _tiles([kept[-1][0]], 1024, 0)
+        tiles = [
+            *_tiles([axis[0] for axis in nest[:-1]], min(max(total // 32, 2 * _TASK_SIZE) // width + 32, 4096), 0),
+            width,
+        ]
+    else:
+        nest = [*kept, *folded] or [(1, *[1] * len(views))]
+        outer = len(kept) if folded else len(nest) - 1
+        tiles = _tiles([axis[0] for axis in nest], max(total // 128, _TASK_SIZE), len(folded) * domain.whole_rows)
+    counts = [-(-axis[0] // tile) for axis, tile in zip(nest, tiles)]
+    strides = [[axis[1 + operand] for axis in nest] for operand in range(len(views))]
+    if total == 1:
+        stored = {operand for _, operand in stores}
+        strides = [[int(operand in stored)] for operand in range(len(views))]
+
+    unfinished, cut = [], range(outer, outer + len(folded))
+    if (parts := math.prod(counts[axis] for axis in cut)) > 1:
+        for step, operand in stores:
+            if isinstance(reduction := steps[step].operation, Reduction):
+                final = views[operand]
+                views[operand] = View.new((parts, *final.shape), final.dtype, (0, *(1 + a for a in final.order)))
+                unfinished.append((reduction, views[operand], final))
+                for axis in cut:
+                    strides[operand][axis] = final.size * math.prod(counts[axis + 1 : cut.stop])
+
+    integers: dict[Hashable, int] = {}
+    for axis, (size, *_) in enumerate(nest):
+        integers |= {("size", axis): size, ("tile", axis): tiles[axis], ("tiles", axis): counts[axis]}
+        integers |= {("stride", operand, axis): row[axis] for operand, row in enumerate(strides)}
+    partials = {operand for step, operand in stores if isinstance(steps[step].operation, Reduction)}
+
+    def movement(operand: int, axis: int) -> int:
+        if operand in partials and axis in cut:  # the same code, whether or not the reduction is cut up
+            return _STRIDED
+        stride = strides[operand][axis]
+        return _STILL if not stride else _UNIT if stride == 1 and axis == len(nest) - 1 else _STRIDED
+
+    operands = tuple(
+        (view.dtype, tuple(movement(i, axis) for axis in range(len(nest)))) for i, view in enumerate(views)
+    )
+    formula = Formula(tuple(steps), tuple(stores), operands, outer, columns)
+    return Launch(_fused(formula), math.prod(counts), dict(enumerate(views)), integers), unfinished

@@ -1,0 +1,271 @@
+"""From a graph and the strides of its inputs to a schedule: fusion, layout and the choice of kernels."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from yuloh.engine.cpu.fusion import Formula, Group, stored_formulas
+from yuloh.engine.cpu.kernels import contraction, convolution, movement, pooling
+from yuloh.engine.cpu.kernels.arithmetic import has_vector_type, is_fusible
+from yuloh.engine.cpu.kernels.fused import Domain
+from yuloh.engine.cpu.layout import Buffer, Order, View, dense_strides, prevailing_order
+from yuloh.engine.cpu.rules import Builder, rule, rule_for
+from yuloh.engine.cpu.schedule import Command, HostCall, Launch, Repeat, Schedule, lifetimes
+from yuloh.engine.graph import Graph, Node, Type, Value, trace
+from yuloh.engine.passes import source_of
+from yuloh.engine.primitives.elementwise import CONSTANT, Elementwise, copy
+from yuloh.engine.primitives.movement import CONCAT, IOTA, RESHAPE, UPDATE_SLICE
+from yuloh.engine.primitives.reduction import Reduction
+from yuloh.engine.primitives.scan import SCAN
+
+_KERNEL_MODULES = contraction, convolution, movement, pooling  # importing them registers their rules
+
+
+class Lowering(Builder):
+    """Walks a graph in order, giving each stored value a view and appending the commands that fill it.
+
+    A fused kernel keeps its place in the list while later values join it, and is generated last.
+    """
+
+    def __init__(self, graph: Graph, inputs: Sequence[View], destinations: dict[Value, View]) -> None:
+        self.graph, self._formulas = graph, stored_formulas(graph)
+        self._views = dict(zip(graph.inputs, inputs))
+        self._destinations = destinations  # where values should be written, if their kernels can
+        self._commands: list[Command | Group] = []
+        self._ready: dict[Value, int] = {}  # the position of the last command that writes each value
+        self._groups: dict[Value, list[Group]] = {}  # the groups that load or compute each value
+        self._wanted = set(graph.outputs)  # the values that something reads from memory
+        self._readers, outputs = graph.readers(), set(map(source_of, graph.outputs))
+        # The parts of a concatenation are computed in place.
+        self._joined = {
+            part: (node, start)
+            for node in graph.nodes
+            if node.primitive is CONCAT and rule_for(node)
+            for part, start in zip(node.inputs, _starts(node))
+            if part not in outputs and not any(reader.primitive.overwrites for reader in self._readers[part])
+        }
+        self._node: Node
+
+    def run(self) -> tuple[list[Command], list[View]]:
+        for node in self.graph.nodes:
+            self._node = node
+            if not is_fusible(node):
+                self._wanted.update(node.inputs)
+                before = len(self._commands)
+                self._views.update(zip(node.outputs, self._lower(node, [self._views[v] for v in node.inputs])))
+                ready = len(self._commands) - 1 if len(self._commands) > before else self._ready_at(node.inputs)
+                self._ready.update(dict.fromkeys(node.outputs, ready))
+            elif formula := self._formulas.get(node.outputs[0]):
+                self._fuse(node, formula)
+        commands: list[Command] = []
+        for item in self._commands:
+            commands += self._generate(item) if isinstance(item, Group) else [item]
+        return commands, [self._views[value] for value in self.graph.outputs]
+
+    def _ready_at(self, values: Sequence[Value]) -> int:
+        return max((self._ready.get(value, -1) for value in values), default=-1)
+
+    def _is_ready_for(self, group: Group, formula: Formula) -> bool:
+        return self._ready_at([leaf for leaf in formula.leaves if leaf not in group.members]) < group.position
+
+    def _fuse(self, node: Node, formula: Formula) -> None:
+        value = node.outputs[0]
+        near = {group for leaf in formula.leaves for group in self._groups.get(leaf, ())[-4:]}
+        fitting = [group for group in near if self._is_ready_for(group, formula) and group.admits(value, formula)]
+        if not (group := max(fitting, key=lambda group: group.position, default=None)):
+            shape = node.inputs[0].shape if isinstance(node.primitive, Reduction) else value.shape
+            group = Group(Domain(shape, self._order_for(value, formula, shape)), len(self._commands))
+            self._commands.append(group)
+        group.add(value, formula)
+        self._wanted.update(group.leaves)
+        for item in (value, *formula.leaves):
+            self._groups.setdefault(item, []).append(group)
+        missing = len(group.domain.shape) - value.ndim
+        order = tuple(axis - missing for axis in group.domain.order if axis >= missing)
+        view = self._place(value, order)
+        if isinstance(node.primitive, Reduction) and not view.is_dense(view.order):  # unlike its partial results
+            view = View.new(value.shape, value.dtype, order)
+        self._views[value] = view
+        self._ready[value] = group.position
+
+    def _order_for(self, value: Value, formula: Formula, shape: tuple[int, ...]) -> Order:
+        views = [self._views[leaf] for leaf in formula.leaves]
+        if (destination := self._destinations.get(value)) and value.shape == shape:
+            return destination.order
+        for reader in self._readers[value]:  # the frame of a padding lies as its contents do
+            if reader.primitive is UPDATE_SLICE and reader.inputs[1] in self._views and all(map(_is_uniform, views)):
+                return self._views[reader.inputs[1]].order
+        return prevailing_order(views, shape)
+
+    def _generate(self, group: Group) -> list[Command]:
+        launch, unfinished = group.launch(self._views, self._wanted)
+        commands: list[Command] = [launch]
+        for reduction, partials, final in unfinished:
+            fold = functools.partial(reduction.over, axes=0, keepdims=True)
+            commands += _lower_formula(fold, [partials], final[np.newaxis])
+        return commands
+
+    def _place(self, value: Value, order: Order | None) -> View:
+        if value not in self._destinations and value in self._joined:
+            node, start = self._joined[value]
+            whole = self._destinations[node.outputs[0]] = self._place(node.outputs[0], order)
+            axis = node.params["axis"]
+            self._destinations[value] = whole.narrow(axis, start, value.shape[axis])
+        return self._destinations.get(value) or View.new(value.shape, value.dtype, order)
+
+    def _lower(self, node: Node, inputs: list[View]) -> Sequence[View]:
+        primitive = node.primitive
+        if primitive is CONSTANT or primitive is IOTA:
+            return [View.constant(primitive.compute(**node.params))]
+        if primitive is RESHAPE:
+            return [self._reshaped(inputs[0], node.params["shape"])]
+        if primitive.view:
+            view = functools.partial(primitive.compute, **node.params)
+            if not primitive.multiple:
+                return [inputs[0].through(view)]
+            return [inputs[0].through(lambda x, i=i: view(x)[i]) for i in range(len(node.outputs))]  # type: ignore[misc]
+        if lower := rule_for(node):
+            results = lower(self, *inputs, **node.params)
+            return [results] if isinstance(results, View) else results
+        return self._on_host(node, inputs)
+
+    def _reshaped(self, view: View, shape: tuple[int, ...]) -> View:
+        try:
+            return view.through(lambda array: array.reshape(shape, copy=False))
+        except ValueError:
+            return self._reshaped(self.dense(view), shape)
+
+    def _on_host(self, node: Node, inputs: list[View]) -> Sequence[View]:
+        primitive, compute = node.primitive, node.primitive.evaluator(node)
+        if primitive.overwrites:
+            self.emit(HostCall(lambda *arrays: [compute(*arrays)], inputs))
+            return inputs[:1]
+        order = prevailing_order(inputs, node.outputs[0].shape) if isinstance(primitive, Elementwise) else None
+        results = [
+            View(Buffer(), value.dtype, value.shape, dense_strides(value.shape, order)) for value in node.outputs
+        ]
+        self.emit(HostCall(compute if primitive.multiple else lambda *arrays: [compute(*arrays)], inputs, results))
+        return results
+
+    def emit(self, command: Command) -> None:
+        self._commands.append(command)
+
+    def place(self, order: Order | None = None) -> View:
+        return self._place(self._node.outputs[0], order)
+
+    def result(self, order: Order | None = None, index: int = 0, exactly: bool = False) -> View:
+        value = self._node.outputs[index]
+        view, innermost = self._place(value, order), (order or range(value.ndim))[-1:]
+        suits = view.is_dense(order) if exactly else all(view.strides[a] == 1 or view.shape[a] == 1 for a in innermost)
+        return view if suits else View.new(value.shape, value.dtype, order)
+
+    def compute(self, formula: Callable[..., Value], inputs: Sequence[View], destination: View) -> None:
+        self._commands += _lower_formula(formula, inputs, destination)
+
+
+def _starts(concat: Node) -> Iterator[int]:
+    return itertools.accumulate((part.shape[concat.params["axis"]] for part in concat.inputs), initial=0)
+
+
+def _is_uniform(view: View) -> bool:
+    return all(size == 1 or stride == 0 for size, stride in zip(view.shape, view.strides))
+
+
+def _lower_into(graph: Graph, inputs: Sequence[View], destinations: Sequence[View]) -> list[Command]:
+    """The commands that leave each output of a graph in a given place."""
+    commands, views = Lowering(graph, inputs, dict(zip(graph.outputs, destinations))).run()
+    for view, destination in zip(views, destinations):
+        if not view.coincides(destination):
+            commands += _lower_formula(copy, [view], destination)
+    return commands
+
+
+def _copy_by_numpy(destination: np.ndarray, source: np.ndarray) -> tuple[()]:
+    destination[...] = source
+    return ()
+
+
+def _lower_formula(formula: Callable[..., Value], inputs: Sequence[View], destination: View) -> list[Command]:
+    if formula is copy and not has_vector_type(destination.dtype):
+        return [HostCall(_copy_by_numpy, [destination, *inputs])]
+    graph = trace(lambda *values: [formula(*values)], [Type(view.shape, view.dtype) for view in inputs])
+    return _lower_into(graph, inputs, [destination])
+
+
+def is_native(node: Node) -> bool:
+    return is_fusible(node) or rule_for(node) is not None
+
+
+def _loops_natively(node: Node) -> bool:
+    """The native loop does not nest, and cannot stop for NumPy."""
+    return all(has_vector_type(value.dtype) for value in node.outputs) and all(
+        inner.primitive.view
+        or inner.primitive in (CONSTANT, IOTA)
+        or (is_native(inner) and inner.primitive is not SCAN)
+        for inner in node.params["body"].nodes
+    )
+
+
+@rule(SCAN, when=_loops_natively)
+def _scan(b: Builder, *inputs: View, body: Graph, states: int, sequences: int, reverse: bool) -> list[View]:
+    stacks = [b.result(index=index, exactly=True) for index in range(len(body.outputs))]
+    for history, initial in zip(stacks[:states], inputs):
+        b.copy(history[-1 if reverse else 0, ...], initial)
+
+    def moving(stack: View, ahead: int = 0) -> View:
+        stack = stack[::-1] if reverse else stack
+        return replace(stack[ahead, ...], step=stack.strides[0])
+
+    current = [moving(stack) for stack in (*stacks[:states], *inputs[states : states + sequences])]
+    following = [moving(stack, int(index < states)) for index, stack in enumerate(stacks)]
+    launches: list[Any] = _lower_into(body, [*current, *inputs[states + sequences :]], following)
+    b.emit(Repeat(inputs[states].shape[0], launches))
+    return stacks
+
+
+def schedule(graph: Graph, arrays: Sequence[np.ndarray], updates: dict[int, int]) -> Schedule:
+    """For inputs with the strides of `arrays`. `updates` maps outputs to the inputs that they overwrite."""
+    inputs = [View.of(array, Buffer()) for array in arrays]
+    # A new value is laid out like the input that it replaces, so that it can be given that input's memory.
+    twins = {
+        graph.outputs[output]: View.new(target.shape, target.dtype, target.order)
+        for output, target in ((output, inputs[input]) for output, input in updates.items())
+    }
+    commands, views = Lowering(graph, inputs, dict(twins)).run()
+    outputs = [view for index, view in enumerate(views) if index not in updates]
+    lives = lifetimes(commands)
+    merged: dict[Buffer, Buffer] = {}
+    pinned = {view.buffer for view in outputs} | {v.buffer for c in commands if _needs_array(c) for v in c.views()}
+    aliased = {
+        view.buffer
+        for output, view in enumerate(views)
+        if view.buffer.size is None and not (output in updates and view.coincides(inputs[updates[output]]))
+    }
+    copies: list[Command] = []
+    for output, input in updates.items():
+        view, target = views[output], inputs[input]
+        if view.coincides(target):
+            continue
+        twin = twins[graph.outputs[output]]
+        if (
+            view is twin
+            and view.buffer not in pinned | merged.keys()
+            and target.buffer not in aliased
+            and view.has_strides(target.strides)
+        ):
+            born, last_read = lives[view.buffer][0], lives.get(target.buffer, (-1, -1))[1]
+            if last_read < born or (last_read == born and (view.buffer, target.buffer) in commands[born].reuses):
+                merged[view.buffer] = target.buffer
+                continue
+        copies += _lower_formula(copy, [view], target)
+    return Schedule([*commands, *copies], inputs, outputs, merged)
+
+
+def _needs_array(command: Command) -> bool:
+    return isinstance(command, HostCall) or (isinstance(command, Launch) and command.explain is not None)

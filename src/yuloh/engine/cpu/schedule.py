@@ -1,0 +1,253 @@
+"""A list of launches over planned memory, and the native loop that runs them with no Python in between."""
+
+from __future__ import annotations
+
+import bisect
+import ctypes
+import functools
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from yuloh.engine.cpu import threads
+from yuloh.engine.cpu.jit import Compiled, routine
+from yuloh.engine.cpu.language import Function
+from yuloh.engine.cpu.layout import Buffer, View
+from yuloh.engine.cpu.memory import ALLOCATOR
+from yuloh.engine.dtypes import INT64
+
+MAX_POINTERS = 128
+Slots: TypeAlias = list[Any]  # the arrays of one run
+
+
+@dataclass(eq=False)
+class Launch:
+    kernel: Compiled
+    tasks: int
+    pointers: Mapping[Hashable, View]
+    integers: Mapping[Hashable, int]
+    # (written, read) buffers that the kernel walks in step, so that the first may take the second's memory.
+    reuses: Sequence[tuple[Buffer, Buffer]] = ()
+    # A kernel of one task stops the run by returning non-zero. This then raises, given arrays for the pointers.
+    explain: Callable[..., Any] | None = None
+
+    def views(self) -> list[View]:
+        return list(self.pointers.values())
+
+
+@dataclass(eq=False)
+class Repeat:
+    """Launches that run several times, on views that move by their `step`."""
+
+    times: int
+    launches: list[Launch]
+    reuses = ()
+
+    def views(self) -> list[View]:
+        return [view for launch in self.launches for view in launch.views()]
+
+
+@dataclass(eq=False)
+class HostCall:
+    """A NumPy function. It gives an array for each of `results`, and these become their buffers."""
+
+    function: Callable[..., Sequence[Any]]
+    arguments: Sequence[View]
+    results: Sequence[View] = field(default_factory=list)
+    reuses = ()
+
+    def views(self) -> list[View]:
+        return [*self.arguments, *self.results]
+
+
+Command: TypeAlias = Launch | Repeat | HostCall
+
+
+@routine(3)
+def _runner(f: Function) -> None:
+    """Run a table of commands on a tuple of arrays. Gives 0, or the position in the table of a launch that failed."""
+    table, arrays, pool = (argument.as_pointer(INT64) for argument in f.arguments)
+    first_item, data_field = tuple.__basicsize__ // 8, object.__basicsize__ // 8
+    pointers, at = f.scratch(INT64, MAX_POINTERS), f.variable(1)
+    for _ in f.loop(0, table[0]):
+        times, count, start = table[at.value], table[at.value + 1], at.value + 2
+        for turn in f.loop(0, times):
+            at.value = start
+            for _ in f.loop(0, count):
+                kernel, tasks, pointer_count, length = (table[at.value + field] for field in range(4))
+                for index in f.loop(0, pointer_count):
+                    slot, offset, step = (table[at.value + 4 + index * 3 + field] for field in range(3))
+                    pointers[index] = offset + turn * step
+                    with f.when(slot >= 0):
+                        pointers[index] += arrays[slot + first_item].as_pointer(INT64)[data_field]
+                integers = table + at.value + 4 + pointer_count * 3
+                with f.when(tasks == 1), f.when(f.call(kernel, integers, pointers, 0) != 0):
+                    f.leave(at.value)
+                with f.when(tasks > 1):
+                    threads.launch(f, pool, kernel, integers, pointers, tasks)
+                at.value += length
+
+
+@functools.cache
+def _run_table() -> Callable[..., int]:
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(_runner())
+
+
+class _Arena:
+    """Assigns offsets in one block to buffers whose lives are known: best fit, joining neighbouring holes."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._holes: list[tuple[int, int]] = []  # start and end, in order
+
+    def take(self, size: int) -> tuple[int, int]:
+        size = -(-size // 64) * 64 + 320  # an odd number of cache lines apart, so that equal buffers do not collide
+        fitting = [hole for hole in self._holes if hole[1] - hole[0] >= size or hole[1] == self.size]
+        start = end = self.size
+        if fitting:
+            start, end = min(fitting, key=lambda hole: (hole[1] == self.size, hole[1] - hole[0]))
+            self._holes.remove((start, end))
+        self.size = max(self.size, start + size)
+        if start + size < end:
+            bisect.insort(self._holes, (start + size, end))
+        return start, start + size
+
+    def give_back(self, start: int, end: int) -> None:
+        for hole in [hole for hole in self._holes if start == hole[1] or end == hole[0]]:
+            self._holes.remove(hole)
+            start, end = min(start, hole[0]), max(end, hole[1])
+        bisect.insort(self._holes, (start, end))
+
+
+def lifetimes(commands: Sequence[Command]) -> dict[Buffer, tuple[int, int]]:
+    """The first and last command that touches each buffer."""
+    lives: dict[Buffer, tuple[int, int]] = {}
+    for time, command in enumerate(commands):
+        for view in command.views():
+            lives[view.buffer] = lives.get(view.buffer, (time,))[0], time
+    return lives
+
+
+class Schedule:
+    """Commands made runnable. Each output has a block of its own, and all other buffers share an arena.
+
+    `merged` maps buffers to the inputs whose memory they are to use.
+    """
+
+    def __init__(
+        self, commands: Sequence[Command], inputs: Sequence[View], outputs: Sequence[View], merged: dict[Buffer, Buffer]
+    ) -> None:
+        self.commands = commands  # which also keeps the constants alive
+        self._homes = {view.buffer: (slot, 0) for slot, view in enumerate(inputs)}  # a slot, and an offset in bytes
+        self._homes |= {buffer: self._homes[home] for buffer, home in merged.items()}
+        self.sizes: list[int] = []  # of the blocks in the slots that follow the inputs
+        for buffer in (view.buffer for view in outputs):
+            if buffer not in self._homes and buffer.size is not None:
+                self._homes[buffer] = len(inputs) + len(self.sizes), 0
+                self.sizes.append(buffer.size)
+        self._plan_arena(len(inputs) + len(self.sizes))
+        given = [view.buffer for command in commands if isinstance(command, HostCall) for view in command.results]
+        self._homes |= {buffer: (slot, 0) for slot, buffer in enumerate(given, len(inputs) + len(self.sizes))}
+        self._vacant = [None] * len(given)
+        self._steps = list(self._compile(commands))
+        self._outputs = [self._getter(view) for view in outputs]
+
+    def __call__(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+        slots = [*inputs, *map(ALLOCATOR.allocate, self.sizes), *self._vacant]
+        for step in self._steps:
+            step(slots)
+        return tuple([get(slots) for get in self._outputs])
+
+    def _plan_arena(self, slot: int) -> None:
+        arena, lives = _Arena(), lifetimes(self.commands)
+        held: dict[Buffer, tuple[int, int]] = {}
+        for time, command in enumerate(self.commands):
+            buffers = dict.fromkeys(view.buffer for view in command.views())
+            for buffer in buffers:
+                if buffer not in self._homes and buffer.size is not None:
+                    donors = [
+                        old for new, old in command.reuses if new is buffer and old in held and lives[old][1] == time
+                    ]
+                    held[buffer] = held.pop(donors[0]) if donors else arena.take(buffer.size)
+                    self._homes[buffer] = slot, held[buffer][0]
+            for buffer in buffers:
+                if buffer in held and lives[buffer][1] == time:
+                    arena.give_back(*held.pop(buffer))
+        self.sizes += [arena.size] if arena.size else []
+
+    def _getter(self, view: View) -> Callable[[Slots], np.ndarray]:
+        """What gives a view as a NumPy array."""
+        buffer, shape, dtype, strides = view.buffer, view.shape, view.dtype, view.byte_strides
+        slot, start = self._homes.get(buffer, (-1, 0))
+        if buffer.size is not None:
+            offset = start + view.offset * dtype.itemsize
+            return lambda slots: np.ndarray(shape, dtype, slots[slot], offset, strides)
+
+        def follow(slots: Slots) -> np.ndarray:
+            array = slots[slot] if buffer.constant is None else buffer.constant
+            for function in view.path:
+                array = function(array)
+            return array
+
+        return follow
+
+    def _compile(self, commands: Sequence[Command]) -> Iterator[Callable[[Slots], None]]:
+        for on_host, run in itertools.groupby(commands, lambda command: isinstance(command, HostCall)):
+            group: list[Any] = list(run)
+            if on_host:
+                yield from map(self._host_step, group)
+            else:
+                yield self._native_step([c if isinstance(c, Repeat) else Repeat(1, [c]) for c in group])
+
+    def _host_step(self, call: HostCall) -> Callable[[Slots], None]:
+        getters = [self._getter(view) for view in call.arguments]
+        places = [(self._homes[view.buffer][0], view) for view in call.results]
+
+        def step(slots: Slots) -> None:
+            for (slot, view), result in zip(places, call.function(*[get(slots) for get in getters])):
+                slots[slot] = _as_planned(np.asarray(result), view)
+
+        return step
+
+    def _native_step(self, blocks: Sequence[Repeat]) -> Callable[[Slots], None]:
+        words, launches = [len(blocks)], {}
+        for block in blocks:
+            words += [block.times, len(block.launches)]
+            for launch in block.launches:
+                kernel, launches[len(words)] = launch.kernel, launch
+                tail = [word for name in kernel.pointers for word in self._address(launch.pointers[name])]
+                tail += [launch.integers[name] for name in kernel.integers]
+                words += [kernel.address, launch.tasks, len(kernel.pointers), 4 + len(tail), *tail]
+        table, run, pool = (ctypes.c_int64 * len(words))(*words), _run_table(), threads.pool_address
+        failures = {at: (c.explain, [self._getter(v) for v in c.views()]) for at, c in launches.items() if c.explain}
+
+        def step(slots: Slots) -> None:
+            if failed := run(table, tuple(slots), pool()):
+                explain, getters = failures[failed]
+                explain(*[get(slots) for get in getters])
+                raise RuntimeError("a kernel refused indices that changed while it ran")
+
+        return step
+
+    def _address(self, view: View) -> tuple[int, int, int]:
+        constant, item = view.buffer.constant, view.dtype.itemsize
+        slot, start = self._homes[view.buffer] if constant is None else (-1, constant.ctypes.data)
+        return slot, start + view.offset * item, view.step * item
+
+
+def _as_planned(array: np.ndarray, view: View) -> np.ndarray:
+    """NumPy's result, with exactly the type and strides that later kernels were promised."""
+    if (
+        array.shape == view.shape
+        and array.dtype == view.dtype
+        and View.of(array, view.buffer).has_strides(view.strides)
+    ):
+        return array
+    planned = np.ndarray(
+        view.shape, view.dtype, ALLOCATOR.allocate(view.size * view.dtype.itemsize), 0, view.byte_strides
+    )
+    planned[...] = array
+    return planned

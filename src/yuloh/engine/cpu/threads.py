@@ -1,0 +1,127 @@
+"""The pool of native threads that share the tasks of a launch.
+
+Each thread starts on its own share of the tasks, so that successive kernels find their data in the same core's
+cache, and then takes from the others. The launching thread never waits for a worker that has not begun, so a
+sleeping worker or a busy core costs only its help. Workers spin for a moment after a launch, then sleep.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from yuloh.engine.cpu.jit import routine
+from yuloh.engine.cpu.language import Expr, Function, Number, Pointer
+from yuloh.engine.cpu.target import current_target
+from yuloh.engine.dtypes import INT64
+
+# The pool is an array of records, each on cache lines of its own: a header, then a seat per thread.
+_RECORD = 16
+_TAKEN, _THREADS, _ACQUIRE, _RELEASE, _KERNEL, _INTEGERS, _POINTERS = range(7)
+_STATE, _LOCK, _INDEX, _NEXT, _END = 0, 1, 2, 8, 9
+_IDLE, _POSTED, _RUNNING, _ASLEEP = range(4)
+_SPINS = 30_000  # about half a millisecond, which outlasts the Python between two operators
+
+
+@functools.cache
+def thread_count() -> int:
+    """The cores that the affinity mask and the cgroup's quota allow, and at most `OMP_NUM_THREADS`."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = " ".join(Path("/sys/fs/cgroup", file).read_text() for file in files).split()
+            limits.append(math.ceil(int(quota) / int(period)))
+    with contextlib.suppress(ValueError):
+        limits.append(int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]))
+    return min(limit for limit in limits if limit > 0)
+
+
+def _seat(pool: Pointer, index: Number) -> Pointer:
+    return pool + (index + 1) * _RECORD
+
+
+def _pause(f: Function) -> None:
+    f.intrinsic(current_target().pause, [])
+
+
+def _run_tasks(f: Function, pool: Pointer, own: Number) -> None:
+    threads, kernel, integers, pointers = (pool[field] for field in (_THREADS, _KERNEL, _INTEGERS, _POINTERS))
+    for turn in f.loop(0, threads):
+        seat = _seat(pool, (turn + own) % threads)
+        task = f.variable((seat + _NEXT).atomic("add", 1))
+        with f.as_long_as(lambda: task.value < seat[_END]):  # noqa: B023 - called at once
+            f.call(kernel, integers, pointers, task.value)
+            task.value = (seat + _NEXT).atomic("add", 1)
+
+
+@routine(1)
+def _worker(f: Function) -> None:
+    seat = f.arguments[0].as_pointer(INT64)
+    pool, state, spins = seat + (-1 - seat[_INDEX]) * _RECORD, seat + _STATE, f.variable(0)
+    with f.as_long_as(lambda: f.constant(0) == 0):
+        with f.when(state.atomic_load() == _POSTED):
+            spins.value = 0
+            with f.when(state.replace_if(_POSTED, _RUNNING)):
+                _run_tasks(f, pool, seat[_INDEX])
+                state.atomic("xchg", _IDLE)
+        _pause(f)
+        spins.value += 1
+        with f.when(spins.value > _SPINS), f.when(state.replace_if(_IDLE, _ASLEEP)):
+            f.call(pool[_ACQUIRE], seat[_LOCK], 1)
+            spins.value = 0
+
+
+def launch(f: Function, pool: Pointer, kernel: Expr, integers: Pointer, pointers: Pointer, tasks: Expr) -> None:
+    """Emit the code that runs all tasks of a kernel. If another Python thread has the pool, this one works alone."""
+    granted = (pool + _TAKEN).replace_if(0, 1)
+    with f.when(~granted):
+        for task in f.loop(0, tasks):
+            f.call(kernel, integers, pointers, task)
+    with f.when(granted):
+        pool[_KERNEL], pool[_INTEGERS], pool[_POINTERS] = kernel, integers.address(), pointers.address()
+        threads = pool[_THREADS]
+        helpers = threads.at_most(tasks)
+        for index in f.loop(0, threads):
+            seat = _seat(pool, index)
+            seat[_NEXT], seat[_END] = tasks * index // helpers, (tasks * (index + 1) // helpers).at_most(tasks)
+        for index in f.loop(1, helpers):
+            seat = _seat(pool, index)
+            with f.when((seat + _STATE).atomic("xchg", _POSTED) == _ASLEEP):
+                f.call(pool[_RELEASE], seat[_LOCK])
+        _run_tasks(f, pool, 0)
+        for index in f.loop(1, helpers):
+            state = _seat(pool, index) + _STATE
+            state.replace_if(_POSTED, _IDLE)
+            with f.as_long_as(lambda: state.atomic_load() == _RUNNING):  # noqa: B023 - called at once
+                _pause(f)
+        (pool + _TAKEN).atomic("xchg", 0)
+
+
+def _python_api(name: str, *arguments: type) -> Any:
+    return ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)((name, ctypes.pythonapi))
+
+
+@functools.cache
+def pool_address() -> int:
+    """Start the workers. CPython's own threads and locks are portable, and these never touch the interpreter."""
+    word, count = ctypes.c_void_p, thread_count()
+    size = (count + 1) * _RECORD
+    address = (_python_api("PyMem_RawCalloc", word, word)(size + _RECORD, 8) + 127) & -128  # never freed
+    pool = np.ctypeslib.as_array((ctypes.c_int64 * size).from_address(address)).reshape(-1, _RECORD)
+    acquire, release = _python_api("PyThread_acquire_lock", word, word), _python_api("PyThread_release_lock", word)
+    pool[0, [_THREADS, _ACQUIRE, _RELEASE]] = count, ctypes.cast(acquire, word).value, ctypes.cast(release, word).value
+    for index, seat in enumerate(pool[2:], 1):
+        seat[_INDEX], seat[_LOCK] = index, (lock := _python_api("PyThread_allocate_lock")())
+        acquire(lock, 1)
+        _python_api("PyThread_start_new_thread", word, word)(_worker(), seat.ctypes.data)
+    return address
+
+
+os.register_at_fork(after_in_child=pool_address.cache_clear)

@@ -1,0 +1,158 @@
+import math
+
+import numpy as np
+import pytest
+import scipy.special
+from engine_checks import assert_kernels_agree, by_kernels, by_numpy, graph_of, scrambled
+
+from yuloh import engine as E
+from yuloh.engine.cpu import lowering, native, rewrites
+
+SPECIAL = [0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan, 1e-42, 1e-30, -1e-30, 3e38, -3e38, 88.7, -103.0]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "erf"])
+def test_vector_math_is_within_a_few_units_in_the_last_place(name, dtype):
+    rng = np.random.default_rng(0)
+    magnitudes = np.exp(rng.uniform(-30, 7, 100_000))
+    x = np.concatenate([magnitudes, -magnitudes, rng.uniform(-5, 5, 100_000), 1 + magnitudes / 1e3, SPECIAL]).astype(
+        dtype
+    )
+    with np.errstate(all="ignore"):
+        expected = (scipy.special.erf if name == "erf" else getattr(np, name))(x.astype("float64")).astype(dtype)
+    (got,) = by_kernels(getattr(E, name), x)
+    info = np.finfo(dtype)
+    np.testing.assert_allclose(got, expected, rtol=4 * info.eps, atol=2 * info.smallest_subnormal)
+
+
+TYPES = ["bool", "int8", "uint8", "int16", "int32", "uint32", "int64", "float16", "bfloat16", "float32", "float64"]
+
+
+@pytest.mark.parametrize("source", TYPES)
+def test_casts_match_numpy(source):
+    x = np.linspace(0, 120, 1001).astype(source)
+
+    def casts(x):
+        return [E.cast(x, np.dtype(name)) for name in TYPES]
+
+    for got, expected in zip(by_kernels(casts, x), TYPES):
+        np.testing.assert_array_equal(got, x.astype(expected))
+
+
+def test_half_precision_rounds_to_nearest_even_and_keeps_nan():
+    x = np.concatenate([np.random.default_rng(0).standard_normal(5000), SPECIAL, [1 + 2**-8, 1 + 3 * 2**-8]]).astype(
+        "f"
+    )
+    for dtype in E.HALVES:
+        with np.errstate(all="ignore"):
+            expected = x.astype(dtype).astype("f")
+        np.testing.assert_array_equal(by_kernels(lambda x, t=dtype: E.cast(x, t), x)[0].astype("f"), expected)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int64"])
+def test_integer_arithmetic_matches_numpy(dtype):
+    a, b = np.random.default_rng(0).integers(-100, 100, (2, 999)).astype(dtype)
+
+    def formulas(a, b):
+        return [a * b - a, a << b, a >> b, ~a ^ b, E.maximum(a, b), E.absolute(a), E.sign(a), a < b, E.reduce_min(a)]
+
+    for got, expected in zip(by_kernels(formulas, a, b), by_numpy(formulas, a, b)):
+        np.testing.assert_array_equal(got, expected)
+
+
+def test_nan_spreads_through_extremes():
+    x = np.zeros((40, 50), "f")
+    x[3, 7] = np.nan
+    assert_kernels_agree(lambda x: [E.maximum(x, 0), E.minimum(1, x), E.reduce_max(x, 0), E.reduce_min(x, 1)], x)
+
+
+def random_formula(seed):
+    def formula(*values):
+        rng, pool = np.random.default_rng(seed), list(values)
+        for _ in range(7):
+            a, b = (pool[index] for index in rng.integers(len(pool), size=2))
+            axes = [axis for axis in range(a.ndim) if rng.random() < 0.5]
+            choices = [
+                lambda a=a, b=b: a * b,
+                lambda a=a, b=b: E.tanh(a) + b,
+                lambda a=a, axes=axes: E.mean(a, axes, True),
+                lambda a=a, b=b, axes=axes: b - E.reduce_max(a, axes, True),
+                lambda a=a, axes=axes: E.softmax(a, axes),
+                lambda a=a, axes=axes: E.standardize(a, axes, 0.1)[0],
+                lambda a=a, axes=axes: E.flip(a, axes) * 0.5,
+            ]
+            pool.append(choices[rng.integers(len(choices))]())
+        return pool[-3:]
+
+    return formula
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_formulas_on_random_layouts(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.choice([1, 3, 16, 37, 70], rng.integers(1, 4)) if seed % 3 else rng.permutation([5, 2100, 17])
+    partial = [size if rng.random() < 0.5 else 1 for size in shape]
+    arrays = [scrambled(rng, *sizes, dtype="float64", gaps=seed % 2) for sizes in (shape, shape, partial)]
+    assert_kernels_agree(random_formula(seed), *arrays, gradients=True, tolerance=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((1 << 24,), 0), ((1 << 21, 8), 0), ((16, 1 << 20), 1), ((1 << 20, 2, 8), (0, 2))]
+)
+def test_long_sums_stay_accurate(shape, axes):
+    (mean,) = by_kernels(lambda x: E.mean(x, axes), np.full(shape, 0.3, "f"))
+    np.testing.assert_allclose(mean, 0.3, rtol=2e-5)
+
+
+def test_variance_survives_a_large_mean():
+    x = (np.random.default_rng(0).standard_normal((50_000, 20)) + 1e4).astype("f")
+    np.testing.assert_allclose(by_kernels(lambda x: E.moments(x, 0), x)[1][0], x.astype("d").var(0), rtol=1e-3)
+
+
+def test_a_view_of_a_result_waits_for_that_result():
+    x = np.random.default_rng(0).standard_normal((40, 40)).astype("f")
+    assert_kernels_agree(lambda x: x + E.swap_axes(x * 2) + E.flip(E.reduce_sum(x, 1, True), 0), x)
+
+
+def launches(formula, *arrays, updates=None):
+    graph = rewrites.prepare(graph_of(formula, arrays), updates or {})
+    return lowering.schedule(graph, arrays, updates or {}).commands
+
+
+def test_row_formulas_are_one_kernel_for_any_size():
+    kernels = set()
+    for shape in [(64, 100), (3, 50, 77), (999, 4096)]:
+        (launch,) = launches(lambda x: E.softmax(E.standardize(x, -1, 1e-5)[0]), np.zeros(shape, "f"))
+        kernels.add(launch.kernel)
+    assert len(kernels) == 1
+
+
+def test_layout_flows_through_elementwise_work():
+    x = scrambled(np.random.default_rng(0), 2, 8, 5, 6, order=(0, 2, 3, 1))
+    assert by_kernels(lambda x: E.tanh(x) - E.mean(x, (0, 2, 3), True), x)[0].strides == x.strides
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_updates_are_written_in_place(gaps):
+    rng = np.random.default_rng(0)
+    p, m, g = (scrambled(rng, 50, 300, order=(1, 0), gaps=gaps) for _ in range(3))
+    expected = p - (m * 0.5 + g), m * 0.5 + g
+
+    def step(p, m, g):
+        return p - (m * 0.5 + g), m * 0.5 + g
+
+    assert native.compile(graph_of(step, (p, m, g)), {0: 0, 1: 1})(p, m, g) == ()
+    np.testing.assert_allclose((p, m), expected, rtol=1e-6)
+    assert gaps or len(launches(step, p, m, g, updates={0: 0, 1: 1})) == 1
+
+
+def test_an_update_waits_for_the_other_readers_of_its_input():
+    x = np.random.default_rng(0).standard_normal((200, 200)).astype("f")
+    y, expected = x.copy(), (x.T + x, x * 2, (x * 2) @ x)
+
+    def step(x, y):
+        return E.matmul(y * 2, y), E.swap_axes(x) + x, y * 2
+
+    (product,) = native.compile(graph_of(step, (x, y)), {1: 0, 2: 1})(x, y)
+    np.testing.assert_allclose((x, y, product), expected, atol=1e-3)

@@ -1,0 +1,128 @@
+"""Threads, memory and the kernel cache."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from engine_checks import by_kernels, graph_of
+
+from yuloh import engine as E
+from yuloh.engine.cpu import native
+from yuloh.engine.cpu.memory import Allocator
+from yuloh.engine.cpu.target import TARGETS, current_target
+
+WORK = """
+import hashlib, os, time
+import numpy as np
+from engine_checks import by_kernels
+from yuloh import engine as E
+
+def work():
+    x = np.random.default_rng(0).standard_normal((3000, 70)).astype("f")
+    results = by_kernels(lambda x: [E.matmul(E.swap_axes(x), x), E.reduce_sum(E.exp(x)), E.mean(x, 0)], x)
+    return hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest()
+"""
+
+
+def run(script, **environment):
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])} | environment
+    command = [sys.executable, "-c", WORK + textwrap.dedent(script)]
+    return subprocess.run(
+        command, env=environment, capture_output=True, text=True, check=True, timeout=120
+    ).stdout.split()
+
+
+def test_results_do_not_depend_on_the_number_of_threads():
+    script = """
+        from yuloh.engine.cpu import threads
+        os.sched_getaffinity = lambda pid: range(64)
+        print(work(), threads.thread_count())
+    """
+    runs = [run(script, OMP_NUM_THREADS=count) for count in ("1", "2", "7")]
+    assert len({digest for digest, _ in runs}) == 1
+    assert runs[0][1] == "1"
+
+
+def test_workers_wake_from_sleep_and_the_pool_survives_fork():
+    digests = run("""
+        print(work(), flush=True)
+        time.sleep(0.2)
+        print(work(), flush=True)
+        if not (child := os.fork()):
+            print(work(), flush=True)
+            os._exit(0)
+        os.waitpid(child, 0)
+    """)
+    assert len(digests) == 3 and len(set(digests)) == 1
+
+
+def test_python_threads_share_one_executable():
+    arrays = [np.full((200, 300), number, "f") for number in range(8)]
+    compiled = native.compile(graph_of(lambda x: E.matmul(x * 2, E.swap_axes(x)), arrays[:1]), {})
+
+    def corner(x):
+        return {float(compiled(x)[0][-1, -1]) for _ in range(50)}
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(corner, arrays)) == [{600.0 * number**2} for number in range(8)]
+
+
+def test_the_cache_is_reused_and_rebuilt_when_damaged(tmp_path):
+    def entries():
+        return {path.name: path.stat().st_ino for path in (tmp_path / "kernels").iterdir()}
+
+    digest = run("print(work())", YULOH_CACHE_DIR=str(tmp_path))
+    first = entries()
+    assert (tmp_path / "kernels").stat().st_mode & 0o077 == 0
+    assert run("print(work())", YULOH_CACHE_DIR=str(tmp_path)) == digest
+    assert entries() == first
+    for path in (tmp_path / "kernels").iterdir():
+        path.write_bytes(path.read_bytes()[:100] + b"\xff" * 500)
+    assert run("print(work())", YULOH_CACHE_DIR=str(tmp_path)) == digest
+    (tmp_path / "file").touch()
+    assert run("print(work())", YULOH_CACHE_DIR=str(tmp_path / "file" / "below")) == digest
+
+
+@pytest.mark.parametrize("name", ["avx2", "sse2"])
+def test_kernels_for_older_instruction_sets(name):
+    names = [target.name for target in TARGETS]
+    if current_target().name == "neon" or names.index(name) <= names.index(current_target().name):
+        pytest.skip("this CPU does not run it, or the other tests already do")
+    files = [str(Path(__file__).with_name(f"test_{kind}_kernels.py")) for kind in ("fused", "structured")]
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *files],
+        env=os.environ | {"YULOH_CPU_TARGET": name},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-2000:]
+
+
+def test_a_block_is_reused_only_after_its_last_view_is_gone():
+    allocator = Allocator()
+    array = allocator.allocate(100_000)
+    address, view = array.ctypes.data, array[5:][::2]
+    del array
+    other = allocator.allocate(100_000)
+    assert other.ctypes.data != address and address % 64 == 0
+    del view
+    assert allocator.allocate(99_000).ctypes.data == address
+
+
+def test_changing_sizes_do_not_pile_up():
+    allocator = Allocator()
+    for size in np.random.default_rng(0).integers(20_000, 8_000_000, 2000):
+        allocator.allocate(int(size))
+    assert allocator.reserved <= 1.5 * (8 << 20)
+    allocator.release()
+    assert allocator.reserved == 0
+
+
+def test_an_impossible_allocation_raises():
+    with pytest.raises(MemoryError):
+        by_kernels(lambda x: E.copy(E.broadcast_to(x, (1 << 25, 1 << 25))), np.zeros((), "f"))

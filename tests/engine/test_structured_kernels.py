@@ -1,0 +1,138 @@
+"""Products, windows, rows and loops, at sizes that cross every tile and block edge."""
+
+import numpy as np
+import pytest
+import scipy.signal
+from engine_checks import assert_kernels_agree, by_kernels, by_numpy, scrambled
+
+from yuloh import engine as E
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_matmul(seed):
+    rng = np.random.default_rng(seed)
+    m, k, n = rng.choice([1, 5, 16, 49, 130, 601], 3) if seed % 4 else (rng.integers(1, 40), 5000, rng.integers(1, 70))
+    batch = [(), (3,), (2, 1, 3), (2, 2, 2, 2, 2)][seed // 4 % 4 if m * n * k < 1e6 else 0]
+    dtype = "float64" if seed % 5 == 0 else "float32"
+    a, b = (
+        scrambled(rng, *batch, m, k, dtype=dtype, gaps=seed % 3 == 0),
+        scrambled(rng, *batch[1:], k, n, dtype=dtype, gaps=seed % 2),
+    )
+    addend = scrambled(rng, *[(n,), (m, n), (m, 1)][seed % 3], dtype=dtype)
+    assert_kernels_agree(lambda a, b, c: E.matmul(a, b) + c, a, b, addend, gradients=True)
+
+
+def random_windows(rng, rank):
+    windows = [E.Sliding(*map(int, rng.integers([1, 1, 1, 0, 0], [5, 4, 3, 3, 3]))) for _ in range(rank)]
+    return windows, [window.reach + int(rng.integers(12 if rank < 3 else 4)) for window in windows]
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_convolution(seed):
+    rng = np.random.default_rng(seed)
+    windows, extents = random_windows(rng, [2, 1, 2, 3][seed % 4])
+    groups, inputs, outputs = [(1, 3, 20), (1, 32, 70), (3, 2, 5), (37, 1, 1), (96, 1, 1), (4, 1, 2)][seed % 6]
+    x = scrambled(rng, int(rng.integers(1, 4)), groups * inputs, *extents, gaps=seed % 5 == 0)
+    taps_first = (*range(2, x.ndim), 1, 0) if seed % 7 < 4 else None
+    w = scrambled(rng, groups * outputs, inputs, *(window.size for window in windows), order=taps_first)
+    bias = scrambled(rng, groups * outputs, *[1] * len(windows))
+    assert_kernels_agree(lambda x, w, b: E.convolution(x, w, windows, groups) + b, x, w, bias, gradients=True)
+
+
+@pytest.mark.parametrize(("batch", "channels", "side"), [(4, 16, 40), (2, 80, 13), (7, 64, 3)])
+def test_large_convolution_against_scipy(batch, channels, side):
+    rng = np.random.default_rng(0)
+    x, w = scrambled(rng, batch, channels, side, side + 1), scrambled(rng, 48, channels, 3, 3, order=(2, 3, 1, 0))
+
+    def same(x, w):
+        return E.convolution(x, w, [E.Sliding(3, before=1, after=1)] * 2)
+
+    padded = np.pad(x.astype("d"), [(0, 0), (0, 0), (1, 1), (1, 1)])
+    expected = np.concatenate([scipy.signal.correlate(padded, filter[None], "valid") for filter in w.astype("d")], 1)
+    np.testing.assert_allclose(by_kernels(same, x, w)[0], expected, atol=1e-5 * np.abs(expected).max())
+    assert_kernels_agree(same, x, w, gradients=True)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_pooling(seed):
+    rng = np.random.default_rng(seed)
+    windows, extents = random_windows(rng, 1 + seed % 3)
+    windows = [
+        w._replace(dilation=1, before=min(w.before, w.size - 1), after=min(w.after, w.size - 1)) for w in windows
+    ]
+    if seed % 4 == 3:
+        windows = [E.Adaptive(int(rng.integers(1, 7))) for _ in windows]
+    x = scrambled(rng, 2, [3, 16, 70, 33][seed % 4], *extents).round()  # with ties
+    assert_kernels_agree(lambda x: [*E.max_pool(x, windows), E.sum_pool(x, windows)], x, gradients=True)
+
+
+def test_max_pool_of_nan_and_minus_infinity():
+    x = np.array([[[-np.inf, -np.inf, 1, np.nan, np.nan, 2]]], "f")
+    for run in (by_kernels, by_numpy):
+        best, where = run(lambda x: E.max_pool(x, [E.Sliding(2, 2)]), x)
+        np.testing.assert_array_equal(best.ravel(), [-np.inf, np.nan, np.nan])
+        assert where.ravel().tolist() == [0, 3, 4]
+
+
+@pytest.mark.parametrize("width", [(), (7,), (3, 40)])
+@pytest.mark.parametrize("order", [None, (0, 1, 2)])
+def test_rows(width, order):
+    rng = np.random.default_rng(0)
+    table, index = (
+        scrambled(rng, 500, *width, order=order and order[: 1 + len(width)]),
+        rng.integers(-500, 500, (30, 40)).T,
+    )
+
+    def formula(table, index):
+        rows = E.gather(table, [index])
+        return rows, E.scatter(table, [index], rows * E.cast(E.iota(rows.shape), rows.dtype))
+
+    assert_kernels_agree(formula, table, index, gradients=True)
+
+
+@pytest.mark.parametrize("stray", [500, -501, 2**40])
+def test_an_index_out_of_range_raises(stray):
+    index = np.arange(499)
+    index[-1] = stray
+    with pytest.raises(IndexError, match=str(stray)):
+        by_kernels(lambda table, index: E.gather(table, [index]), np.zeros((500, 64), "f"), index)
+    with pytest.raises(ValueError, match=f"label {stray} is outside"):
+        by_kernels(lambda index: E.in_range(index, 0, 500, "label"), index)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_joining_and_padding(dtype):
+    rng = np.random.default_rng(0)
+    a, b = scrambled(rng, 4, 20, 9, order=(0, 2, 1), dtype=dtype), scrambled(rng, 4, 33, 9, dtype=dtype)
+
+    def formula(a, b):
+        joined = E.concat([a * 2, b, a * 2, E.sin(b)], 1)
+        return E.reshape(E.pad(joined, [(0, 1), (2, -3), (1, 1)], 0.5), [-1]), E.reshape(a, [-1]) * a.size
+
+    for got, expected in zip(by_kernels(formula, a, b, gradients=True), by_numpy(formula, a, b, gradients=True)):
+        np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("activation", [E.tanh, E.sin])
+def test_scan(reverse, activation):
+    rng = np.random.default_rng(0)
+    h, xs, w = scrambled(rng, 9, 40), scrambled(rng, 11, 9, 80), scrambled(rng, 80, 40) / 8
+
+    def cell(h, x, w):
+        gates = E.matmul(h, E.swap_axes(w)) + x
+        update, keep = E.split(gates, [40, 40], 1)
+        return activation(update) + E.sigmoid(keep) * h, gates
+
+    def looped(h, xs, w):
+        (history,), _ = E.scan(lambda s, x, c: [[item] for item in cell(s[0], x[0], c[0])], [h], [xs], [w], reverse)
+        return E.states_after(history, reverse)
+
+    def unrolled(h, xs, w):
+        states = [h := cell(h, E.squeeze(E.narrow(xs, 0, t, 1), 0), w)[0] for t in range(11)[:: -1 if reverse else 1]]
+        return E.stack(states[:: -1 if reverse else 1])
+
+    for got, expected in zip(
+        by_kernels(looped, h, xs, w, gradients=True), by_numpy(unrolled, h, xs, w, gradients=True)
+    ):
+        np.testing.assert_allclose(got, expected, atol=1e-4 * np.abs(expected).max())
