@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from yuloh.core.history import owner
 from yuloh.core.mode import current_mode
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method, set_history, wrap
-from yuloh.core.views import link_view, live_views, positions_in_base
+from yuloh.core.views import base_of, link_view, live_views, positions_in_base
 from yuloh.engine import Value
 
 
@@ -48,11 +49,14 @@ def shares_memory(a: Tensor, b: Any) -> bool:
     return isinstance(b, Tensor) and owner(a._data) is owner(b._data)
 
 
+def unaliased(source: Any, target: Tensor) -> Any:
+    """`source`, copied if writing into `target` could change it."""
+    return clone(source) if shares_memory(target, source) else source
+
+
 def store(target: Tensor, source: Any) -> None:
     """Copy elements into `target`, casting and broadcasting, and leave its history as it is."""
-    if shares_memory(target, source):
-        source = clone(source.detach())
-    _store(target, source)
+    _store(target, unaliased(source, target))
 
 
 def is_recorded(*tensors: Any) -> bool:
@@ -60,19 +64,31 @@ def is_recorded(*tensors: Any) -> bool:
     return current_mode().grad and any(isinstance(item, Tensor) and item._spec.requires_grad for item in tensors)
 
 
+def _refuse_leaf(tensor: Tensor) -> None:
+    if tensor.is_leaf and is_recorded(tensor):
+        raise ValueError(
+            f"leaf tensor {tensor.name} has stop_gradient=False and cannot be changed in place; "
+            "use paddle.no_grad(), or change a clone"
+        )
+
+
+def write(target: Tensor, source: Any) -> Tensor:
+    """Like `overwrite`, for a number or any tensor that broadcasts to `target`."""
+    if is_recorded(base_of(target), source):
+        return overwrite(target, _write_all(target, source))
+    store(target, source)
+    return target
+
+
 def overwrite(target: Tensor, result: Tensor) -> Tensor:
     """Make `target` hold `result`, in its own memory. Its base and all their views take on the new history."""
     if result._spec.shape != target._spec.shape:
         raise ValueError(f"a result of shape {list(result.shape)} cannot be written into {list(target.shape)}")
-    base = target if target._base is None else target._base
+    base = base_of(target)
     if not (is_recorded(base, result) and E.is_inexact(target._spec.dtype)):
         store(target, result)
         return target
-    if base._spec.requires_grad and base.is_leaf:
-        raise ValueError(
-            f"leaf tensor {base.name} has stop_gradient=False and cannot be changed in place; "
-            "use paddle.no_grad(), or change a clone"
-        )
+    _refuse_leaf(base)
     if base is not target:
         history = _write_view(base, wrap(positions_in_base(target, base)), result)
     elif result._spec is target._spec.tracked(True) and not result.is_leaf:
@@ -88,9 +104,9 @@ def overwrite(target: Tensor, result: Tensor) -> Tensor:
 
 def rebind(target: Tensor, result: Tensor) -> Tensor:
     """Make `target` be `result`: for in-place operators that change the shape or the dtype."""
-    if result._base is target:  # the views of `target` need a base that keeps the old shape
+    if views := live_views(target):  # they need a base that keeps the old shape and history
         former = set_history(target.detach(), target._node if target._spec.requires_grad else None)
-        for view in live_views(target):
+        for view in views:
             link_view(view, former)
     keeps_leaf = target._spec.requires_grad and not result._spec.requires_grad and target.is_leaf
     target._data, target._spec, target._node = result._data, result._spec, result._node
@@ -119,20 +135,22 @@ def in_place(function: Callable[..., Tensor], reshapes: bool = False) -> Callabl
     name = f"{function.__name__}_"
 
     @functools.wraps(function)
-    def write(*args: Any, **kwargs: Any) -> Tensor:
+    def changed(*args: Any, **kwargs: Any) -> Tensor:
         if not args:
-            args = (kwargs.pop("x"),)
+            args = (kwargs.pop(next(iter(inspect.signature(function).parameters))),)
         target = args[0]
         if reshapes:
+            _refuse_leaf(target)
             return rebind(target, function(*args, **kwargs))
         if is_recorded(*args, *kwargs.values()):  # the gradient may need the elements that are about to go
-            args = tuple(clone(item) if shares_memory(target, item) else item for item in args)
+            args = tuple(unaliased(item, target) for item in args)
+            kwargs = {key: unaliased(item, target) for key, item in kwargs.items()}
         try:
             return overwrite(target, function(*args, **kwargs))
         except USER_ERRORS as error:
             blame(name, error)
             raise
 
-    write.__name__ = write.__qualname__ = name
-    write.__doc__ = f"`{function.__name__}`, written into the first argument."
-    return method(write)
+    changed.__name__ = changed.__qualname__ = name
+    changed.__doc__ = f"`{function.__name__}`, written into the first argument."
+    return method(changed)

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import weakref
+from collections.abc import Sequence
 
 import numpy as np
 
 from yuloh.core.history import owner
 from yuloh.core.tensor import Tensor
+
+
+def base_of(tensor: Tensor) -> Tensor:
+    """The tensor whose memory and history this one shares. A view is on its own once its base has moved."""
+    base = tensor._base
+    return base if base is not None and owner(base._data) is owner(tensor._data) else tensor
 
 
 def link_view(view: Tensor, source: Tensor) -> None:
@@ -21,7 +29,7 @@ def link_view(view: Tensor, source: Tensor) -> None:
         if not (movable and view._data.size == source._data.size and view._data.flags.c_contiguous):
             return
         source._data = view._data.reshape(source._spec.shape)
-    base = source if source._base is None else source._base
+    base = source if source._base is None else base_of(source)
     if base._views is None:
         base._views = []
     if base._spec.requires_grad != view._spec.requires_grad:  # made under no_grad, so as good as detached
@@ -35,7 +43,7 @@ def link_view(view: Tensor, source: Tensor) -> None:
 
 def live_views(base: Tensor) -> list[Tensor]:
     views = (reference() for reference in base._views or ())
-    return [view for view in views if view is not None and view._base is base]
+    return [view for view in views if view is not None and view._base is base and base_of(view) is base]
 
 
 def positions_in_base(view: Tensor, base: Tensor) -> np.ndarray:
@@ -50,3 +58,18 @@ def positions_in_base(view: Tensor, base: Tensor) -> np.ndarray:
 
     like(base._data)[...] = np.arange(base.size).reshape(base._spec.shape)
     return np.array(like(view._data))
+
+
+def row_major_strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def apparent_strides(tensor: Tensor) -> list[int]:
+    """The strides in elements that a tensor would have if its base were row-major, as users take it to be."""
+    base, dense = base_of(tensor), row_major_strides(tensor._spec.shape)
+    if base is tensor or not tensor.size:
+        return dense
+    if base._data.flags.c_contiguous:
+        return [stride // tensor._data.itemsize for stride in tensor._data.strides]
+    positions = positions_in_base(tensor, base).ravel()
+    return [int(positions[step] - positions[0]) if size > 1 else step for size, step in zip(tensor.shape, dense)]

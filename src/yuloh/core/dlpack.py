@@ -1,0 +1,127 @@
+"""Sharing memory with other array libraries.
+
+NumPy does the exchange. It lacks bfloat16, which therefore travels through it as uint16, with the type code in
+the capsule changed on the way.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from yuloh.core.dtype import BY_NUMPY
+from yuloh.core.place import Place, as_place
+from yuloh.core.tensor import Tensor, method, wrap
+from yuloh.engine.dtypes import BFLOAT16
+
+_CPU = (1, 0)  # DLPack's device type and number
+_UNSIGNED, _BFLOAT = 1, 4  # DLPack's type codes
+
+# Where the DLTensor begins, by the name of a capsule that nobody has consumed yet.
+_TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _Header(ctypes.Structure):
+    """The first fields of a DLTensor."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+    )
+
+
+def _header(capsule: Any) -> _Header:
+    if type(capsule).__name__ != "PyCapsule":
+        raise TypeError(f"expected a DLPack capsule or an object with __dlpack__, got {type(capsule).__name__}")
+    if (name := _capsule_name(capsule)) not in _TENSOR_OFFSETS:
+        raise ValueError(f"the capsule is named {name!r}: it holds no DLPack tensor, or has been used already")
+    return _Header.from_address(_capsule_pointer(capsule, name) + _TENSOR_OFFSETS[name])
+
+
+def _export(x: Tensor, **options: Any) -> Any:
+    array = x._shared_data()
+    if array.dtype != BFLOAT16:
+        return array.__dlpack__(**options)
+    capsule = array.view(np.uint16).__dlpack__(**options)
+    _header(capsule).code = _BFLOAT
+    return capsule
+
+
+def to_dlpack(x: Tensor) -> Any:
+    """A capsule that shares the tensor's memory, for one consumer."""
+    if not isinstance(x, Tensor):
+        raise TypeError(f"to_dlpack needs a tensor, got {type(x).__name__}")
+    return _export(x)
+
+
+@method
+def __dlpack__(
+    self: Tensor,
+    *,
+    stream: Any = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    if not self.stop_gradient:
+        raise BufferError("a tensor that records gradients cannot be exported; export tensor.detach()")
+    return _export(self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+
+@method
+def __dlpack_device__(self: Tensor) -> tuple[int, int]:
+    return _CPU
+
+
+def _capsule_of(producer: Any) -> Any:
+    try:
+        return producer.__dlpack__(max_version=(1, 0))
+    except TypeError:  # it predates versioned capsules
+        return producer.__dlpack__()
+
+
+def _consume(capsule: Any) -> np.ndarray:
+    header, versioned = _header(capsule), _capsule_name(capsule) != b"dltensor"
+    if is_bfloat16 := (header.code, header.bits) == (_BFLOAT, 16):
+        header.code = _UNSIGNED
+    try:
+        array = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
+    finally:
+        if is_bfloat16:
+            header.code = _BFLOAT
+    if not versioned:  # such a capsule cannot say whether it may be written to: NumPy assumes not, and Paddle so
+        interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+        array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    return array.view(BFLOAT16) if is_bfloat16 else array
+
+
+def share_array(array: np.ndarray) -> Tensor:
+    """A tensor in memory that others hold too. Only a misaligned array is copied."""
+    if not isinstance(array, np.ndarray) or array.dtype not in BY_NUMPY:
+        raise TypeError(f"a tensor cannot share the memory of {getattr(array, 'dtype', type(array).__name__)}")
+    tensor = wrap(np.require(array, requirements="AE").view())
+    tensor._shared_data()
+    return tensor
+
+
+def from_dlpack(dlpack: Any, *, device: Place | str | None = None, copy: bool | None = None) -> Tensor:
+    """A tensor that shares the memory of a capsule, or of any object with `__dlpack__`."""
+    as_place(device)  # refuses all but the CPU
+    if isinstance(dlpack, Tensor):
+        array = dlpack._shared_data()  # directly, so that the tape sees writes through either
+    else:
+        array = _consume(_capsule_of(dlpack) if hasattr(dlpack, "__dlpack__") else dlpack)
+    if copy is False and not array.flags.aligned:
+        raise BufferError("the memory is misaligned, so it cannot be used without a copy")
+    return wrap(np.array(array)) if copy else share_array(array)

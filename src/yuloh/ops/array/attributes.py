@@ -1,0 +1,67 @@
+"""Questions about a tensor's shape and type."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from yuloh import engine as E
+from yuloh.core.operator import operator
+from yuloh.core.tensor import Tensor, method
+from yuloh.engine import Value
+
+__all__ = ["shape", "rank", "numel", "is_empty", "is_tensor", "is_floating_point", "is_integer", "is_complex", "tolist"]
+
+
+@operator("shape64")
+def shape(input: Value) -> Value:
+    """The sizes, as an int64 vector."""
+    return E.stack([E.constant(size, E.INT64) for size in input.shape]) if input.ndim else E.full([0], 0, E.INT64)
+
+
+@method
+@operator("rank")
+def rank(input: Value) -> Value:
+    return E.constant(input.ndim, E.INT32)
+
+
+@method
+@operator("size", names={"x": "Input"})
+def numel(x: Value, name: str | None = None) -> Value:
+    """The number of elements, as a 0-D tensor."""
+    return E.constant(x.size, E.INT64)
+
+
+@method
+@operator("is_empty")
+def is_empty(x: Value, name: str | None = None) -> Value:
+    return E.equal(numel(x), 0)
+
+
+@method
+def is_tensor(x: Any) -> bool:
+    return isinstance(x, Tensor)
+
+
+def _dtype_of(x: Tensor) -> E.DType:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"expected a tensor, got {type(x).__name__}")
+    return x._spec.dtype
+
+
+@method
+def is_floating_point(x: Tensor) -> bool:
+    return E.is_floating(_dtype_of(x))
+
+
+@method
+def is_integer(x: Tensor) -> bool:
+    return E.is_integer(_dtype_of(x))
+
+
+@method
+def is_complex(x: Tensor) -> bool:
+    return E.is_complex(_dtype_of(x))
+
+
+def tolist(x: Tensor) -> Any:
+    return x.tolist()

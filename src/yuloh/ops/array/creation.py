@@ -1,0 +1,279 @@
+"""New tensors: constant, evenly spaced, or copied from other data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from yuloh import engine as E
+from yuloh.core.conversion import plain, to_tensor
+from yuloh.core.dlpack import share_array
+from yuloh.core.dtype import DTypeLike, numpy_dtype
+from yuloh.core.mutation import clone, is_recorded, store
+from yuloh.core.operator import operator
+from yuloh.core.tensor import Tensor, method
+from yuloh.engine import Operand, Value
+from yuloh.ops.array.arguments import Ints, PlaceLike, Scalar, ShapeLike, as_ints, delivered, variadic
+
+__all__ = [
+    "full", "zeros", "ones", "empty", "full_like", "zeros_like", "ones_like", "empty_like",
+    "arange", "linspace", "logspace", "eye", "meshgrid", "assign", "from_numpy",
+]  # fmt: skip
+
+
+def _filled(shape: Ints, value: Value, dtype: E.DType) -> Value:
+    if value.size != 1:
+        raise ValueError(f"the fill value must be a single number, got shape {list(value.shape)}")
+    return E.full(as_ints(shape), E.reshape(E.stop_gradient(value), ()), dtype)
+
+
+@operator("fill_constant", names={"value": "ValueTensor"})
+def _full(shape: Ints, value: Value, dtype: DTypeLike) -> Value:
+    natural = value.dtype if value.dtype == E.BOOL or E.is_complex(value.dtype) else None
+    return _filled(shape, value, numpy_dtype(dtype, natural))
+
+
+@operator("fill_any_like")
+def _full_like(x: Value, value: Value, dtype: DTypeLike) -> Value:
+    return _filled(x.shape, value, numpy_dtype(dtype, x.dtype))
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: Scalar | str,
+    dtype: DTypeLike = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+    device: PlaceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Without a dtype, any real number but a boolean gives the default float type."""
+    value = float(fill_value) if isinstance(fill_value, str) else fill_value
+    return delivered(_full(shape, value, dtype), out, device, requires_grad)
+
+
+@variadic(0)
+def zeros(
+    shape: ShapeLike,
+    dtype: DTypeLike = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+    device: PlaceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    return delivered(_full(shape, 0, dtype), out, device, requires_grad)
+
+
+@variadic(0)
+def ones(
+    shape: ShapeLike,
+    dtype: DTypeLike = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+    device: PlaceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    return delivered(_full(shape, 1, dtype), out, device, requires_grad)
+
+
+def full_like(
+    x: Tensor,
+    fill_value: Scalar,
+    dtype: DTypeLike = None,
+    name: str | None = None,
+    *,
+    device: PlaceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    return delivered(_full_like(x, fill_value, dtype), None, device, requires_grad)
+
+
+def zeros_like(
+    x: Tensor,
+    dtype: DTypeLike = None,
+    name: str | None = None,
+    *,
+    device: PlaceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    return full_like(x, 0, dtype, device=device, requires_grad=requires_grad)
+
+
+def ones_like(
+    x: Tensor,
+    dtype: DTypeLike = None,
+    name: str | None = None,
+    *,
+    device: PlaceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    return full_like(x, 1, dtype, device=device, requires_grad=requires_grad)
+
+
+# Stale memory would make a program's results depend on what ran before it.
+empty, empty_like = zeros, zeros_like
+
+
+@operator("range")
+def _arange(start: Value, step: Value, count: int, dtype: DTypeLike) -> Value:
+    working = E.FLOAT64 if E.is_inexact(dtype) else E.INT64
+    return E.cast(E.iota((count,), 0, working) * step + start, dtype)
+
+
+def _number(argument: Any) -> Any:
+    return argument.item() if isinstance(argument, Tensor | np.ndarray | np.generic) else argument
+
+
+def arange(
+    start: float | Tensor = 0,
+    end: float | Tensor | None = None,
+    step: float | Tensor = 1,
+    dtype: DTypeLike = None,
+    *,
+    out: Tensor | None = None,
+    device: PlaceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """From `start` up to but excluding `end`: int64 if all three are integers, else the default float type."""
+    bounds = [_number(bound) for bound in ((0, start, step) if end is None else (start, end, step))]
+    dtype = numpy_dtype(dtype, None if any(isinstance(bound, float) for bound in bounds) else E.INT64)
+    if not all(map(math.isfinite, bounds)) or not (bounds[2] if E.is_inexact(dtype) else int(bounds[2])):
+        raise ValueError(f"(InvalidArgument) arange: start, end and step {bounds} give no finite range of {dtype}")
+    if E.is_inexact(dtype):
+        # Counted in the result's precision, which decides whether a value within rounding of `end` is included.
+        first, last, stride = np.array(bounds, E.FLOAT32 if dtype == E.FLOAT32 else E.FLOAT64)
+        count = math.ceil((last - first) / stride)
+    else:
+        bounds = [int(bound) for bound in bounds]
+        count = len(range(*bounds))
+    return delivered(_arange(bounds[0], bounds[2], max(count, 0), dtype), out, device, requires_grad)
+
+
+def _spaced(start: Operand, stop: Operand, num: int) -> Value:
+    if num < 0:
+        raise ValueError(f"num must not be negative, got {num}")
+    first, last = (_filled((), E.as_value(end), E.FLOAT64) for end in (start, stop))
+    position, steps = E.iota((num,), 0, E.FLOAT64), max(num - 1, 1)
+    return E.where(position < steps, first + position * (last - first) / steps, last)
+
+
+@operator("linspace")
+def _linspace(start: Operand, stop: Operand, num: int, dtype: DTypeLike) -> Value:
+    dtype = numpy_dtype(dtype)
+    ends = (start, stop) if E.is_inexact(dtype) else (E.cast(start, dtype), E.cast(stop, dtype))
+    return E.cast(_spaced(*ends, num), dtype)
+
+
+def linspace(
+    start: float | Tensor,
+    stop: float | Tensor,
+    num: int | Tensor,
+    dtype: DTypeLike = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+    device: PlaceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`num` evenly spaced values, both ends included."""
+    return delivered(_linspace(start, stop, num, dtype), out, device, requires_grad)
+
+
+@operator("logspace")
+def logspace(
+    start: Operand, stop: Operand, num: int, base: Operand = 10.0, dtype: DTypeLike = None, name: str | None = None
+) -> Value:
+    """`base` to the power of each of `linspace(start, stop, num)`."""
+    return E.cast(E.power(_filled((), E.as_value(base), E.FLOAT64), _spaced(start, stop, num)), numpy_dtype(dtype))
+
+
+@operator("eye")
+def _eye(num_rows: int, num_columns: int | None, dtype: DTypeLike) -> Value:
+    shape = (num_rows, num_rows if num_columns is None else num_columns)
+    if min(shape) < 0:
+        raise ValueError(f"shape {list(shape)} has a negative size")
+    return E.cast(E.equal(E.iota(shape, 0), E.iota(shape, 1)), numpy_dtype(dtype))
+
+
+def eye(
+    num_rows: int | Tensor,
+    num_columns: int | Tensor | None = None,
+    dtype: DTypeLike = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+    device: PlaceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    return delivered(_eye(num_rows, num_columns, dtype), out, device, requires_grad)
+
+
+@operator("meshgrid")
+def _meshgrid(x: Sequence[Value], indexing: str) -> list[Value]:
+    if indexing not in ("ij", "xy"):
+        raise ValueError(f"indexing must be 'ij' or 'xy', got {indexing!r}")
+    if not x or any(vector.ndim > 1 for vector in x):
+        raise ValueError(f"expected one or more vectors, got shapes {[list(vector.shape) for vector in x]}")
+    axes = [1, 0, *range(2, len(x))] if indexing == "xy" and len(x) > 1 else range(len(x))
+    lines = [
+        E.reshape(vector, [vector.size if a == axis else 1 for a in range(len(x))]) for vector, axis in zip(x, axes)
+    ]
+    return [E.broadcast_to(line, [x[axis].size for axis in axes]) for line in lines]
+
+
+def meshgrid(*args: Any, indexing: str | None = "ij", name: str | None = None) -> list[Tensor]:
+    """Each vector spread over the grid that they span together. They may come as one list."""
+    return _meshgrid(args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args, indexing or "ij")
+
+
+def assign(x: Any, output: Tensor | None = None) -> Tensor:
+    """A copy of a tensor, an array or numbers, written into `output` if that is given."""
+    if isinstance(x, Tensor):
+        copy = clone(x)
+    else:  # unlike in `to_tensor`, floats stay double and a number becomes a vector
+        copy = to_tensor(x if isinstance(x, np.ndarray) else np.array(plain(x), ndmin=1))
+    if output is not None and output.is_leaf and is_recorded(output) and output._spec.type == copy._spec.type:
+        store(output, copy)  # a parameter stays a leaf
+        return output
+    return delivered(copy, output, None, False)
+
+
+def from_numpy(ndarray: np.ndarray) -> Tensor:
+    """A tensor that shares the array's memory."""
+    return share_array(ndarray)
+
+
+@method
+def new_full(var: Tensor, size: ShapeLike, fill_value: Scalar, *, dtype: DTypeLike = None, **options: Any) -> Tensor:
+    """Like `full`, with this tensor's dtype unless another is given."""
+    return full(size, fill_value, var.dtype if dtype is None else dtype, **options)
+
+
+@method
+@variadic(1)
+def new_zeros(var: Tensor, size: ShapeLike, **options: Any) -> Tensor:
+    return new_full(var, size, 0, **options)
+
+
+@method
+@variadic(1)
+def new_ones(var: Tensor, size: ShapeLike, **options: Any) -> Tensor:
+    return new_full(var, size, 1, **options)
+
+
+Tensor.new_empty = new_zeros  # type: ignore[attr-defined]

@@ -1,0 +1,198 @@
+"""Tensor methods that concern memory, place and history rather than mathematics."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from yuloh.core.conversion import as_tensor, to_tensor
+from yuloh.core.dlpack import share_array
+from yuloh.core.dtype import BY_NAME, DTypeLike, as_dtype, numpy_dtype
+from yuloh.core.mutation import clone, store, write
+from yuloh.core.place import Place, as_place
+from yuloh.core.tensor import Tensor, method, set_history
+from yuloh.core.views import apparent_strides, row_major_strides
+from yuloh.ops.array.arguments import PlaceLike, Scalar, variadic
+from yuloh.ops.array.shaping import flatten, reshape
+
+__all__ = ["view"]
+
+
+@method
+def set_value(self: Tensor, value: Any) -> None:
+    """Take on the elements of an array or tensor of the same shape, in the same memory and outside the history."""
+    source = value if isinstance(value, Tensor | np.ndarray) else to_tensor(value, self.dtype)
+    if self.shape != list(source.shape):
+        raise AssertionError(f"set_value: {self.name} has shape {list(self.shape)}, not {list(source.shape)}")
+    store(self, as_tensor(source))
+
+
+@method
+def copy_(self: Tensor, other: Tensor, blocking: bool = True, *, non_blocking: bool = False) -> Tensor:
+    """Like `set_value`, but a tensor of another shape brings its shape along."""
+    other = as_tensor(other)
+    if other.shape == self.shape:
+        store(self, other)
+    else:
+        self._replace_data(other.detach().astype(self.dtype)._data)
+    return self
+
+
+@method
+def fill_(x: Tensor, value: Scalar) -> Tensor:
+    return write(x, value)
+
+
+@method
+def zero_(x: Tensor) -> Tensor:
+    return write(x, 0)
+
+
+@method
+def detach_(self: Tensor) -> Tensor:
+    """Forget how this tensor was computed."""
+    self.stop_gradient = True
+    return set_history(self, None)
+
+
+@method
+def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+    self.stop_gradient = not requires_grad
+    return self
+
+
+@method
+def gradient(self: Tensor) -> np.ndarray | None:
+    """`grad`, as an array."""
+    return None if self.grad is None else self.grad.numpy()
+
+
+def _set_data(self: Tensor, value: Tensor) -> None:
+    self._replace_data(as_tensor(value)._shared_data())
+    self._shared_data()
+
+
+@method
+def type_as(self: Tensor, other: Tensor) -> Tensor:
+    return self.astype(other.dtype)
+
+
+@method
+def to(
+    self: Tensor,
+    *args: Any,
+    device: PlaceLike = None,
+    dtype: DTypeLike = None,
+    other: Tensor | None = None,
+    blocking: bool | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+) -> Tensor:
+    """This tensor on a device and in a dtype, given in any order or by another tensor. Itself if nothing changes."""
+    for argument in (*args, other):
+        if isinstance(argument, Tensor):
+            device, dtype = argument.place, argument.dtype
+        elif isinstance(argument, Place) or (isinstance(argument, str) and argument not in BY_NAME):
+            device = argument
+        elif argument is not None and not isinstance(argument, bool):
+            dtype = argument
+    as_place(device)  # refuses all but the CPU
+    if dtype is not None and as_dtype(dtype) is not self.dtype:
+        return self.astype(dtype)
+    return clone(self) if copy else self
+
+
+@method
+def cpu(self: Tensor) -> Tensor:
+    return to(self, "cpu")
+
+
+@method
+def cuda(self: Tensor, device_id: int | None = None, blocking: bool = True) -> Tensor:
+    return to(self, f"gpu:{device_id or 0}")
+
+
+def _converter(name: str, dtype: str) -> Callable[[Tensor], Tensor]:
+    def convert(self: Tensor) -> Tensor:
+        return to(self, dtype=dtype)
+
+    convert.__name__ = convert.__qualname__ = name
+    convert.__doc__ = f"This tensor as {dtype}."
+    return convert
+
+
+_NICKNAMES = {
+    "byte": "uint8", "char": "int8", "short": "int16", "int": "int32", "long": "int64",
+    "half": "float16", "float": "float32", "double": "float64", "cfloat": "complex64", "cdouble": "complex128",
+}  # fmt: skip
+for _name, _dtype in (_NICKNAMES | {name: name for name in ("bool", "bfloat16", *_NICKNAMES.values())}).items():
+    method(_converter(_name, _dtype))
+
+
+@method
+def is_contiguous(self: Tensor) -> bool:
+    """Whether the elements appear to lie in row-major order, which only a view can fail to do."""
+    strides = zip(self.shape, apparent_strides(self), row_major_strides(self.shape))
+    return not self.size or all(size == 1 or stride == dense for size, stride, dense in strides)
+
+
+@method
+def contiguous(self: Tensor) -> Tensor:
+    return self if self._base is None or is_contiguous(self) else clone(self)
+
+
+@method
+def stride(self: Tensor, dim: int | None = None) -> list[int] | int:
+    """The distance in elements between neighbours along each axis, or along one."""
+    return apparent_strides(self) if dim is None else apparent_strides(self)[dim]
+
+
+@method
+@variadic(1)
+def view(x: Tensor, shape_or_dtype: Any, name: str | None = None) -> Tensor:
+    """`reshape`, or the same bytes read as another dtype, for which the last axis grows or shrinks."""
+    if isinstance(shape_or_dtype, list | tuple | int | np.integer | Tensor):
+        return reshape(x, shape_or_dtype)
+    dtype, shape = numpy_dtype(shape_or_dtype), list(x.shape)
+    if dtype == x._spec.dtype:
+        return reshape(x, shape)
+    if dtype.itemsize != x.itemsize:
+        if not shape or shape[-1] * x.itemsize % dtype.itemsize:
+            raise ValueError(f"(InvalidArgument) view: the rows of {x._spec.type} do not divide into {dtype}")
+        shape[-1] = shape[-1] * x.itemsize // dtype.itemsize
+    return share_array(np.ascontiguousarray(flatten(x)._shared_data()).view(dtype).reshape(shape))
+
+
+@method
+def data_ptr(self: Tensor) -> int:
+    """The address of the first element."""
+    return self._shared_data().ctypes.data
+
+
+@method
+def dim(self: Tensor) -> int:
+    return self.ndim
+
+
+@method
+def element_size(self: Tensor) -> int:
+    return self.dtype.itemsize
+
+
+@method
+def __contains__(self: Tensor, element: Scalar) -> bool:
+    return bool((self == element).any())
+
+
+for _name, _member in {
+    "data": property(Tensor.detach, _set_data),
+    "requires_grad": property(lambda self: not self.stop_gradient, requires_grad_),
+    "strides": property(apparent_strides),
+    "get_strides": apparent_strides,
+    "itemsize": property(element_size),
+    "is_cuda": property(lambda self: self.place.is_gpu_place()),
+    "ndimension": dim,
+}.items():
+    setattr(Tensor, _name, _member)

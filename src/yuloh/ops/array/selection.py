@@ -1,0 +1,227 @@
+"""Choosing elements by a mask or by their values. The size of a result may depend on the data."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from yuloh import engine as E
+from yuloh.core.dtype import DTypeLike, numpy_dtype
+from yuloh.core.mutation import in_place, overwrite
+from yuloh.core.operator import operator
+from yuloh.core.tensor import Tensor, method
+from yuloh.engine import Operand, Value
+from yuloh.ops.array.arguments import Scalar, delivered
+from yuloh.ops.array.indexing import index_select
+from yuloh.ops.array.joining import extent
+from yuloh.ops.array.shaping import flatten
+
+__all__ = [
+    "where", "where_", "masked_fill", "masked_fill_", "masked_select", "masked_scatter", "masked_scatter_",
+    "nonzero", "argwhere", "unique", "unique_consecutive", "repeat_interleave",
+]  # fmt: skip
+
+_POSITIONS = E.Type((E.DATA_DEPENDENT,), E.INT64)
+
+ARGWHERE = E.Primitive("argwhere", lambda x: E.Type((E.DATA_DEPENDENT, x.ndim), E.INT64), np.argwhere)
+FLAT_NONZERO = E.Primitive("flat_nonzero", lambda x: _POSITIONS, np.flatnonzero)
+
+
+@method
+@operator("where_index", names={"input": "Condition"})
+def argwhere(input: Value) -> Value:
+    """A row of coordinates for each element that is not zero."""
+    return ARGWHERE(input)
+
+
+@method
+def nonzero(x: Tensor, as_tuple: bool = False, *, out: Tensor | None = None) -> Any:
+    """`argwhere`, or with `as_tuple` its columns, which can index `x`."""
+    found = delivered(argwhere(x), out, None, False)
+    return tuple(found[:, axis] for axis in range(x.ndim)) if as_tuple else found
+
+
+def _check_mask(mask: Value) -> None:
+    if mask.dtype != E.BOOL:
+        raise ValueError(f"the condition must be boolean, got {mask.dtype}")
+
+
+@operator("where")
+def _where(condition: Value, x: Operand, y: Operand, out: Tensor | None = None) -> Value:
+    _check_mask(condition)
+    return E.where(condition, x, y)
+
+
+@method
+def where(
+    condition: Tensor,
+    x: Scalar | None = None,
+    y: Scalar | None = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Any:
+    """`x` where the condition holds and `y` elsewhere. With neither, `nonzero(condition, as_tuple=True)`."""
+    if x is None and y is None:
+        return nonzero(condition, as_tuple=True)
+    if x is None or y is None:
+        raise ValueError("(InvalidArgument) where: give both x and y, or neither")
+    return _where(condition, x, y, out)
+
+
+@method
+def where_(condition: Tensor, x: Tensor, y: Scalar, name: str | None = None) -> Tensor:
+    """`where`, written into `x`."""
+    return overwrite(x, where(condition, x, y))
+
+
+@method
+@operator("masked_fill")
+def masked_fill(x: Value, mask: Value, value: Operand, name: str | None = None) -> Value:
+    """`value` where the mask holds and `x` elsewhere, in the dtype of `x`."""
+    return E.where(mask, E.cast(value, x.dtype), x)
+
+
+@operator("masked_positions")
+def _masked_positions(x: Value, mask: Value) -> Value:
+    _check_mask(mask)
+    return FLAT_NONZERO(E.broadcast_to(mask, E.broadcast_shapes(x.shape, mask.shape)))
+
+
+@operator("masked_select", outputs=["Y"])
+def _masked_select(x: Value, mask: Value, positions: Value, out: Tensor | None = None) -> Value:
+    x = E.broadcast_to(x, E.broadcast_shapes(x.shape, mask.shape))
+    return E.gather(E.reshape(x, [x.size]), [positions])
+
+
+@method
+def masked_select(x: Tensor, mask: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+    """A vector of the elements at which the mask holds. The two broadcast together."""
+    return _masked_select(x, mask, _masked_positions(x, mask), out)
+
+
+@operator("masked_scatter")
+def _masked_scatter(x: Value, mask: Value, positions: Value, value: Value) -> Value:
+    x = E.broadcast_to(x, E.broadcast_shapes(x.shape, mask.shape))
+    if value.size < positions.size:
+        raise ValueError(f"the mask selects {positions.size} elements, but there are only {value.size} values")
+    used = E.narrow(E.reshape(value, [value.size]), 0, 0, positions.size)
+    return E.reshape(E.scatter(E.reshape(x, [x.size]), [positions], used), x.shape)
+
+
+@method
+def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = None) -> Tensor:
+    """A copy of `x` that takes the next element of `value` wherever the mask holds."""
+    return _masked_scatter(x, mask, _masked_positions(x, mask), value)
+
+
+masked_fill_, masked_scatter_ = in_place(masked_fill), in_place(masked_scatter)
+
+
+def _groups(x: np.ndarray, consecutive: bool, dtype: E.DType) -> list[np.ndarray]:
+    """Group the equal rows of a matrix: each group's first row, each row's group, and each group's size."""
+    order = np.arange(len(x)) if consecutive or not x.size else np.lexsort(x.T[::-1])
+    rows, opens = x[order], np.ones(len(x), bool)
+    opens[1:] = (rows[1:] != rows[:-1]).any(1)
+    starts, inverse = np.flatnonzero(opens), np.empty(len(x), dtype)
+    inverse[order] = opens.cumsum() - 1
+    return [order[starts].astype(dtype), inverse, np.diff(starts, append=len(x)).astype(dtype)]
+
+
+GROUPS = E.Primitive(
+    "groups",
+    lambda x, consecutive, dtype: [E.Type((size,), dtype) for size in (E.DATA_DEPENDENT, x.shape[0], E.DATA_DEPENDENT)],
+    _groups,
+    multiple=True,
+)
+
+
+@operator("unique", outputs=["Indices", "Index", "Counts"])
+def _unique(x: Value, axis: int, consecutive: bool, dtype: DTypeLike) -> list[Value]:
+    if not E.is_integer(dtype := numpy_dtype(dtype)):
+        raise TypeError(f"indices and counts must be integers, got {dtype}")
+    count, rows = extent(x, axis), E.move_axis(x, axis, 0)
+    return GROUPS.results(E.reshape(rows, (count, math.prod(rows.shape[1:]))), consecutive=consecutive, dtype=dtype)
+
+
+def _distinct(x: Tensor, axis: int | None, consecutive: bool, dtype: DTypeLike, wanted: list[bool]) -> Any:
+    x, axis = (flatten(x), 0) if axis is None else (x, axis)
+    extras = _unique(x, axis, consecutive, dtype)
+    values = index_select(x.detach(), extras[0], axis)
+    return (values, *itertools.compress(extras, wanted)) if any(wanted) else values
+
+
+@method
+def unique(
+    x: Tensor,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    dtype: DTypeLike = "int64",
+    sorted: bool = True,
+    name: str | None = None,
+) -> Any:
+    """The distinct elements, or slices along an axis, always in ascending order.
+
+    On request they are followed by where each first occurs, which of them each original is, and their counts.
+    """
+    return _distinct(x, axis, False, dtype, [return_index, return_inverse, return_counts])
+
+
+@method
+def unique_consecutive(
+    x: Tensor,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
+) -> Any:
+    """Like `unique`, but merges only neighbours, and keeps the order."""
+    return _distinct(x, axis, True, dtype, [False, return_inverse, return_counts])
+
+
+def _sources(counts: np.ndarray) -> np.ndarray:
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+REPEATED_POSITIONS = E.Primitive("repeated_positions", lambda counts: _POSITIONS, _sources)
+
+
+@operator("repeated_positions")
+def _repeated_positions(x: Value, repeats: Value, axis: int) -> Value:
+    if not E.is_integer(repeats.dtype) or repeats.shape not in ((), (1,), (size := extent(x, axis),)):
+        raise ValueError(f"axis {axis} of shape {list(x.shape)} needs an integer count each, got {repeats.type}")
+    return REPEATED_POSITIONS(E.broadcast_to(E.in_range(repeats, 0, 2**31, "count"), (size,)))
+
+
+@operator("repeat_interleave", names={"repeats": "Repeats", "axis": "dim"})
+def _repeat_interleave(x: Value, repeats: int, axis: int) -> Value:
+    size, axis = extent(x, axis), E.normalize_axis(axis, x.ndim)
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    copies = E.broadcast_to(E.expand_dims(x, axis + 1), (*before, size, repeats, *after))
+    return E.reshape(copies, (*before, size * repeats, *after))
+
+
+@method
+def repeat_interleave(
+    x: Tensor,
+    repeats: int | Tensor,
+    axis: int | None = None,
+    name: str | None = None,
+    *,
+    output_size: int | None = None,
+) -> Tensor:
+    """Each position of an axis, or each element if none is given, repeated in place as often as `repeats` says."""
+    x, axis = (flatten(x), 0) if axis is None else (x, axis)
+    if isinstance(repeats, int):
+        result = _repeat_interleave(x, repeats, axis)
+    else:
+        result = index_select(x, _repeated_positions(x, repeats, axis), axis)
+    if output_size not in (None, result.shape[axis]):
+        raise ValueError(f"(InvalidArgument) repeat_interleave: the size is {result.shape[axis]}, not {output_size}")
+    return result

@@ -1,0 +1,117 @@
+"""Evenly spaced parts of a tensor, and rearrangements along its axes."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Sequence
+
+from yuloh import engine as E
+from yuloh.core.operator import operator
+from yuloh.core.tensor import method
+from yuloh.engine import Value
+from yuloh.ops.array.arguments import Ints, as_ints
+from yuloh.ops.array.joining import extent
+
+__all__ = [
+    "slice", "strided_slice", "narrow", "crop", "slice_scatter", "select_scatter", "unfold", "flip", "rot90", "roll",
+]  # fmt: skip
+
+
+def _spans(x: Value, axes: Ints, starts: Ints, ends: Ints, strides: Ints) -> list[E.Span]:
+    columns = [as_ints(column) for column in (axes, starts, ends, strides)]
+    if len(set(map(len, columns))) > 1:
+        raise ValueError(f"axes, starts, ends and strides differ in length: {[list(column) for column in columns]}")
+    spans = [E.Span(0, size) for size in x.shape]
+    for axis, *bounds in zip(*columns):
+        spans[axis] = E.Span.of(builtins.slice(*bounds), extent(x, axis))
+    return spans
+
+
+@method
+@operator("slice", view=True)
+def slice(input: Value, axes: Ints, starts: Ints, ends: Ints) -> Value:
+    """`start:end` of each of the given axes."""
+    return strided_slice(input, axes, starts, ends, [1] * len(as_ints(axes)))
+
+
+@method
+@operator("strided_slice", names={"x": "Input"}, view=True)
+def strided_slice(x: Value, axes: Ints, starts: Ints, ends: Ints, strides: Ints, name: str | None = None) -> Value:
+    """`start:end:stride` of each of the given axes."""
+    return E.strided_slice(x, _spans(x, axes, starts, ends, strides))
+
+
+@method
+@operator("narrow", view=True)
+def narrow(input: Value, dim: int, start: int, length: int) -> Value:
+    """`length` positions of one axis, which must all exist."""
+    size = extent(input, dim)
+    return E.narrow(input, dim, start + size if start < 0 else start, length)
+
+
+@operator("crop_tensor")
+def crop(
+    x: Value, shape: Sequence[int] | None = None, offsets: Sequence[int] | None = None, name: str | None = None
+) -> Value:
+    """A copy of the block of `shape` that begins at `offsets`. A size of -1 reaches the end of its axis."""
+    shape, offsets = shape or [-1] * x.ndim, offsets or [0] * x.ndim
+    if not len(shape) == len(offsets) == x.ndim:
+        raise ValueError(f"shape {list(shape)} and offsets {list(offsets)} must match the axes of {list(x.shape)}")
+    sizes = [total - start if size == -1 else size for total, start, size in zip(x.shape, offsets, shape)]
+    return E.strided_slice(x, list(map(E.Span, offsets, sizes)))
+
+
+@method
+@operator("slice_scatter")
+def slice_scatter(
+    x: Value, value: Value, axes: Ints, starts: Ints, ends: Ints, strides: Ints, name: str | None = None
+) -> Value:
+    """A copy of `x` with `value` where `strided_slice` would read."""
+    return E.update_slice(x, value, _spans(x, axes, starts, ends, strides))
+
+
+@method
+@operator("select_scatter")
+def select_scatter(x: Value, values: Value, axis: int, index: int, name: str | None = None) -> Value:
+    """A copy of `x` with `values` at one position of an axis."""
+    return E.scatter(x, [E.constant(index, E.INT64)], values, axis)
+
+
+@method
+@operator("tensor_unfold")
+def unfold(x: Value, axis: int, size: int, step: int, name: str | None = None) -> Value:
+    """Copies of the windows of `size` that start every `step` along an axis. A new last axis runs through each."""
+    grid = (E.Sliding(size, step).positions(extent(x, axis)), size)
+    axis = E.normalize_axis(axis, x.ndim)
+    return E.move_axis(E.gather(x, [E.iota(grid, 0) * step + E.iota(grid, 1)], axis), axis + 1, -1)
+
+
+@method
+@operator("flip")
+def flip(x: Value, axis: Ints, name: str | None = None) -> Value:
+    return E.flip(x, axis)
+
+
+@method
+@operator("rot90")
+def rot90(x: Value, k: int = 1, axes: Sequence[int] = [0, 1], name: str | None = None) -> Value:
+    """Turn `k` quarters, from the first of the two axes towards the second."""
+    if len(E.normalize_axes(axes, x.ndim)) != 2:
+        raise ValueError(f"expected two axes of shape {list(x.shape)}, got {list(axes)}")
+    for _ in range(k % 4):
+        x = E.swap_axes(E.flip(x, axes[1]), *axes)
+    return x
+
+
+@method
+@operator("roll")
+def roll(x: Value, shifts: Ints, axis: Ints | None = None, name: str | None = None) -> Value:
+    """Shift along axes, or in flat order if none is given. What leaves at one end enters at the other."""
+    if axis is None or axis == ():
+        return E.reshape(roll(E.reshape(x, [x.size]), shifts, 0), x.shape)
+    if len(shifts := as_ints(shifts)) != len(axes := as_ints(axis)):
+        raise ValueError(f"shifts {list(shifts)} and axes {list(axes)} differ in length")
+    for shift, along in zip(shifts, axes):
+        if (size := extent(x, along)) and (tail := shift % size):
+            x = E.concat(E.split(x, [size - tail, tail], along)[::-1], along)
+    return x
