@@ -143,14 +143,15 @@ class Lowering(Builder):
 
     def _on_host(self, node: Node, inputs: list[View]) -> Sequence[View]:
         primitive, compute = node.primitive, node.primitive.evaluator(node)
+        label = f"numpy {primitive} {list(node.outputs[0].shape)}"
         if primitive.overwrites:
-            self.emit(HostCall(lambda *arrays: [compute(*arrays)], inputs))
+            self.emit(HostCall(lambda *arrays: [compute(*arrays)], inputs, label=label))
             return inputs[:1]
         order = prevailing_order(inputs, node.outputs[0].shape) if isinstance(primitive, Elementwise) else None
         results = [
             View(Buffer(), value.dtype, value.shape, dense_strides(value.shape, order)) for value in node.outputs
         ]
-        self.emit(HostCall(compute if primitive.multiple else lambda *arrays: [compute(*arrays)], inputs, results))
+        self.emit(HostCall(compute if primitive.multiple else lambda *arrays: [compute(*arrays)], inputs, results, label))
         return results
 
     def emit(self, command: Command) -> None:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from yuloh.engine import timings
 from yuloh.engine.cpu import threads
 from yuloh.engine.cpu.jit import Compiled, routine
 from yuloh.engine.cpu.language import Function
@@ -29,6 +30,7 @@ class Launch:
     tasks: int
     pointers: Mapping[Hashable, View]
     integers: Mapping[Hashable, int]
+    label: str = ""  # what it does, for a profile
     # (written, read) buffers that the kernel walks in step, so that the first may take the second's memory.
     reuses: Sequence[tuple[Buffer, Buffer]] = ()
     # A kernel of one task stops the run by returning non-zero. This then raises, given arrays for the pointers.
@@ -46,6 +48,10 @@ class Repeat:
     launches: list[Launch]
     reuses = ()
 
+    @property
+    def label(self) -> str:
+        return f"{self.times} turns of " + ", ".join(launch.label for launch in self.launches)
+
     def views(self) -> list[View]:
         return [view for launch in self.launches for view in launch.views()]
 
@@ -57,6 +63,7 @@ class HostCall:
     function: Callable[..., Sequence[Any]]
     arguments: Sequence[View]
     results: Sequence[View] = field(default_factory=list)
+    label: str = "numpy copy"
     reuses = ()
 
     def views(self) -> list[View]:
@@ -157,9 +164,17 @@ class Schedule:
 
     def __call__(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
         slots = [*inputs, *map(ALLOCATOR.allocate, self.sizes), *self._vacant]
-        for step in self._steps:
-            step(slots)
+        if timings.listeners:
+            for command, step in zip(self.commands, self._single_steps):
+                timings.measure(command.label, step, slots)
+        else:
+            for step in self._steps:
+                step(slots)
         return tuple([get(slots) for get in self._outputs])
+
+    @functools.cached_property
+    def _single_steps(self) -> list[Callable[[Slots], None]]:
+        return [step for command in self.commands for step in self._compile([command])]
 
     def _plan_arena(self, slot: int) -> None:
         arena, lives = _Arena(), lifetimes(self.commands)

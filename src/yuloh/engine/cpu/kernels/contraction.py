@@ -234,7 +234,8 @@ def contract(
             integers |= {(name, index, field): number for field, number in axis._asdict().items()}
     target = View.new((parts, *c.shape), c.dtype, (0, *(1 + axis for axis in c.order))) if parts > 1 else c
     pointers: dict[Hashable, View] = {"a": a, "b": b, "c": target, "addend": addend or target}
-    builder.emit(Launch(_contraction(c.dtype, *tile), batches * parts * downs * acrosses, pointers, integers))
+    label = f"product {batches}x[{height}, {depth}]x[{depth}, {n.size}]"
+    builder.emit(Launch(_contraction(c.dtype, *tile), batches * parts * downs * acrosses, pointers, integers, label))
     if parts > 1:
         builder.compute(
             functools.partial(reduce_sum, axes=0, keepdims=True), [target], c.restrided((1, *c.shape), (0, *c.strides))

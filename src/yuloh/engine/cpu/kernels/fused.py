@@ -310,4 +310,6 @@ def plan(
         (view.dtype, tuple(movement(i, axis) for axis in range(len(nest)))) for i, view in enumerate(views)
     )
     formula = Formula(tuple(steps), tuple(stores), operands, outer, columns)
-    return Launch(_fused(formula), math.prod(counts), dict(enumerate(views)), integers), unfinished
+    names = dict.fromkeys(str(step.operation) for step in steps if step.operation != "load")
+    label = f"{' '.join(names)} {list(domain.shape)}"
+    return Launch(_fused(formula), math.prod(counts), dict(enumerate(views)), integers, label), unfinished

@@ -62,7 +62,7 @@ def _checked(
     index = builder.dense(index)
     spare = np.iinfo(np.int64).min + 1 if spare is None else spare
     integers: dict[Hashable, int] = {"count": index.size, "low": low, "high": high, "spare": spare}
-    builder.emit(Launch(_check_range(index.dtype), 1, {"indices": index}, integers, explain=explain))
+    builder.emit(Launch(_check_range(index.dtype), 1, {"indices": index}, integers, "check range", explain=explain))
     return index
 
 
@@ -126,7 +126,7 @@ def _rows_launch(builder: Builder, how: str, table: View, listed: View, index: V
         "list_stride": width,
     }
     pointers: dict[Hashable, View] = {"table": table, "list": listed, "indices": index}
-    builder.emit(Launch(_move_rows(how, table.dtype, index.dtype), tasks, pointers, integers))
+    builder.emit(Launch(_move_rows(how, table.dtype, index.dtype), tasks, pointers, integers, f"{how} rows"))
 
 
 @rule(GATHER, lambda node: _by_rows(node, 1))

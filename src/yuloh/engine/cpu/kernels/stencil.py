@@ -146,4 +146,5 @@ def visit_windows(
         extent = (target if transposed else source).shape[2 + axis]
         table = _table(window, extent, transposed, unit * channels, tap_units[axis], unit * (visit == "maximum"))
         pointers["table", axis], integers["entry_size", axis] = View.constant(table), table.shape[1]
-    return Launch(_stencil(visit, source.dtype, len(windows), vectors), tasks, pointers, integers)
+    label = f"{visit} windows {list(source.shape)} to {list(target.shape)}"
+    return Launch(_stencil(visit, source.dtype, len(windows), vectors), tasks, pointers, integers, label)
