@@ -37,12 +37,24 @@ class Parameter(Tensor):
     def trainable(self, trainable: bool) -> None:
         self.stop_gradient = not trainable
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # NumPy would pickle in C order, and a convolution's weight has a layout of its own.
+        order = np.argsort([-stride for stride in self._data.strides], kind="stable")
+        stored = self._data.transpose(order)
+        return _restore, (type(self), stored, np.argsort(order).tolist(), self.trainable), super().__reduce__()[2]
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
         # Optimizer state goes by name, so a copy needs its own.
-        restore, (kind, data, stop_gradient), state = self.__reduce__()
-        twin = memo[id(self)] = restore(kind, np.array(data), stop_gradient)
+        restore, (kind, stored, *settings), state = self.__reduce__()
+        twin = memo[id(self)] = restore(kind, stored.copy(), *settings)
         vars(twin).update(copy.deepcopy(state, memo), _name=unique_name(f"{self.name}_deepcopy"))
         return twin
+
+
+def _restore(kind: type[Parameter], stored: np.ndarray, axes: list[int], trainable: bool) -> Tensor:
+    parameter = wrap(stored.transpose(axes), kind=kind)
+    parameter.stop_gradient = not trainable
+    return parameter
 
 
 def convert(tensor: Tensor, dtype: DType) -> None:

@@ -1,6 +1,6 @@
 """Neural-network layers."""
 
-from yuloh.nn import functional, initializer
+from yuloh.nn import functional, initializer, utils
 from yuloh.nn.clip import *
 from yuloh.nn.layer.activation import *
 from yuloh.nn.layer.common import *

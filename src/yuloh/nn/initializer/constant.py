@@ -54,7 +54,8 @@ class Dirac(Initializer):
         if len(shape) not in (3, 4, 5) or shape[0] % self._groups:
             raise ValueError(f"Dirac needs a kernel whose outputs form {self._groups} groups, got shape {list(shape)}")
         values, identity = np.zeros(shape, dtype), np.eye(shape[0] // self._groups, shape[1])
-        values[(..., *(size // 2 for size in shape[2:]))] = np.tile(identity, (self._groups, 1))
+        center: Any = (..., *(size // 2 for size in shape[2:]))
+        values[center] = np.tile(identity, (self._groups, 1))
         return values
 
 
@@ -64,7 +65,5 @@ class Bilinear(Initializer):
     def _values(self, shape: Shape, dtype: DType) -> Any:
         if len(shape) != 4 or shape[2] != shape[3]:
             raise ValueError(f"Bilinear needs a square 2-D kernel, got shape {list(shape)}")
-        factor = math.ceil(shape[3] / 2)
-        center = (2 * factor - 1 - factor % 2) / (2 * factor)
-        tent = 1 - abs(np.arange(shape[3]) / factor - center)
+        tent = 1 - abs(np.arange(shape[3]) - (shape[3] - 1) / 2) / math.ceil(shape[3] / 2)
         return np.outer(tent, tent)

@@ -13,19 +13,19 @@ __all__ = ["Sequential", "LayerList", "LayerDict", "ParameterList", "ParameterDi
 
 class _Container(Layer):
     @property
-    def _items(self) -> dict[str, Any]:
+    def _registry(self) -> dict[str, Any]:
         return self._sub_layers
 
     def _put(self, name: str, item: Any) -> None:
         self.add_sublayer(name, item)
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self._registry)
 
 
 class _OfParameters(_Container):
     @property
-    def _items(self) -> dict[str, Any]:
+    def _registry(self) -> dict[str, Any]:
         return self._parameters
 
     def _put(self, name: str, item: Any) -> None:
@@ -35,44 +35,44 @@ class _OfParameters(_Container):
 class _List(_Container):
     """Items are named by their positions, unless they were given names."""
 
-    def _name(self, index: Any) -> str:
+    def _key_at(self, index: Any) -> str:
         if isinstance(index, str):
             return index
         if not -len(self) <= index < len(self):
             raise IndexError(f"index {index} is out of range for a {type(self).__name__} of length {len(self)}")
-        return list(self._items)[index]
+        return list(self._registry)[index]
 
     def _renumber(self, entries: list[tuple[str, Any]]) -> None:
-        self._items.clear()
+        self._registry.clear()
         for position, (name, item) in enumerate(entries):
             self._put(str(position) if name.isdigit() else name, item)
 
-    def _slice(self, items: list[Any]) -> Any:
-        return type(self)(items)
+    def _new_list(self, items: list[Any]) -> Any:
+        raise NotImplementedError
 
     def __getitem__(self, index: Any) -> Any:
-        return self._slice(list(self)[index]) if isinstance(index, slice) else self._items[self._name(index)]
+        return self._new_list(list(self)[index]) if isinstance(index, slice) else self._registry[self._key_at(index)]
 
     def __setitem__(self, index: Any, item: Any) -> None:
-        self._put(self._name(index), item)
+        self._put(self._key_at(index), item)
 
     def __delitem__(self, index: Any) -> None:
-        for name in list(self._items)[index] if isinstance(index, slice) else [self._name(index)]:
-            del self._items[name]
-        self._renumber(list(self._items.items()))
+        for name in list(self._registry)[index] if isinstance(index, slice) else [self._key_at(index)]:
+            del self._registry[name]
+        self._renumber(list(self._registry.items()))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._items.values())
+        return iter(self._registry.values())
 
     def __iadd__(self, items: Iterable[Any]) -> Self:
         return self.extend(items)
 
     def __add__(self, other: Iterable[Any]) -> Any:
-        return self._slice([*self, *other])
+        return self._new_list([*self, *other])
 
     def _append(self, item: Any) -> Self:
         position = len(self)
-        while str(position) in self._items:  # a name that the user chose
+        while str(position) in self._registry:  # a name that the user chose
             position += 1
         self._put(str(position), item)
         return self
@@ -80,7 +80,7 @@ class _List(_Container):
     def _insert(self, index: int, item: Any) -> Self:
         if not -len(self) <= index <= len(self):
             raise IndexError(f"cannot insert at {index} in a {type(self).__name__} of length {len(self)}")
-        *entries, last = self._append(item)._items.items()
+        *entries, last = self._append(item)._registry.items()
         entries.insert(index, last)
         self._renumber(entries)
         return self
@@ -107,7 +107,7 @@ class Sequential(_List):
             else:
                 self._append(entry)
 
-    def _slice(self, items: list[Any]) -> Sequential:
+    def _new_list(self, items: list[Any]) -> Sequential:
         return Sequential(*items)
 
     def forward(self, input: Any) -> Any:
@@ -132,7 +132,7 @@ class LayerList(_List):
         super().__init__()
         self.extend(sublayers or ())
 
-    def _slice(self, items: list[Any]) -> LayerList:
+    def _new_list(self, items: list[Any]) -> LayerList:
         return LayerList(items)
 
     def append(self, sublayer: Layer) -> Self:
@@ -149,40 +149,43 @@ class ParameterList(_OfParameters, _List):
         super().__init__()
         self.extend(parameters or ())
 
+    def _new_list(self, items: list[Any]) -> ParameterList:
+        return ParameterList(items)
+
     def append(self, parameter: Parameter) -> Self:
         return self._append(parameter)
 
 
 class _Dict(_Container):
     def __getitem__(self, key: str) -> Any:
-        return self._items[key]
+        return self._registry[key]
 
     def __setitem__(self, key: str, item: Any) -> None:
         self._put(key, item)
 
     def __delitem__(self, key: str) -> None:
-        del self._items[key]
+        del self._registry[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._items)
+        return iter(self._registry)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._items
+        return key in self._registry
 
     def keys(self) -> KeysView[str]:
-        return self._items.keys()
+        return self._registry.keys()
 
     def values(self) -> ValuesView[Any]:
-        return self._items.values()
+        return self._registry.values()
 
     def items(self) -> ItemsView[str, Any]:
-        return self._items.items()
+        return self._registry.items()
 
     def clear(self) -> None:
-        self._items.clear()
+        self._registry.clear()
 
     def pop(self, key: str) -> Any:
-        return self._items.pop(key)
+        return self._registry.pop(key)
 
     def update(self, sublayers: Any) -> None:
         """Add the entries of a mapping, or a sequence of pairs."""

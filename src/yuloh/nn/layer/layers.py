@@ -237,7 +237,7 @@ class Layer(Members):
             state = state if (changed := hook(state)) is None else changed
         return state
 
-    def _matched(
+    def _match_state(
         self, state_dict: Mapping[str, Any], structured: bool
     ) -> tuple[dict[str, tuple[Tensor, Tensor]], dict[str, str], list[str]]:
         """Each tensor with what to load into it, why each of the others cannot be loaded, and the keys left over."""
@@ -260,7 +260,7 @@ class Layer(Members):
 
         An entry that is absent or has the wrong shape is skipped with a warning.
         """
-        pairs, problems, unexpected = self._matched(state_dict, use_structured_name)
+        pairs, problems, unexpected = self._match_state(state_dict, use_structured_name)
         for key, problem in problems.items():
             warnings.warn(f"Skip loading for {key}: {problem}.", stacklevel=2)
         for target, source in pairs.values():
@@ -273,7 +273,7 @@ class Layer(Members):
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
         """`set_state_dict`, but if `strict` any mismatch is an error. With `assign`, the given dtypes are kept."""
-        pairs, problems, unexpected = self._matched(state_dict, True)
+        pairs, problems, unexpected = self._match_state(state_dict, True)
         if strict and (problems or unexpected):
             reasons = [*problems.values(), *(f"{key} is unexpected" for key in unexpected if key not in problems)]
             raise RuntimeError(f"cannot load the state of {type(self).__name__}: {'; '.join(reasons)}")
@@ -281,7 +281,7 @@ class Layer(Members):
             convert(target, source._spec.dtype)
         return IncompatibleKeys(*Layer.set_state_dict(self, state_dict))
 
-    def _cast(self, dtype: DTypeLike, chosen: Callable[[Any], bool], excluded: Any = None) -> Self:
+    def _cast_members(self, dtype: DTypeLike, chosen: Callable[[Any], bool], excluded: Any = None) -> Self:
         """Convert the tensors whose dtype is `chosen`, except in layers of the `excluded` classes."""
         dtype = numpy_dtype(dtype)
         excluded = tuple(excluded) if isinstance(excluded, Iterable) else excluded or ()
@@ -300,37 +300,41 @@ class Layer(Members):
         blocking: bool | None = None,
         non_blocking: bool | None = None,
     ) -> Self:
-        """Move the parameters and buffers, or convert the floating ones. They stay the same objects."""
+        """Move the parameters and buffers, or convert them all. They stay the same objects."""
         if isinstance(device, Tensor):
             device, dtype = device.place, device.dtype
         elif dtype is None and _names_a_dtype(device):
             device, dtype = None, device
         as_place(device)  # with one device, there is nothing to move
-        return self if dtype is None else self._cast(dtype, is_inexact)
+        return self if dtype is None else self._cast_members(dtype, lambda _: True)
 
     def astype(self, dtype: DTypeLike = None) -> Self:
-        """Convert all the parameters and buffers, integer ones too."""
+        """Convert the floating and complex parameters and buffers."""
         if not _names_a_dtype(dtype):
             raise ValueError(f"astype needs a dtype, got {dtype!r}")
-        return self._cast(dtype, lambda _: True)
+        return self._cast_members(dtype, is_inexact)
 
     def type(self, dst_type: DTypeLike) -> Self:
-        return self.astype(dst_type)
+        return self.to(dtype=dst_type)
 
     def double(self) -> Self:
-        return self._cast("float64", is_floating)
+        return self._cast_members("float64", is_floating)
 
     def float(self, excluded_layers: Any = None) -> Self:
-        return self._cast("float32", is_floating, excluded_layers)
+        return self._cast_members("float32", is_floating, excluded_layers)
 
     def half(self) -> Self:
-        return self._cast("float16", is_floating)
+        return self._cast_members("float16", is_floating)
 
     def float16(self, excluded_layers: Any = None) -> Self:
-        return self._cast("float16", is_floating, _batch_norms() if excluded_layers is None else excluded_layers)
+        return self._cast_members(
+            "float16", is_floating, _batch_norms() if excluded_layers is None else excluded_layers
+        )
 
     def bfloat16(self, excluded_layers: Any = None) -> Self:
-        return self._cast("bfloat16", is_floating, _batch_norms() if excluded_layers is None else excluded_layers)
+        return self._cast_members(
+            "bfloat16", is_floating, _batch_norms() if excluded_layers is None else excluded_layers
+        )
 
     def cpu(self) -> Self:
         return self.to("cpu")

@@ -84,7 +84,7 @@ class Members:
         elif (kind := self._registry_for(name, value)) is not None:
             self._require_init()
             if name not in attributes[kind]:
-                self._forget(name)
+                self._forget_member(name)
                 if kind == "_buffers":
                     self._non_persistable_buffer_names_set.add(name)
             attributes[kind][name] = value
@@ -109,7 +109,7 @@ class Members:
         if "_buffers" not in vars(self):
             raise ValueError(f"{type(self).__name__} must call super().__init__() before it is given members")
 
-    def _forget(self, name: str) -> None:
+    def _forget_member(self, name: str) -> None:
         for kind in _REGISTRIES:
             vars(self)[kind].pop(name, None)
         self._non_persistable_buffer_names_set.discard(name)
@@ -117,7 +117,7 @@ class Members:
 
     def __delattr__(self, name: str) -> None:
         if any(name in vars(self).get(kind, ()) for kind in _REGISTRIES):
-            self._forget(name)
+            self._forget_member(name)
         else:
             object.__delattr__(self, name)
 
@@ -125,7 +125,7 @@ class Members:
         vars(self).update(state)
         vars(self).update({kind: Registry(self, state[kind]) for kind in _REGISTRIES})
 
-    def _register(self, kind: str, name: str, tensor: Any, wanted: type) -> None:
+    def _register_tensor(self, kind: str, name: str, tensor: Any, wanted: type) -> None:
         self._require_init()
         if not isinstance(name, str):
             raise TypeError(f"a name must be a string, got {type(name).__name__}")
@@ -139,7 +139,7 @@ class Members:
 
     def add_parameter(self, name: str, parameter: Parameter | None) -> Any:
         """Register a parameter, and return it."""
-        self._register("_parameters", name, parameter, Parameter)
+        self._register_tensor("_parameters", name, parameter, Parameter)
         return parameter
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
@@ -147,7 +147,7 @@ class Members:
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistable: bool = True) -> None:
         """Keep a tensor that is not trained. If `persistable`, it is part of the state dict."""
-        self._register("_buffers", name, tensor, Tensor)
+        self._register_tensor("_buffers", name, tensor, Tensor)
         transient = self._non_persistable_buffer_names_set
         (transient.discard if persistable else transient.add)(name)
 
@@ -234,7 +234,7 @@ class Members:
     def buffers(self, include_sublayers: bool = True) -> list[Tensor]:
         return [buffer for _, buffer in self.named_buffers(include_sublayers=include_sublayers)]
 
-    def _find(self, kind: str, target: str) -> Any:
+    def _find_member(self, kind: str, target: str) -> Any:
         path, _, name = target.rpartition(".")
         owner = self.get_sublayer(path)
         if name not in vars(owner)[kind]:
@@ -243,13 +243,13 @@ class Members:
 
     def get_sublayer(self, target: str) -> Any:
         """The layer with a dotted name. The empty name means this one."""
-        return self._find("_sub_layers", target) if target else self
+        return self._find_member("_sub_layers", target) if target else self
 
     def get_parameter(self, target: str) -> Parameter:
-        return self._find("_parameters", target)
+        return self._find_member("_parameters", target)
 
     def get_buffer(self, target: str) -> Tensor:
-        return self._find("_buffers", target)
+        return self._find_member("_buffers", target)
 
     def set_sublayer(self, target: str, layer: Any, strict: bool = False) -> None:
         """Put a layer at a dotted name. With `strict`, there must be one there already."""
