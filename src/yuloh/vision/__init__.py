@@ -1,0 +1,4 @@
+"""Models, datasets and transforms for images."""
+
+from yuloh.vision import models, ops
+from yuloh.vision.models import *
