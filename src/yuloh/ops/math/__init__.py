@@ -1,5 +1,8 @@
 """Operators that compute: arithmetic, functions, comparisons, reductions, products and sorting."""
 
 from yuloh.ops.math.arithmetic import *
+from yuloh.ops.math.comparison import *
+from yuloh.ops.math.elementary import *
 from yuloh.ops.math.linear_algebra import *
 from yuloh.ops.math.reduction import *
+from yuloh.ops.math.sorting import *
