@@ -4,7 +4,7 @@ import numpy as np
 
 from yuloh import engine as E
 from yuloh.engine import interpreter
-from yuloh.engine.cpu import native
+from yuloh.engine.cpu import native, rewrites
 from yuloh.engine.derivatives import pull_back
 from yuloh.engine.passes import lower
 
@@ -29,6 +29,11 @@ def by_kernels(formula, *arrays, gradients=False):
 def by_numpy(formula, *arrays, gradients=False):
     with np.errstate(all="ignore"):
         return interpreter.compile(graph_of(formula, arrays, gradients))(*arrays)
+
+
+def launches(formula, *arrays, updates=None):
+    graph = rewrites.prepare(graph_of(formula, arrays), updates or {})
+    return native.schedule(graph, arrays, updates or {}).commands
 
 
 def assert_kernels_agree(formula, *arrays, gradients=False, tolerance=1e-5):

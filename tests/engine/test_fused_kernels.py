@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 import scipy.special
-from engine_checks import assert_kernels_agree, by_kernels, by_numpy, graph_of, scrambled
+from engine_checks import assert_kernels_agree, by_kernels, by_numpy, graph_of, launches, scrambled
 
 from yuloh import engine as E
-from yuloh.engine.cpu import lowering, native, rewrites
+from yuloh.engine.cpu import native
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan, 1e-42, 1e-30, -1e-30, 3e38, -3e38, 88.7, -103.0]
 
@@ -113,11 +113,6 @@ def test_variance_survives_a_large_mean():
 def test_a_view_of_a_result_waits_for_that_result():
     x = np.random.default_rng(0).standard_normal((40, 40)).astype("f")
     assert_kernels_agree(lambda x: x + E.swap_axes(x * 2) + E.flip(E.reduce_sum(x, 1, True), 0), x)
-
-
-def launches(formula, *arrays, updates=None):
-    graph = rewrites.prepare(graph_of(formula, arrays), updates or {})
-    return lowering.schedule(graph, arrays, updates or {}).commands
 
 
 def test_row_formulas_are_one_kernel_for_any_size():

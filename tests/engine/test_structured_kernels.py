@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.signal
-from engine_checks import assert_kernels_agree, by_kernels, by_numpy, scrambled
+from engine_checks import assert_kernels_agree, by_kernels, by_numpy, launches, scrambled
 
 from yuloh import engine as E
 
@@ -136,3 +136,27 @@ def test_scan(reverse, activation):
         by_kernels(looped, h, xs, w, gradients=True), by_numpy(unrolled, h, xs, w, gradients=True)
     ):
         np.testing.assert_allclose(got, expected, atol=1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(700, 130), (37, 300), (1100, 20)])
+def test_epilogues(rows, columns):
+    rng = np.random.default_rng(0)
+    x, w, scale = rng.standard_normal((rows, 90), "f"), scrambled(rng, 90, columns), scrambled(rng, columns)
+    formulas = [
+        lambda x, w, scale: E.maximum(E.matmul(x, w), 0),
+        lambda x, w, scale: E.tanh(E.matmul(x, w) * scale / 9),
+        lambda x, w, scale: E.standardize(E.matmul(x, w), 0, 0.1)[0] * scale,
+    ]
+    for formula in formulas:
+        assert " then " in launches(formula, x, w, scale)[0].label
+    formulas += [lambda x, w, scale: E.softmax(E.matmul(x, w) / 9), lambda x, w, scale: E.flip(E.matmul(x, w), 0) * 2]
+    for formula in formulas:
+        assert_kernels_agree(formula, x, w, scale, gradients=True, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(130, 7), (3, 200, 33), (2, 17, 3, 140)])
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_transposing_copies(shape, dtype):
+    x = np.arange(np.prod(shape)).astype(dtype).reshape(shape)
+    turned = np.moveaxis(x, -1, len(shape) // 3)
+    np.testing.assert_array_equal(by_kernels(lambda x: E.reshape(x, [-1]), turned)[0], turned.ravel())

@@ -10,6 +10,8 @@ from yuloh.engine.primitives.indexing import GATHER, SCATTER
 from yuloh.engine.primitives.matmul import MATMUL
 from yuloh.engine.primitives.movement import RESHAPE
 
+_CALL_COST = 64  # what a node adds to the work of the others: a long graph gains from kernels however small its arrays
+
 
 def _work(node: Node) -> float:
     """Roughly how long NumPy would take, in elements of a simple ufunc."""
@@ -39,11 +41,12 @@ class Cpu(Device):
         return interpreter.compile(graph, updates)
 
     def _suits_kernels(self, graph: Graph) -> bool:
-        heavy = [node for node in graph.nodes if _work(node) >= self.kernel_threshold]
+        floor = len(graph.nodes) * _CALL_COST
+        heavy = [node for node in graph.nodes if max(_work(node), floor) >= self.kernel_threshold]
         shapes = [value.shape for node in graph.nodes for value in node.outputs] + [v.shape for v in graph.inputs]
         if not heavy or min((size for shape in shapes for size in shape), default=1) <= 0:  # empty or data-dependent
             return False
-        from yuloh.engine.cpu.lowering import is_native  # LLVM loads only now
+        from yuloh.engine.cpu.native import is_native  # LLVM loads only now
 
         return any(is_native(node) or node.primitive is RESHAPE for node in heavy)
 

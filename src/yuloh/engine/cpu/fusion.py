@@ -12,9 +12,11 @@ from typing import NamedTuple
 from yuloh.engine.cpu.kernels import fused
 from yuloh.engine.cpu.kernels.arithmetic import is_fusible
 from yuloh.engine.cpu.kernels.fused import Domain, Step
+from yuloh.engine.cpu.kernels.transposition import transposition
 from yuloh.engine.cpu.layout import View
-from yuloh.engine.cpu.schedule import Launch
+from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.graph import Graph, Node, Shape, Value
+from yuloh.engine.primitives.elementwise import copy
 from yuloh.engine.primitives.reduction import Reduction
 
 _MAX_FORMULA = 40  # operations in one stored value's formula
@@ -54,7 +56,7 @@ def _same(a: Shape, b: Shape) -> bool:
 class Group:
     """Stored values that one kernel computes."""
 
-    def __init__(self, domain: Domain, position: int) -> None:
+    def __init__(self, domain: Domain, position: float) -> None:
         self.domain, self.position = domain, position
         self.members: list[Value] = []
         self.leaves: dict[Value, None] = {}  # what it loads
@@ -88,10 +90,14 @@ class Group:
         self.members.append(value)
 
     def launch(
-        self, views: Mapping[Value, View], wanted: Collection[Value]
+        self, views: Mapping[Value, View], wanted: Collection[Value], blocks: Blocks | None
     ) -> tuple[Launch, list[tuple[Reduction, View, View]]]:
         """See `fused.plan`. Members that are not `wanted` by anything outside are not stored after all."""
         operands = [views[leaf] for leaf in self.leaves]
+        if [node.primitive for node in self._nodes] == [copy] and (
+            turned := transposition(views[self.members[0]], *operands)
+        ):
+            return turned, []
         steps = [Step("load", leaf.dtype, (index,)) for index, leaf in enumerate(self.leaves)]
         numbers = {leaf: index for index, leaf in enumerate(self.leaves)}
         for node in sorted(self._nodes, key=lambda node: node.order):
@@ -101,7 +107,9 @@ class Group:
             steps.append(Step(operation, value.dtype, tuple(numbers[item] for item in node.inputs)))
         results = [value for value in self.members if value in wanted]
         stores = [(numbers[value], len(operands) + index) for index, value in enumerate(results)]
-        launch, unfinished = fused.plan(self.domain, steps, stores, operands + [views[value] for value in results])
+        launch, unfinished = fused.plan(
+            self.domain, steps, stores, operands + [views[value] for value in results], blocks
+        )
         if not self.domain.reduced:
             launch.reuses = [
                 (new.buffer, old.buffer)

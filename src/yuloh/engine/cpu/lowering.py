@@ -4,33 +4,33 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from yuloh.engine.cpu.fusion import Formula, Group, stored_formulas
-from yuloh.engine.cpu.kernels import contraction, convolution, movement, pooling
+from yuloh.engine.cpu.kernels import contraction, convolution, loop, movement, pooling
 from yuloh.engine.cpu.kernels.arithmetic import has_vector_type, is_fusible
+from yuloh.engine.cpu.kernels.epilogue import with_epilogue
 from yuloh.engine.cpu.kernels.fused import Domain
 from yuloh.engine.cpu.layout import Buffer, Order, View, dense_strides, prevailing_order
-from yuloh.engine.cpu.rules import Builder, rule, rule_for
-from yuloh.engine.cpu.schedule import Command, HostCall, Launch, Repeat, Schedule, lifetimes
+from yuloh.engine.cpu.rules import Builder, rule_for
+from yuloh.engine.cpu.schedule import Command, HostCall, Launch
 from yuloh.engine.graph import Graph, Node, Type, Value, trace
 from yuloh.engine.passes import source_of
 from yuloh.engine.primitives.elementwise import CONSTANT, Elementwise, copy
-from yuloh.engine.primitives.movement import CONCAT, IOTA, RESHAPE, UPDATE_SLICE
+from yuloh.engine.primitives.movement import BARRIER, CONCAT, IOTA, RESHAPE, UPDATE_SLICE
 from yuloh.engine.primitives.reduction import Reduction
-from yuloh.engine.primitives.scan import SCAN
 
-_KERNEL_MODULES = contraction, convolution, movement, pooling  # importing them registers their rules
+_KERNEL_MODULES = contraction, convolution, loop, movement, pooling  # importing them registers their rules
 
 
 class Lowering(Builder):
     """Walks a graph in order, giving each stored value a view and appending the commands that fill it.
 
-    A fused kernel keeps its place in the list while later values join it, and is generated last.
+    A fused kernel keeps its place in the list while later values join it, and is generated last. One that waits only
+    for a product goes right behind it, where it may become its epilogue.
     """
 
     def __init__(self, graph: Graph, inputs: Sequence[View], destinations: dict[Value, View]) -> None:
@@ -38,7 +38,8 @@ class Lowering(Builder):
         self._views = dict(zip(graph.inputs, inputs))
         self._destinations = destinations  # where values should be written, if their kernels can
         self._commands: list[Command | Group] = []
-        self._ready: dict[Value, int] = {}  # the position of the last command that writes each value
+        self._followers: dict[int, Group] = {}  # by the position of a product
+        self._ready: dict[Value, float] = {}  # the position of the last command that writes each value
         self._groups: dict[Value, list[Group]] = {}  # the groups that load or compute each value
         self._wanted = set(graph.outputs)  # the values that something reads from memory
         self._readers, outputs = graph.readers(), set(map(source_of, graph.outputs))
@@ -60,15 +61,18 @@ class Lowering(Builder):
                 before = len(self._commands)
                 self._views.update(zip(node.outputs, self._lower(node, [self._views[v] for v in node.inputs])))
                 ready = len(self._commands) - 1 if len(self._commands) > before else self._ready_at(node.inputs)
-                self._ready.update(dict.fromkeys(node.outputs, ready))
+                self._ready.update(dict.fromkeys(node.outputs, before - 0.5 if node.primitive is BARRIER else ready))
             elif formula := self._formulas.get(node.outputs[0]):
                 self._fuse(node, formula)
         commands: list[Command] = []
-        for item in self._commands:
-            commands += self._generate(item) if isinstance(item, Group) else [item]
+        for position, item in enumerate(self._commands):
+            if isinstance(item, Launch) and position in self._followers:
+                commands += self._generate(self._followers[position], after=item)
+            else:
+                commands += self._generate(item) if isinstance(item, Group) else [item]
         return commands, [self._views[value] for value in self.graph.outputs]
 
-    def _ready_at(self, values: Sequence[Value]) -> int:
+    def _ready_at(self, values: Sequence[Value]) -> float:
         return max((self._ready.get(value, -1) for value in values), default=-1)
 
     def _is_ready_for(self, group: Group, formula: Formula) -> bool:
@@ -80,8 +84,7 @@ class Lowering(Builder):
         fitting = [group for group in near if self._is_ready_for(group, formula) and group.admits(value, formula)]
         if not (group := max(fitting, key=lambda group: group.position, default=None)):
             shape = node.inputs[0].shape if isinstance(node.primitive, Reduction) else value.shape
-            group = Group(Domain(shape, self._order_for(value, formula, shape)), len(self._commands))
-            self._commands.append(group)
+            group = self._new_group(Domain(shape, self._order_for(value, formula, shape)), formula)
         group.add(value, formula)
         self._wanted.update(group.leaves)
         for item in (value, *formula.leaves):
@@ -94,6 +97,15 @@ class Lowering(Builder):
         self._views[value] = view
         self._ready[value] = group.position
 
+    def _new_group(self, domain: Domain, formula: Formula) -> Group:
+        latest = self._ready_at(formula.leaves)
+        command = self._commands[latest] if isinstance(latest, int) and latest >= 0 else None
+        blocks = command.blocks if isinstance(command, Launch) and latest not in self._followers else None
+        if blocks and blocks.result.size == math.prod(domain.shape):
+            return self._followers.setdefault(int(latest), Group(domain, latest + 0.5))
+        self._commands.append(group := Group(domain, len(self._commands)))
+        return group
+
     def _order_for(self, value: Value, formula: Formula, shape: tuple[int, ...]) -> Order:
         views = [self._views[leaf] for leaf in formula.leaves]
         if (destination := self._destinations.get(value)) and value.shape == shape:
@@ -103,12 +115,14 @@ class Lowering(Builder):
                 return self._views[reader.inputs[1]].order
         return prevailing_order(views, shape)
 
-    def _generate(self, group: Group) -> list[Command]:
-        launch, unfinished = group.launch(self._views, self._wanted)
+    def _generate(self, group: Group, after: Launch | None = None) -> list[Command]:
+        launch, unfinished = group.launch(self._views, self._wanted, after.blocks if after else None)
         commands: list[Command] = [launch]
+        if after:
+            commands = [with_epilogue(after, launch)] if launch.blocks else [after, launch]
         for reduction, partials, final in unfinished:
             fold = functools.partial(reduction.over, axes=0, keepdims=True)
-            commands += _lower_formula(fold, [partials], final[np.newaxis])
+            commands += lower_formula(fold, [partials], final[np.newaxis])
         return commands
 
     def _place(self, value: Value, order: Order | None) -> View:
@@ -151,7 +165,9 @@ class Lowering(Builder):
         results = [
             View(Buffer(), value.dtype, value.shape, dense_strides(value.shape, order)) for value in node.outputs
         ]
-        self.emit(HostCall(compute if primitive.multiple else lambda *arrays: [compute(*arrays)], inputs, results, label))
+        self.emit(
+            HostCall(compute if primitive.multiple else lambda *arrays: [compute(*arrays)], inputs, results, label)
+        )
         return results
 
     def emit(self, command: Command) -> None:
@@ -166,8 +182,11 @@ class Lowering(Builder):
         suits = view.is_dense(order) if exactly else all(view.strides[a] == 1 or view.shape[a] == 1 for a in innermost)
         return view if suits else View.new(value.shape, value.dtype, order)
 
+    def lowered(self, graph: Graph, inputs: Sequence[View], destinations: Sequence[View]) -> list[Command]:
+        return _lower_into(graph, inputs, destinations)
+
     def compute(self, formula: Callable[..., Value], inputs: Sequence[View], destination: View) -> None:
-        self._commands += _lower_formula(formula, inputs, destination)
+        self._commands += lower_formula(formula, inputs, destination)
 
 
 def _starts(concat: Node) -> Iterator[int]:
@@ -183,7 +202,7 @@ def _lower_into(graph: Graph, inputs: Sequence[View], destinations: Sequence[Vie
     commands, views = Lowering(graph, inputs, dict(zip(graph.outputs, destinations))).run()
     for view, destination in zip(views, destinations):
         if not view.coincides(destination):
-            commands += _lower_formula(copy, [view], destination)
+            commands += lower_formula(copy, [view], destination)
     return commands
 
 
@@ -192,81 +211,8 @@ def _copy_by_numpy(destination: np.ndarray, source: np.ndarray) -> tuple[()]:
     return ()
 
 
-def _lower_formula(formula: Callable[..., Value], inputs: Sequence[View], destination: View) -> list[Command]:
+def lower_formula(formula: Callable[..., Value], inputs: Sequence[View], destination: View) -> list[Command]:
     if formula is copy and not has_vector_type(destination.dtype):
         return [HostCall(_copy_by_numpy, [destination, *inputs])]
     graph = trace(lambda *values: [formula(*values)], [Type(view.shape, view.dtype) for view in inputs])
     return _lower_into(graph, inputs, [destination])
-
-
-def is_native(node: Node) -> bool:
-    return is_fusible(node) or rule_for(node) is not None
-
-
-def _loops_natively(node: Node) -> bool:
-    """The native loop does not nest, and cannot stop for NumPy."""
-    return all(has_vector_type(value.dtype) for value in node.outputs) and all(
-        inner.primitive.view
-        or inner.primitive in (CONSTANT, IOTA)
-        or (is_native(inner) and inner.primitive is not SCAN)
-        for inner in node.params["body"].nodes
-    )
-
-
-@rule(SCAN, when=_loops_natively)
-def _scan(b: Builder, *inputs: View, body: Graph, states: int, sequences: int, reverse: bool) -> list[View]:
-    stacks = [b.result(index=index, exactly=True) for index in range(len(body.outputs))]
-    for history, initial in zip(stacks[:states], inputs):
-        b.copy(history[-1 if reverse else 0, ...], initial)
-
-    def moving(stack: View, ahead: int = 0) -> View:
-        stack = stack[::-1] if reverse else stack
-        return replace(stack[ahead, ...], step=stack.strides[0])
-
-    current = [moving(stack) for stack in (*stacks[:states], *inputs[states : states + sequences])]
-    following = [moving(stack, int(index < states)) for index, stack in enumerate(stacks)]
-    launches: list[Any] = _lower_into(body, [*current, *inputs[states + sequences :]], following)
-    b.emit(Repeat(inputs[states].shape[0], launches))
-    return stacks
-
-
-def schedule(graph: Graph, arrays: Sequence[np.ndarray], updates: dict[int, int]) -> Schedule:
-    """For inputs with the strides of `arrays`. `updates` maps outputs to the inputs that they overwrite."""
-    inputs = [View.of(array, Buffer()) for array in arrays]
-    # A new value is laid out like the input that it replaces, so that it can be given that input's memory.
-    twins = {
-        graph.outputs[output]: View.new(target.shape, target.dtype, target.order)
-        for output, target in ((output, inputs[input]) for output, input in updates.items())
-    }
-    commands, views = Lowering(graph, inputs, dict(twins)).run()
-    outputs = [view for index, view in enumerate(views) if index not in updates]
-    lives = lifetimes(commands)
-    merged: dict[Buffer, Buffer] = {}
-    pinned = {view.buffer for view in outputs} | {v.buffer for c in commands if _needs_array(c) for v in c.views()}
-    aliased = {
-        view.buffer
-        for output, view in enumerate(views)
-        if view.buffer.size is None and not (output in updates and view.coincides(inputs[updates[output]]))
-    }
-    copies: list[Command] = []
-    for output, input in updates.items():
-        view, target = views[output], inputs[input]
-        if view.coincides(target):
-            continue
-        twin = twins[graph.outputs[output]]
-        if (
-            view is twin
-            and view.buffer not in pinned | merged.keys()
-            and target.buffer not in aliased
-            and view.has_strides(target.strides)
-        ):
-            born, last_read = lives[view.buffer][0], lives.get(target.buffer, (-1, -1))[1]
-            if last_read < born or (last_read == born and (view.buffer, target.buffer) in commands[born].reuses):
-                merged[view.buffer] = target.buffer
-                continue
-        copies += _lower_formula(copy, [view], target)
-    return Schedule([*commands, *copies], inputs, outputs, merged)
-
-
-def _needs_array(command: Command) -> bool:
-    return isinstance(command, HostCall) or (isinstance(command, Launch) and command.explain is not None)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from yuloh.engine.cpu.kernels.arithmetic import is_fusible
 from yuloh.engine.cpu.layout import Order, View
 from yuloh.engine.cpu.schedule import Command
 from yuloh.engine.dtypes import FLOAT32, FLOAT64
-from yuloh.engine.graph import Function, Node, Primitive, Value
+from yuloh.engine.graph import Function, Graph, Node, Primitive, Value
 from yuloh.engine.primitives.elementwise import copy
 
 
@@ -30,6 +31,10 @@ class Builder(abc.ABC):
     @abc.abstractmethod
     def compute(self, formula: Callable[..., Value], inputs: Sequence[View], destination: View) -> None:
         """Emit a formula over primitives."""
+
+    @abc.abstractmethod
+    def lowered(self, graph: Graph, inputs: Sequence[View], destinations: Sequence[View]) -> list[Command]:
+        """The commands for a nested graph, which are not emitted."""
 
     def copy(self, destination: View, source: View) -> None:
         if not source.coincides(destination):
@@ -66,3 +71,7 @@ def rule(primitive: Primitive, when: Callable[[Node], bool] = on_floats) -> Call
 def rule_for(node: Node) -> Callable[..., Any] | None:
     lower, when = _RULES.get(node.primitive, (None, None))
     return lower if when and when(node) else None
+
+
+def is_native(node: Node) -> bool:
+    return is_fusible(node) or rule_for(node) is not None

@@ -8,7 +8,7 @@ import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,14 @@ MAX_POINTERS = 128
 Slots: TypeAlias = list[Any]  # the arrays of one run
 
 
+class Blocks(NamedTuple):
+    """A dense matrix in memory, of which each task writes one block, in row-major order."""
+
+    result: View
+    shape: tuple[int, int]
+    block: tuple[int, int]
+
+
 @dataclass(eq=False)
 class Launch:
     kernel: Compiled
@@ -35,6 +43,12 @@ class Launch:
     reuses: Sequence[tuple[Buffer, Buffer]] = ()
     # A kernel of one task stops the run by returning non-zero. This then raises, given arrays for the pointers.
     explain: Callable[..., Any] | None = None
+    blocks: Blocks | None = None
+
+    @property
+    def shows_arrays(self) -> bool:
+        """Whether Python code may be handed its views."""
+        return self.explain is not None
 
     def views(self) -> list[View]:
         return list(self.pointers.values())
@@ -47,6 +61,7 @@ class Repeat:
     times: int
     launches: list[Launch]
     reuses = ()
+    shows_arrays = False
 
     @property
     def label(self) -> str:
@@ -65,6 +80,7 @@ class HostCall:
     results: Sequence[View] = field(default_factory=list)
     label: str = "numpy copy"
     reuses = ()
+    shows_arrays = True
 
     def views(self) -> list[View]:
         return [*self.arguments, *self.results]
@@ -150,6 +166,7 @@ class Schedule:
         self.commands = commands  # which also keeps the constants alive
         self._homes = {view.buffer: (slot, 0) for slot, view in enumerate(inputs)}  # a slot, and an offset in bytes
         self._homes |= {buffer: self._homes[home] for buffer, home in merged.items()}
+        self._input_count = len(inputs)
         self.sizes: list[int] = []  # of the blocks in the slots that follow the inputs
         for buffer in (view.buffer for view in outputs):
             if buffer not in self._homes and buffer.size is not None:
@@ -178,6 +195,18 @@ class Schedule:
 
     def _plan_arena(self, slot: int) -> None:
         arena, lives = _Arena(), lifetimes(self.commands)
+        # What an output could overwrite lives in that output's block from the start.
+        for time, command in reversed(list(enumerate(self.commands))):
+            taken = set()
+            for new, old in command.reuses:
+                free = old not in self._homes and new not in taken and old.size == new.size
+                if (
+                    free
+                    and self._homes.get(new, (-1,))[0] >= self._input_count
+                    and lives[old][1] == lives[new][0] == time
+                ):
+                    self._homes[old] = self._homes[new]
+                    taken.add(new)
         held: dict[Buffer, tuple[int, int]] = {}
         for time, command in enumerate(self.commands):
             buffers = dict.fromkeys(view.buffer for view in command.views())

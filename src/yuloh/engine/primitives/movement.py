@@ -17,7 +17,7 @@ from yuloh.engine.primitives.elementwise import as_value, broadcast_shapes, cast
 __all__ = [
     "Span", "normalize_axis", "normalize_axes", "reshape", "expand_dims", "squeeze", "transpose", "swap_axes",
     "move_axis", "broadcast_to", "full", "zeros_like", "iota", "strided_slice", "narrow", "flip",
-    "update_slice", "pad", "concat", "stack", "split", "diagonal",
+    "update_slice", "pad", "concat", "stack", "split", "diagonal", "barrier",
 ]  # fmt: skip
 
 MAX_RANK = 32
@@ -286,6 +286,14 @@ SPLIT.derivative(
 
 def split(x: Value, sizes: Sequence[int], axis: int = 0) -> list[Value]:
     return SPLIT.results(x, sizes=tuple(sizes), axis=normalize_axis(axis, x.ndim))
+
+
+BARRIER = _view("barrier", lambda x, tag: x.type, lambda x, tag: x, rule=lambda g, y, x, tag: g)
+
+
+def barrier(x: Value) -> Value:
+    """`x` as a new value: what is computed from it is computed again, from here on, even if it was before."""
+    return BARRIER(x, tag=object())
 
 
 DIAGONAL = _view("diagonal", lambda x: Type(x.shape[:-1], x.dtype), lambda x: np.einsum("...ii->...i", x))

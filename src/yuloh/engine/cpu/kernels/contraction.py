@@ -15,10 +15,11 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from yuloh.engine.cpu.jit import kernel, routine
+from yuloh.engine.cpu.kernels.transposition import transposed
 from yuloh.engine.cpu.language import Expr, Function, Kernel, Pointer, Variable, unravel
 from yuloh.engine.cpu.layout import View, merge_axes
 from yuloh.engine.cpu.rules import Builder, rule
-from yuloh.engine.cpu.schedule import Launch
+from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.cpu.threads import thread_count
 from yuloh.engine.dtypes import INT64, DType
@@ -29,6 +30,7 @@ _RANK = 4  # the axes that batch, row and k may each have
 _DEPTH = 256  # of a packed panel
 _ROWS = 528  # of a task
 _TASK_WORK = 1 << 18  # multiply-adds; fewer are not worth another core's attention
+_SMALL_WORK = 4096
 _TABLE_LANES = 8
 
 
@@ -61,15 +63,6 @@ def _list_offsets(f: Function) -> None:
             index.value, carry = (moved == extent).select(0, moved), (moved == extent).to(INT64)
 
 
-def _transposed(vectors: list[Expr]) -> list[Expr]:
-    """A square of vectors mirrored, by rounds of interleaving."""
-    half = len(vectors) // 2
-    zips = [[lane + side for lane in range(start, start + half) for side in (0, 2 * half)] for start in (0, half)]
-    for _ in range(half.bit_length()):
-        vectors = [a.shuffle(b, picks) for a, b in zip(vectors[:half], vectors[half:]) for picks in zips]
-    return vectors
-
-
 @routine(7)
 def _pack(f: Function, dtype: DType, how: str) -> None:
     """Copy `depth` rows of `columns` elements into a panel whose rows are `width` apart."""
@@ -81,7 +74,7 @@ def _pack(f: Function, dtype: DType, how: str) -> None:
             for k in f.loop(0, depth, lanes):
                 start, mask = source + offsets[k], f.first(depth - k, lanes)
                 lines = [(start + (column + i).at_most(columns - 1) * stride).load(lanes, mask) for i in range(lanes)]
-                for i, vector in enumerate(_transposed(lines)):
+                for i, vector in enumerate(transposed(lines)):
                     (panel + (k + i) * width + column).store(vector)
         return
     for k in f.loop(0, depth):
@@ -173,6 +166,10 @@ def _best_tile(rows: int, columns: int, lanes: int) -> tuple[int, int]:
     return min(current_target().tiles, key=cycles)
 
 
+def _label(batches: int, height: int, depth: int, width: int) -> str:
+    return f"product {batches}x[{height}, {depth}]x[{depth}, {width}]"
+
+
 def contract(
     builder: Builder,
     views: tuple[View, View, View, View | None],
@@ -234,8 +231,11 @@ def contract(
             integers |= {(name, index, field): number for field, number in axis._asdict().items()}
     target = View.new((parts, *c.shape), c.dtype, (0, *(1 + axis for axis in c.order))) if parts > 1 else c
     pointers: dict[Hashable, View] = {"a": a, "b": b, "c": target, "addend": addend or target}
-    label = f"product {batches}x[{height}, {depth}]x[{depth}, {n.size}]"
-    builder.emit(Launch(_contraction(c.dtype, *tile), batches * parts * downs * acrosses, pointers, integers, label))
+    label = _label(batches, height, depth, n.size)
+    launch = Launch(_contraction(c.dtype, *tile), batches * parts * downs * acrosses, pointers, integers, label)
+    if whole and batches == parts == 1 and merge_axes((axis.size, axis.c) for axis in rows) == [(height, n.size)]:
+        launch.blocks = Blocks(c, (height, n.size), (blocks["row"], blocks["n"]))
+    builder.emit(launch)
     if parts > 1:
         builder.compute(
             functools.partial(reduce_sum, axes=0, keepdims=True), [target], c.restrided((1, *c.shape), (0, *c.strides))
@@ -249,6 +249,27 @@ def contiguous_addend(builder: Builder, addend: View | None, like: View, axis: i
     return spread if spread.strides[axis] == 1 or like.shape[axis] == 1 else builder.dense(spread, like.order)
 
 
+@kernel
+def _small_product(k: Kernel, dtype: DType, strided: bool) -> None:
+    """For matrices so small that tables and packing would take longer than the arithmetic."""
+    a, b, c, addend = (k.pointer(name, dtype) for name in ("a", "b", "c", "addend"))
+    lanes, height, width = current_target().lanes(dtype), k.integer("row", "size"), k.integer("n", "size")
+    for column in k.loop(0, width, lanes):
+        mask, stride = k.first(width - column, lanes), k.integer("n", "b")
+        for top in k.loop(0, height, 4):
+            rows = [(top + i).at_most(height - 1) for i in range(4)]
+            extra = mask & (k.integer("adds") != 0)
+            sums = [Variable((addend + row * k.integer("row", "addend") + column).load(lanes, extra)) for row in rows]
+            for step in k.loop(0, k.integer("k", "size")):
+                weights = (b + step * k.integer("k", "b") + column * stride).load(
+                    lanes, mask, stride if strided else None
+                )
+                for row, total in zip(rows, sums):
+                    total.value = a[row * k.integer("row", "a") + step * k.integer("k", "a")].fma(weights, total.value)
+            for row, total in zip(rows, sums):
+                (c + row * k.integer("row", "c") + column).store(total.value, mask)
+
+
 @rule(MATMUL)
 def _matmul(builder: Builder, a: View, b: View, addend: View | None = None) -> View:
     c = builder.result()
@@ -258,5 +279,12 @@ def _matmul(builder: Builder, a: View, b: View, addend: View | None = None) -> V
     batch = [Axis(*axis) for axis in zip(c.shape[:-2], a.strides, b.strides, c.strides, extra)]
     rows = Axis(c.shape[-2], a=a.strides[-2], c=c.strides[-2], addend=extra[-2])
     k, n = Axis(a.shape[-1], a=a.strides[-1], b=b.strides[-2]), Axis(c.shape[-1], b=b.strides[-1])
-    contract(builder, (a, b, c, addend), batch, [rows], [k], n)
+    if batch or c.size * k.size > _SMALL_WORK or k.size > _DEPTH:
+        contract(builder, (a, b, c, addend), batch, [rows], [k], n)
+        return c
+    integers: dict[Hashable, int] = {"adds": addend is not None}
+    for name, axis in (("row", rows), ("k", k), ("n", n)):
+        integers |= {(name, field): number for field, number in axis._asdict().items()}
+    pointers: dict[Hashable, View] = {"a": a, "b": b, "c": c, "addend": addend or c}
+    builder.emit(Launch(_small_product(c.dtype, n.b != 1), 1, pointers, integers, _label(1, rows.size, k.size, n.size)))
     return c

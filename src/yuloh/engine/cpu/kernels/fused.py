@@ -16,7 +16,7 @@ from yuloh.engine.cpu.jit import kernel
 from yuloh.engine.cpu.kernels.arithmetic import OPERATIONS, apply
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, Variable, unravel
 from yuloh.engine.cpu.layout import Order, View, merge_axes
-from yuloh.engine.cpu.schedule import Launch
+from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.dtypes import FLOAT32, DType
 from yuloh.engine.graph import Shape
@@ -254,10 +254,26 @@ def _tiles(sizes: Sequence[int], budget: int, whole: int) -> list[int]:
     return tiles
 
 
+def _reads_in_step(blocks: Blocks, nest: Sequence[tuple[int, ...]], views: Sequence[View]) -> bool:
+    """Whether each tile of the nest reads nothing of the matrix but its own block."""
+    return tuple(axis[0] for axis in nest) == blocks.shape and all(
+        (view.offset, nest[0][operand], nest[1][operand]) == (blocks.result.offset, blocks.shape[1], 1)
+        for operand, view in enumerate(views, 1)
+        if view.buffer is blocks.result.buffer
+    )
+
+
 def plan(
-    domain: Domain, steps: Sequence[Step], stores: Sequence[tuple[int, int]], views: Sequence[View]
+    domain: Domain,
+    steps: Sequence[Step],
+    stores: Sequence[tuple[int, int]],
+    views: Sequence[View],
+    blocks: Blocks | None,
 ) -> tuple[Launch, list[tuple[Reduction, View, View]]]:
-    """The launch, and for each reduction that tasks share: the partial results along a new first axis, and its view."""
+    """The launch, and for each reduction that tasks share: the partial results along a new first axis, and its view.
+
+    If it can, the launch is cut into the same tasks as `blocks`, and then says so.
+    """
     views, columns = list(views), domain.columns
     spread = [view.broadcast(domain.shape) for view in views]
 
@@ -278,6 +294,16 @@ def plan(
         nest = [*kept, *folded] or [(1, *[1] * len(views))]
         outer = len(kept) if folded else len(nest) - 1
         tiles = _tiles([axis[0] for axis in nest], max(total // 128, _TASK_SIZE), len(folded) * domain.whole_rows)
+    if blocks and not folded and len(nest) == 1:  # the rows of the product, which had merged
+        nest, outer = (
+            [(blocks.shape[0], *(stride * blocks.shape[1] for stride in nest[0][1:])), (blocks.shape[1], *nest[0][1:])],
+            1,
+        )
+        tiles = _tiles(blocks.shape, max(total // 128, _TASK_SIZE), 0)
+    if blocks and _reads_in_step(blocks, nest, views) and (columns or not folded or blocks.block[1] >= blocks.shape[1]):
+        tiles = list(blocks.block)
+    else:
+        blocks = None
     counts = [-(-axis[0] // tile) for axis, tile in zip(nest, tiles)]
     strides = [[axis[1 + operand] for axis in nest] for operand in range(len(views))]
     if total == 1:
@@ -312,4 +338,6 @@ def plan(
     formula = Formula(tuple(steps), tuple(stores), operands, outer, columns)
     names = dict.fromkeys(str(step.operation) for step in steps if step.operation != "load")
     label = f"{' '.join(names)} {list(domain.shape)}"
-    return Launch(_fused(formula), math.prod(counts), dict(enumerate(views)), integers, label), unfinished
+    return Launch(
+        _fused(formula), math.prod(counts), dict(enumerate(views)), integers, label, blocks=blocks
+    ), unfinished
