@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections.abc import Callable, Sequence
 from heapq import heappop, heappush
 from typing import Any
@@ -27,6 +28,11 @@ def _as_array(gradient: Any) -> Any:
     return gradient._data if isinstance(gradient, Tensor) and not gradient.is_selected_rows() else gradient
 
 
+def _private(gradient: Tensor) -> Tensor:
+    """A gradient for user code, which may write to it while its memory is still on its way to other nodes."""
+    return gradient if gradient.is_selected_rows() else clone(gradient)
+
+
 def _checked(gradient: Any, spec: Spec, giver: str) -> Tensor:
     """A gradient from user code, with the type of the tensor that it belongs to."""
     gradient = as_tensor(gradient)
@@ -47,13 +53,18 @@ class _Pass:
         self.retain_graph, self.create_graph = retain_graph, create_graph
         self.targets: dict[Node, Any] | None = None  # where to collect gradients, instead of in `.grad`
         self.relevant: set[Node] = set()  # the nodes that lead to a target
-        self._claimed: dict[int, Any] = {}  # memory that a tensor already holds, by id
+        self._claimed: dict[int, weakref.ref[np.ndarray]] = {}  # memory that a tensor already holds, by id
+
+    def _claim(self, array: np.ndarray) -> bool:
+        """Note that a tensor holds this memory. False if another already did."""
+        memory = owner(array)
+        earlier, self._claimed[id(memory)] = self._claimed.get(id(memory)), weakref.ref(memory)
+        return earlier is None or earlier() is not memory
 
     def _enter(self, gradient: Tensor) -> Any:
         """A gradient from user code, as it travels."""
         if not gradient.is_selected_rows():
-            memory = owner(gradient._data)
-            self._claimed[id(memory)] = memory
+            self._claim(gradient._data)
         return gradient if self.create_graph else _as_array(gradient)
 
     def own(self, gradient: Any, spec: Spec) -> Tensor:
@@ -62,26 +73,26 @@ class _Pass:
         if tensor.is_selected_rows():
             return tensor
         array = tensor._data
-        memory = owner(array)
-        if id(memory) in self._claimed or not array.flags.writeable or 0 in array.strides:
-            return clone(tensor)
-        self._claimed[id(memory)] = memory
-        return tensor
+        return tensor if array.flags.writeable and 0 not in array.strides and self._claim(array) else clone(tensor)
 
     def _watch(self, node: Node, gradient: Any) -> Any:
         spec = node.spec
         assert spec is not None
+        if self.targets is not None and node.rule is None:  # as in Paddle, a leaf's hooks serve only its `.grad`
+            return gradient
         for hook in list(node.hooks.values()) if node.hooks else ():
-            shown = self.own(gradient, spec)
+            shown = _private(_as_tensor(gradient, spec))
             replacement = hook(shown)
             gradient = self._enter(shown if replacement is None else _checked(replacement, spec, "a hook"))
         if node.keeps_grad and self.targets is None:
-            if node.grad is None or node.grad is ZEROS:
-                node.grad = self.own(gradient, spec)
-            else:
-                node.grad = _as_tensor(
-                    self._add(spec, node.grad if self.create_graph else _as_array(node.grad), gradient), spec
-                )
+            while True:
+                if (before := node.grad) is None or before is ZEROS:
+                    total = self.own(gradient, spec)
+                else:
+                    total = _as_tensor(self._add(spec, before, gradient), spec)
+                if node.grad is before:  # or else another thread added to it meanwhile
+                    node.grad = total
+                    break
         return gradient
 
     def _add(self, spec: Spec | None, a: Any, b: Any) -> Any:
@@ -206,8 +217,7 @@ class _UserRule(Rule):
     def _run(self, backward: Callable[..., Any], *rest: Any) -> list[Any]:
         arrived = rest[-1]
         cotangents = [_as_tensor(arrived[i], spec) if i in arrived else None for i, spec in enumerate(self._outputs)]
-        # Private copies, since the function may write to them.
-        parts = backward([None if part is None else clone(part) for part in cotangents])
+        parts = backward([None if part is None else _private(part) for part in cotangents])
         return [
             None if part is None else _checked(part, spec, self.name)
             for part, spec in zip(parts, self._inputs, strict=True)
