@@ -10,7 +10,7 @@ from typing import Any
 
 
 def lazy_attributes(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A package's `__getattr__` and `__dir__`. They offer its submodules, and the names that `homes` maps to modules."""
+    """A package's `__getattr__` and `__dir__`, for its submodules and the names that `homes` maps to modules."""
     module = sys.modules[package]
 
     def get(name: str) -> Any:

@@ -25,7 +25,7 @@ def _listed(tensors: Any, caller: str, argument: str, may_be_empty: bool = False
 
 
 def _seeds(seeds: Seeds, count: int, caller: str) -> list[Tensor | None]:
-    items = [] if seeds is None else [seeds] if isinstance(seeds, Tensor) else list(seeds)
+    items: list[Tensor | None] = [] if seeds is None else [seeds] if isinstance(seeds, Tensor) else list(seeds)
     if items and len(items) != count:
         raise ValueError(f"(InvalidArgument) {caller}: got {len(items)} starting gradients for {count} tensors")
     return items or [None] * count

@@ -5,10 +5,25 @@ from __future__ import annotations
 from yuloh.core.place import Place, as_place, current_device
 
 __all__ = [
-    *("set_device", "get_device", "synchronize", "CUDAPlace", "CUDAPinnedPlace", "XPUPlace", "CustomPlace"),
-    *("is_compiled_with_cuda", "is_compiled_with_rocm", "is_compiled_with_xpu", "is_compiled_with_ipu"),
-    *("is_compiled_with_cinn", "is_compiled_with_distribute", "is_compiled_with_custom_device", "get_cudnn_version"),
-    *("get_all_device_type", "get_all_custom_device_type", "get_available_device", "get_available_custom_device"),
+    "set_device",
+    "get_device",
+    "synchronize",
+    "CUDAPlace",
+    "CUDAPinnedPlace",
+    "XPUPlace",
+    "CustomPlace",
+    "is_compiled_with_cuda",
+    "is_compiled_with_rocm",
+    "is_compiled_with_xpu",
+    "is_compiled_with_ipu",
+    "is_compiled_with_cinn",
+    "is_compiled_with_distribute",
+    "is_compiled_with_custom_device",
+    "get_cudnn_version",
+    "get_all_device_type",
+    "get_all_custom_device_type",
+    "get_available_device",
+    "get_available_custom_device",
 ]
 
 

@@ -11,8 +11,14 @@ from yuloh.core.tensor import Tensor
 from yuloh.distributed.environment import Group, require_one_process
 
 __all__ = [
-    *("ReduceOp", "all_reduce", "reduce", "broadcast", "broadcast_object_list"),
-    *("all_gather", "all_gather_object", "barrier"),
+    "ReduceOp",
+    "all_reduce",
+    "reduce",
+    "broadcast",
+    "broadcast_object_list",
+    "all_gather",
+    "all_gather_object",
+    "barrier",
 ]
 
 

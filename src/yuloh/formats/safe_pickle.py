@@ -24,10 +24,10 @@ def _dtype(code: str, *flags: Any) -> np.dtype:
     return np.dtype("O" if code[0] == "O" else code, False, True)
 
 
-def _set_byte_order(dtype: np.dtype, state: tuple[Any, ...]) -> None:
+def _set_byte_order(dtype: Any, state: tuple[Any, ...]) -> None:
     """Take the byte order from a dtype's state. Its sizes and flags follow from the type code."""
-    honest: Any = dtype.newbyteorder(state[1]).__reduce__()
-    dtype.__setstate__(honest[2])
+    _, _, true_state = dtype.newbyteorder(state[1]).__reduce__()
+    dtype.__setstate__(true_state)
 
 
 def _raw(data: Any) -> bytes:

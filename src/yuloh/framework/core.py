@@ -5,13 +5,39 @@ from __future__ import annotations
 from types import SimpleNamespace
 
 from yuloh.core.dtype import BY_NAME
+from yuloh.core.dtype import dtype as DataType
+from yuloh.core.place import CPUPlace, Place
 from yuloh.core.rng import Generator, default_generator
 from yuloh.core.tensor import Tensor
+from yuloh.device import (
+    CUDAPinnedPlace,
+    CUDAPlace,
+    CustomPlace,
+    XPUPlace,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+)
+from yuloh.device.cuda import device_count as get_cuda_device_count
 
 __all__ = [
-    *("DataType", "VarDesc", "Generator", "default_cpu_generator", "eager", "get_cuda_device_count"),
-    *("Place", "CPUPlace", "CUDAPlace", "CUDAPinnedPlace", "CustomPlace", "XPUPlace"),
-    *("is_compiled_with_cuda", "is_compiled_with_custom_device", "is_compiled_with_rocm", "is_compiled_with_xpu"),
+    "DataType",
+    "VarDesc",
+    "Generator",
+    "default_cpu_generator",
+    "eager",
+    "get_cuda_device_count",
+    "Place",
+    "CPUPlace",
+    "CUDAPlace",
+    "CUDAPinnedPlace",
+    "CustomPlace",
+    "XPUPlace",
+    "is_compiled_with_cuda",
+    "is_compiled_with_custom_device",
+    "is_compiled_with_rocm",
+    "is_compiled_with_xpu",
 ]
 
 eager = SimpleNamespace(Tensor=Tensor)

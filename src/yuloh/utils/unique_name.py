@@ -17,9 +17,14 @@ def generate(key: str) -> str:
     return unique_name(key)
 
 
-def switch(new_generator: NameGenerator | None = None) -> NameGenerator:
-    """Number from the start again, or go on with an earlier generator. Returns the one that was in use."""
-    return switch_generator(new_generator)
+def switch(
+    new_generator: NameGenerator | None = None, new_para_name_checker: None = None
+) -> tuple[NameGenerator, None]:
+    """Number from the start again, or go on with an earlier generator. Returns the arguments that switch back.
+
+    The second is Paddle's checker for repeated parameter names, of which there is none here.
+    """
+    return switch_generator(new_generator), None
 
 
 @contextlib.contextmanager
@@ -30,4 +35,4 @@ def guard(new_generator: NameGenerator | str | bytes | None = None) -> Iterator[
     try:
         yield
     finally:
-        switch(before)
+        switch(*before)

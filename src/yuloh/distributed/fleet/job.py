@@ -8,8 +8,15 @@ from yuloh.distributed.collective import barrier
 from yuloh.distributed.environment import get_rank, get_world_size, require_one_process
 
 __all__ = [
-    *("DistributedStrategy", "init", "distributed_model", "distributed_optimizer", "distributed_scaler"),
-    *("worker_index", "worker_num", "is_first_worker", "barrier_worker"),
+    "DistributedStrategy",
+    "init",
+    "distributed_model",
+    "distributed_optimizer",
+    "distributed_scaler",
+    "worker_index",
+    "worker_num",
+    "is_first_worker",
+    "barrier_worker",
 ]
 
 Wrapped = TypeVar("Wrapped")

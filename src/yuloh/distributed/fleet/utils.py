@@ -41,11 +41,11 @@ class _Run:
     def _added(self, node: Node | None) -> bool:
         return node is not None and node.rule is not None and node.time < self._start
 
-    def gradients(self, sources: Sequence[Tensor], cotangents: Sequence[Tensor | None]) -> list[Tensor | None]:
+    def gradients(self, sources: Sequence[Node], cotangents: Sequence[Tensor | None]) -> list[Tensor | None]:
         """What the cotangents of the outputs give the sources. The pass goes no further, and skips their hooks."""
-        ends = {source._node: new_leaf(source._spec) for source in sources}
-        for end in ends.values():
-            end.time = self._start
+        ends = {node: new_leaf(_stand_in(node)._spec) for node in sources}
+        for node, end in ends.items():
+            end.time = node.time  # a parent must be older than its children
         for node in self.inside:
             node.parents = tuple(ends.get(parent, parent) for parent in node.parents)
         used = [index for index, cotangent in enumerate(cotangents) if cotangent is not None]
@@ -85,7 +85,7 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     arguments = flatten((args, kwargs))
     same_args, same_kwargs = pack_sequence_as((args, kwargs), arguments)
     first = _Run(lambda: function(*args, **kwargs))
-    sources, shapes = [_stand_in(node) for node in first.sources], [tensor.shape for tensor in first.outputs]
+    sources, shapes = first.sources, [tensor.shape for tensor in first.outputs]
 
     def backward(cotangents: list[Tensor | None]) -> list[Tensor | None]:
         if current_mode().grad:
@@ -100,5 +100,6 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return second.gradients(sources, cotangents)
 
     twins = {id(tensor): tensor.detach() for tensor in first.outputs}
-    tape.record("recompute", sources, list(twins.values()), backward, [x for x in arguments if isinstance(x, Tensor)])
+    saved = [item for item in arguments if isinstance(item, Tensor)]
+    tape.record("recompute", list(map(_stand_in, sources)), list(twins.values()), backward, saved)
     return pack_sequence_as(first.returned, [twins.get(id(item), item) for item in flatten(first.returned)])
