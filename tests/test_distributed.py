@@ -103,3 +103,18 @@ def test_recompute_refuses_an_overwritten_argument():
     x.add_(x)
     with pytest.raises(RuntimeError, match="modified in place"):
         y.backward()
+
+
+def test_recompute_replays_mixed_precision(monkeypatch):
+    monkeypatch.setenv("YULOH_CPU_AMP", "1")
+    x, dtypes = paddle.to_tensor([[1.0]], stop_gradient=False), []
+
+    def block(x):
+        product = x @ x
+        dtypes.append(product.dtype)
+        return product
+
+    with paddle.amp.auto_cast(dtype="bfloat16"):
+        y = recompute(block, x)
+    y.backward()
+    assert dtypes == [paddle.bfloat16] * 2 and x.grad.item() == 2
