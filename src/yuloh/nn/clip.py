@@ -1,1 +1,144 @@
-"""Gradient clipping."""
+"""Limiting gradients before an optimizer applies them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+from yuloh.core.conversion import to_tensor
+from yuloh.core.mode import using_mode
+from yuloh.core.selected_rows import SelectedRows
+from yuloh.core.tensor import Tensor
+from yuloh.ops.array import stack
+from yuloh.ops.scaling import clip_by_norm, clip_factor, squared_l2_norm
+
+__all__ = ["ClipGradByValue", "ClipGradByNorm", "ClipGradByGlobalNorm"]
+
+Pairs: TypeAlias = list[tuple[Tensor, Tensor]]
+
+
+def _elements(grad: Tensor) -> Tensor:
+    return grad.row_values if isinstance(grad, SelectedRows) else grad
+
+
+def _mapped(grad: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
+    """`change(grad)`, for a change that leaves zeros as they are. A sparse gradient stays sparse."""
+    if isinstance(grad, SelectedRows):
+        return SelectedRows(grad.row_indices, change(grad.row_values), len(grad))
+    return change(grad)
+
+
+def _merged(grad: Tensor) -> Tensor:
+    return grad.merged(padded=True) if isinstance(grad, SelectedRows) else grad
+
+
+class ClipGradBase:
+    """Maps (parameter, gradient) pairs to new ones. A parameter with `need_clip=False` keeps its gradient."""
+
+    def __call__(self, params_grads: Pairs) -> Pairs:
+        with using_mode(grad=False, casting=None):
+            return self._dygraph_clip(params_grads)
+
+    def _dygraph_clip(self, params_grads: Pairs) -> Pairs:
+        pairs = [(param, grad) for param, grad in params_grads if grad is not None]
+        chosen = [index for index, (param, _) in enumerate(pairs) if getattr(param, "need_clip", True)]
+        if chosen:
+            for index, grad in zip(chosen, self._clip([_merged(pairs[index][1]) for index in chosen])):
+                pairs[index] = pairs[index][0], grad
+        return pairs
+
+    def _clip(self, grads: Sequence[Tensor]) -> list[Tensor]:
+        raise NotImplementedError(f"{type(self).__name__} must define _dygraph_clip")
+
+
+def _checked_norm(clip_norm: float) -> float:
+    if not clip_norm >= 0:
+        raise ValueError(f"clip_norm must not be negative, got {clip_norm}")
+    return float(clip_norm)
+
+
+class ClipGradByValue(ClipGradBase):
+    """Clamp each element to [min, max]. `min` defaults to `-max`."""
+
+    def __init__(self, max: float, min: float | None = None) -> None:
+        self.max, self.min = float(max), float(-max if min is None else min)
+        if self.min > self.max:
+            raise ValueError(f"min must not exceed max, got min={self.min} and max={self.max}")
+
+    def _clip(self, grads: Sequence[Tensor]) -> list[Tensor]:
+        def clamp(x: Tensor) -> Tensor:
+            return x.clip(self.min, self.max)
+
+        return [_mapped(grad, clamp) if self.min <= 0 <= self.max else clamp(grad) for grad in grads]
+
+    def __str__(self) -> str:
+        return f"Clip Gradient By Value, min = {self.min:f}, max={self.max:f}"
+
+
+class ClipGradByNorm(ClipGradBase):
+    """Scale each gradient on its own, to an L2 norm of at most `clip_norm`."""
+
+    def __init__(self, clip_norm: float) -> None:
+        self.clip_norm = _checked_norm(clip_norm)
+
+    def _clip(self, grads: Sequence[Tensor]) -> list[Tensor]:
+        return [_mapped(grad, lambda x: clip_by_norm(x, self.clip_norm)) for grad in grads]
+
+    def __str__(self) -> str:
+        return f"Gradient Clip By Norm, clip_norm={self.clip_norm:f}"
+
+
+class ClipGradByGlobalNorm(ClipGradBase):
+    """Scale all the gradients by one factor, to a joint L2 norm of at most `clip_norm`.
+
+    `auto_skip_clip` reads the factor back, and saves the multiplications unless it is below 1.
+    """
+
+    def __init__(self, clip_norm: float, group_name: str = "default_group", auto_skip_clip: bool = False) -> None:
+        self.clip_norm, self.group_name, self.auto_skip_clip = _checked_norm(clip_norm), group_name, auto_skip_clip
+
+    def _clip(self, grads: Sequence[Tensor]) -> list[Tensor]:
+        factor = clip_factor([squared_l2_norm(_elements(grad)) for grad in grads], self.clip_norm)
+        if self.auto_skip_clip and not factor.item() < 1:
+            return list(grads)
+        return [_mapped(grad, lambda x: x * factor) for grad in grads]
+
+    def __str__(self) -> str:
+        return f"Gradient Clip By GlobalNorm, global_norm={self.clip_norm:f}"
+
+
+GradientClipBase = ClipGradBase
+
+
+def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    """The elements of the parameters' gradients, to be changed in place."""
+    found = []
+    for param in [parameters] if isinstance(parameters, Tensor) else parameters:
+        if param.grad is not None:
+            param.grad = grad = _merged(param.grad)
+            found.append(_elements(grad))
+    return found
+
+
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
+) -> Tensor:
+    """Scale the parameters' gradients in place to a joint norm of at most `max_norm`, and return the norm they had."""
+    order = float(norm_type)
+    with using_mode(grad=False, casting=None):
+        if not (grads := _gradients(parameters)):
+            return to_tensor(0.0)
+        total = stack([grad.norm(order) for grad in grads]).norm(order)
+        if error_if_nonfinite and not total.isfinite():
+            raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {total.item()}, so they cannot be clipped")
+        factor = (float(max_norm) / (total + 1e-6)).clip(max=1.0)
+        for grad in grads:
+            grad.multiply_(factor)
+    return total
+
+
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
+    """Clamp the parameters' gradients in place to [-clip_value, clip_value]."""
+    with using_mode(grad=False, casting=None):
+        for grad in _gradients(parameters):
+            grad.clip_(-float(clip_value), float(clip_value))

@@ -74,8 +74,6 @@ class AdamW(_Moments):
     `apply_decay_param_fun` says by name which parameters decay. `lr_ratio` gives a parameter's share of the rate.
     """
 
-    _weight_decay: Scalar
-
     def __init__(
         self,
         learning_rate: Rate = 0.001,
@@ -95,14 +93,15 @@ class AdamW(_Moments):
     ) -> None:
         if not isinstance(weight_decay, numbers.Real | Tensor):
             raise TypeError(f"AdamW's weight_decay must be a number or a tensor, got {type(weight_decay).__name__}")
+        self._weight_decay = weight_decay
         super().__init__(learning_rate, parameters, None, grad_clip, name)
         self._lr_ratio, self._apply_decay_param_fun = lr_ratio, apply_decay_param_fun
         self._multi_precision, self._amsgrad = multi_precision, amsgrad
         self._use_lowprecision_moment = use_lowprecision_moment
         self._set_options(weight_decay=weight_decay, beta1=beta1, beta2=beta2, epsilon=epsilon, lazy_mode=lazy_mode)
 
-    def _group_regularizer(self, group: dict[str, Any]) -> Any:
-        return self.regularization  # here a group's "weight_decay" is the decoupled one
+    def _assign_decay(self, group: dict[str, Any]) -> None:
+        group.setdefault("weight_decay", self._weight_decay)  # decoupled, so no regularizer
 
     def _update(self, param: Tensor, grad: Tensor, rate: Scalar, decay: Scalar | None) -> None:
         if self._lr_ratio is not None:

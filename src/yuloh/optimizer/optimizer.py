@@ -72,7 +72,8 @@ class Optimizer:
     """The base of all optimizers.
 
     `parameters` lists tensors, or groups: dicts with "params" and any options that differ for them. A group's
-    "learning_rate" multiplies the optimizer's, and its gradients are clipped apart from the other groups'.
+    "learning_rate" multiplies the optimizer's, and its gradients are clipped apart from the other groups'. As in
+    Paddle, joining a group replaces a parameter's own rate and regularizer.
 
     The optimizers here define `_state` and `_update`. A subclass may instead define Paddle's hooks,
     `_create_accumulators` and `_append_optimize_op`, and then gets its gradients already regularized.
@@ -117,7 +118,7 @@ class Optimizer:
     def _set_options(self, **options: Any) -> None:
         """Declare the hyperparameters that a group may override. Each is kept as an attribute, like `_beta1`."""
         self._default_dict |= options
-        self._update_param_group({})
+        vars(self).update({f"_{key}": value for key, value in options.items()})
         for group in [options, *self._groups()]:
             for key in options.keys() & group.keys() & {"beta1", "beta2", "rho", "epsilon", "momentum"}:
                 if group[key] is None or not 0 <= float(group[key]) < (1 if key.startswith("beta") else np.inf):
@@ -139,10 +140,14 @@ class Optimizer:
         if repeated := [param.name for param in params if id(param) in taken]:
             raise ValueError(f"{repeated[0]} appears in more than one parameter group")
         for param in params:
-            if "learning_rate" in param_group:
-                rate = {"learning_rate": param_group["learning_rate"]}
-                vars(param)["optimize_attr"] = getattr(param, "optimize_attr", {}) | rate
+            vars(param)["optimize_attr"] = {"learning_rate": param_group.get("learning_rate", 1.0)}
+        self._assign_decay(param_group)
         self._param_groups.append(param_group)
+
+    def _assign_decay(self, group: dict[str, Any]) -> None:
+        regularizer = _as_regularizer(group.setdefault("weight_decay", self.regularization))
+        for param in group["params"]:
+            param.regularizer = regularizer
 
     def _groups(self) -> list[dict[str, Any]]:
         """The groups that the user gave: none, for a plain list of parameters."""
@@ -155,7 +160,8 @@ class Optimizer:
     # Learning rates
 
     def _current_rate(self) -> Any:
-        return self._learning_rate() if isinstance(self._learning_rate, LRScheduler) else self._learning_rate
+        rate = self._learning_rate() if isinstance(self._learning_rate, LRScheduler) else self._learning_rate
+        return rate if isinstance(rate, Tensor) else float(rate)
 
     def get_lr(self) -> float:
         return float(self._current_rate())
@@ -252,10 +258,10 @@ class Optimizer:
     def _finish_update(self, block: Any, parameters_and_grads: list[Pair]) -> None:
         """A subclass's chance to act once a group's parameters are all updated."""
 
-    def _regularized(self, pairs: list[Pair], default: Any, fuse: bool) -> Iterator[tuple[Tensor, Tensor, Any]]:
+    def _regularized(self, pairs: list[Pair], fuse: bool) -> Iterator[tuple[Tensor, Tensor, Any]]:
         """Each pair with its penalty added to the gradient, or with `fuse` as an L2 coefficient where it is one."""
         for param, grad in pairs:
-            regularizer = getattr(param, "regularizer", None) or default
+            regularizer = getattr(param, "regularizer", None) or self.regularization
             if regularizer is None:
                 yield param, grad, None
             elif fuse and type(regularizer) is L2Decay:
@@ -263,9 +269,6 @@ class Optimizer:
                 yield param, grad, coeff if isinstance(coeff, Tensor) or coeff else None
             else:
                 yield param, grad + regularizer(param, grad, None), None
-
-    def _group_regularizer(self, group: dict[str, Any]) -> Any:
-        return _as_regularizer(group.get("weight_decay", self.regularization))
 
     def _apply_group(self, pairs: list[Pair], group: dict[str, Any]) -> None:
         if group:
@@ -276,7 +279,7 @@ class Optimizer:
             self._prepare(new)
         fuse = all(getattr(getattr(self, hook), "__func__", None) is own for hook, own in _HOOKS.items())
         rate, update = self._current_rate(), self._update
-        for param, grad, decay in self._regularized(pairs, self._group_regularizer(group), fuse):
+        for param, grad, decay in self._regularized(pairs, fuse):
             if fuse:
                 update(param, grad, _rate_for(param, rate), decay)
             else:
