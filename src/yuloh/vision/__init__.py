@@ -1,4 +1,7 @@
 """Models, datasets and transforms for images."""
 
-from yuloh.vision import models, ops
+from yuloh.vision import datasets, models, ops, transforms
+from yuloh.vision.datasets import *
+from yuloh.vision.image import *
 from yuloh.vision.models import *
+from yuloh.vision.transforms import *

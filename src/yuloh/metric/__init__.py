@@ -1,0 +1,3 @@
+"""Measures of a classifier's quality."""
+
+from yuloh.metric.metrics import *

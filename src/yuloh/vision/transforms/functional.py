@@ -1,0 +1,32 @@
+"""Functions of an image: a Pillow image, an array [H, W] or [H, W, C], or a tensor [C, H, W].
+
+Each gives back the kind that it was given, unless it says otherwise.
+"""
+
+from yuloh.vision.transforms.colour import (
+    adjust_brightness,
+    adjust_contrast,
+    adjust_hue,
+    adjust_saturation,
+    normalize,
+    to_grayscale,
+    to_tensor,
+)
+from yuloh.vision.transforms.geometry import center_crop, crop, hflip, pad, resize, rotate, vflip
+
+__all__ = [
+    "to_tensor",
+    "normalize",
+    "to_grayscale",
+    "adjust_brightness",
+    "adjust_contrast",
+    "adjust_saturation",
+    "adjust_hue",
+    "resize",
+    "crop",
+    "center_crop",
+    "pad",
+    "hflip",
+    "vflip",
+    "rotate",
+]

@@ -1,0 +1,125 @@
+"""Moving an image's pixels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from yuloh import Tensor, to_tensor
+from yuloh.io.checks import require
+from yuloh.nn.functional import interpolate
+from yuloh.vision.transforms.kinds import Extent, Picture, height_and_width, is_pillow, on_pixels, pair
+
+Fill = float | Sequence[float]
+
+
+def _resampling(interpolation: str) -> Any:
+    from PIL.Image import Resampling
+
+    filters = {member.name.lower(): member for member in Resampling}
+    require(
+        interpolation in filters, f"a Pillow image's interpolation is one of {list(filters)}, got {interpolation!r}"
+    )
+    return filters[interpolation]
+
+
+def resize(img: Picture, size: Extent, interpolation: str = "bilinear") -> Picture:
+    """Scale to a height and width, or so that the shorter side is `size`.
+
+    Pillow smooths what it shrinks. Arrays and tensors are sampled without smoothing, as OpenCV does it.
+    """
+    height, width = height_and_width(img)
+    if not isinstance(size, Sequence):
+        size = [int(size * side / min(height, width)) for side in (height, width)]
+    height, width = pair(size)
+    require(height > 0 and width > 0, f"an image's size must be positive, got {[height, width]}")
+    if is_pillow(img):
+        return img.resize((width, height), _resampling(interpolation))
+
+    def sample(planes: Tensor) -> Tensor:
+        batch = planes.reshape([1, -1, *planes.shape[-2:]])
+        return interpolate(batch, [height, width], mode=interpolation).reshape([*planes.shape[:-2], height, width])
+
+    def sample_pixels(pixels: np.ndarray) -> np.ndarray:
+        planes = to_tensor(pixels.transpose(2, 0, 1), np.result_type(pixels.dtype, np.float32))
+        return sample(planes).numpy().transpose(1, 2, 0)
+
+    return sample(img) if isinstance(img, Tensor) and img.is_floating_point() else on_pixels(img, sample_pixels)
+
+
+def crop(img: Picture, top: int, left: int, height: int, width: int) -> Picture:
+    """A rectangle of the image. Past the edge a Pillow image is black, and arrays and tensors are cut short."""
+    if is_pillow(img):
+        return img.crop((left, top, left + width, top + height))
+    require(top >= 0 and left >= 0, f"a crop cannot start outside the image, at {[top, left]}")
+    window = slice(top, top + height), slice(left, left + width)
+    return img[..., *window] if isinstance(img, Tensor) else img[window]
+
+
+def center_crop(img: Picture, output_size: Extent) -> Picture:
+    height, width = pair(output_size)
+    top, left = (round((whole - part) / 2) for whole, part in zip(height_and_width(img), (height, width)))
+    return crop(img, top, left, height, width)
+
+
+def pad(img: Picture, padding: Extent, fill: Fill = 0, padding_mode: str = "constant") -> Picture:
+    """Add a border: one width, two for the sides and the ends, or four for left, top, right and bottom."""
+    widths = list(padding) if isinstance(padding, Sequence) else [padding]
+    require(len(widths) in (1, 2, 4) and min(widths) >= 0, f"padding is 1, 2 or 4 widths from 0 up, got {padding}")
+    modes = ("constant", "edge", "reflect", "symmetric")
+    require(padding_mode in modes, f"the padding_mode is one of {modes}, got {padding_mode!r}")
+    left, top, right, bottom = (widths * 4)[:4]
+
+    def border(pixels: np.ndarray) -> np.ndarray:
+        mode: Any = padding_mode
+        padded = np.pad(pixels, [(top, bottom), (left, right), (0, 0)], mode)
+        if mode == "constant":
+            padded[:] = fill
+            padded[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
+        return padded
+
+    return on_pixels(img, border)
+
+
+def _flip(img: Picture, axis: int) -> Picture:
+    if is_pillow(img):
+        from PIL.Image import Transpose
+
+        return img.transpose(Transpose.FLIP_LEFT_RIGHT if axis else Transpose.FLIP_TOP_BOTTOM)
+    return img.flip([axis - 2]) if isinstance(img, Tensor) else np.flip(img, axis).copy()
+
+
+def hflip(img: Picture) -> Picture:
+    return _flip(img, axis=1)
+
+
+def vflip(img: Picture) -> Picture:
+    return _flip(img, axis=0)
+
+
+def rotate(
+    img: Picture,
+    angle: float,
+    interpolation: str = "nearest",
+    expand: bool = False,
+    center: tuple[float, float] | None = None,
+    fill: Fill = 0,
+) -> Picture:
+    """Turn anticlockwise by `angle` degrees about `center`, an (x, y) point. With `expand` the corners are kept."""
+    from PIL import Image
+
+    def turn(image: Image.Image, colour: Any) -> Image.Image:
+        return image.rotate(angle, _resampling(interpolation), expand, center, fillcolor=colour)
+
+    def turn_planes(pixels: np.ndarray) -> np.ndarray:
+        planes = map(Image.fromarray, pixels.transpose(2, 0, 1).astype(np.float32))
+        return np.dstack(
+            [np.asarray(turn(*both)) for both in zip(planes, np.broadcast_to(fill, pixels.shape[2]).tolist())]
+        )
+
+    if is_pillow(img):
+        colour = np.broadcast_to(fill, len(img.getbands())).tolist()
+        return turn(img, tuple(colour) if len(colour) > 1 else colour[0])
+    return on_pixels(img, turn_planes)

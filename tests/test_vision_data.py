@@ -1,0 +1,155 @@
+"""Image datasets and transforms."""
+
+import colorsys
+import gzip
+import random
+import struct
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import paddle
+from paddle.vision import datasets
+from paddle.vision import transforms as T
+
+rng = np.random.default_rng(0)
+DIGITS, LABELS = rng.integers(0, 256, (3, 4, 5), "uint8"), np.array([7, 0, 9], "uint8")
+PIXELS = rng.integers(0, 256, (6, 8, 3), "uint8")
+
+
+def idx(array, shape=None):
+    return struct.pack(f">4B{array.ndim}I", 0, 0, 8, array.ndim, *(shape or array.shape)) + array.tobytes()
+
+
+def mnist(folder, images, labels, **options):
+    (folder / "images").write_bytes(images)
+    (folder / "labels").write_bytes(labels)
+    return datasets.MNIST(folder / "images", folder / "labels", **options)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(("backend", "dtype"), [("pil", "uint8"), ("cv2", "float32")])
+def test_idx_files(tmp_path, pack, backend, dtype):
+    dataset = mnist(tmp_path, pack(idx(DIGITS)), pack(idx(LABELS)), backend=backend, transform=np.asarray)
+    images, labels = map(np.array, zip(*dataset))
+    np.testing.assert_array_equal(images, DIGITS.astype(dtype), strict=True)
+    np.testing.assert_array_equal(labels, np.array([[7], [0], [9]]), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "message"),
+    [
+        (b"", LABELS, "images: it is truncated: the header"),
+        (idx(DIGITS)[:-1], LABELS, "images: it is truncated: .* 60 bytes, and only 59"),
+        (idx(DIGITS, [2**32 - 1] * 3), LABELS, "images: it is truncated: .* only 60"),
+        (idx(DIGITS) + b"\0", LABELS, "images: it holds more data"),
+        (idx(LABELS), LABELS, "images: it starts with 00000801"),
+        (gzip.compress(idx(DIGITS))[:-20], LABELS, "images: its gzip data is truncated or corrupt"),
+        (gzip.compress(idx(DIGITS))[:-8] + bytes(8), LABELS, "images: its gzip data .*CRC"),
+        (idx(DIGITS), LABELS[:2], "images has 3 images, but .*labels has 2"),
+        (idx(DIGITS), LABELS + 1, "labels has the label 10"),
+    ],
+    ids=range(9),
+)
+def test_a_bad_file_is_named_with_the_cause(tmp_path, images, labels, message):
+    with pytest.raises(ValueError, match=message):
+        mnist(tmp_path, images, idx(labels))
+
+
+def test_files_are_looked_for_in_paddles_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with pytest.raises(FileNotFoundError, match=r"t10k-images-idx3-ubyte\.gz and t10k-labels.*fashion-mnist"):
+        datasets.FashionMNIST(mode="test")
+    (cache := tmp_path / ".cache/paddle/dataset/fashion-mnist").mkdir(parents=True)
+    (cache / "t10k-images-idx3-ubyte.gz").write_bytes(gzip.compress(idx(DIGITS)))
+    (cache / "t10k-labels-idx1-ubyte").write_bytes(idx(LABELS))
+    assert len(datasets.FashionMNIST(mode="test")) == 3
+
+
+def test_folders(tmp_path):
+    for name in ("dog/1.png", "cat/young/2.png", "cat/3.PNG"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(PIXELS).save(tmp_path / name)
+    (tmp_path / "cat" / "notes.txt").touch()
+    labelled = datasets.DatasetFolder(tmp_path, transform=np.asarray)
+    assert (labelled.classes, labelled.targets, labelled[2][1]) == (["cat", "dog"], [0, 0, 1], 1)
+    np.testing.assert_array_equal(labelled[0][0], PIXELS)
+    np.testing.assert_array_equal(paddle.vision.image_load(tmp_path / "dog/1.png", "cv2"), PIXELS[..., ::-1])
+    texts = datasets.ImageFolder(tmp_path, loader=str, is_valid_file=lambda path: path.endswith(".txt"))
+    assert list(texts) == [[str(tmp_path / "cat" / "notes.txt")]]
+    with pytest.raises(RuntimeError, match="no samples"):
+        datasets.DatasetFolder(tmp_path / "dog")
+
+
+def through(transform, kind):
+    """The pixels after a transform, which must keep the image's kind."""
+    image = {"pillow": Image.fromarray, "array": np.array, "tensor": T.to_tensor}[kind](PIXELS)
+    result = transform(image)
+    assert type(result) is type(image)
+    return result.numpy().transpose(1, 2, 0) * 255 if kind == "tensor" else np.atleast_3d(np.asarray(result))
+
+
+GREY = (PIXELS @ [0.299, 0.587, 0.114])[..., None]
+
+
+def hue_turned(pixel):
+    hue, saturation, value = colorsys.rgb_to_hsv(*pixel.astype(float))
+    return colorsys.hsv_to_rgb((hue - 0.2) % 1, saturation, value)
+
+
+@pytest.mark.parametrize("kind", ["pillow", "array", "tensor"])
+@pytest.mark.parametrize(
+    ("transform", "expected", "tolerance"),
+    [
+        (T.CenterCrop((2, 4)), PIXELS[2:4, 2:6], 0),
+        (T.RandomHorizontalFlip(1), PIXELS[:, ::-1], 0),
+        (T.RandomVerticalFlip(1), PIXELS[::-1], 0),
+        (T.RandomVerticalFlip(0), PIXELS, 0),
+        (T.Pad((1, 2)), np.pad(PIXELS, [(2, 2), (1, 1), (0, 0)]), 0),
+        (T.Pad((1, 2, 3, 0), padding_mode="reflect"), np.pad(PIXELS, [(2, 0), (1, 3), (0, 0)], "reflect"), 0),
+        (T.Resize(12, "nearest"), PIXELS.repeat(2, 0).repeat(2, 1), 0),
+        (T.Resize((12, 16)), np.asarray(Image.fromarray(PIXELS).resize((16, 12), Image.Resampling.BILINEAR)), 1),
+        (T.RandomRotation((90, 90), expand=True), np.rot90(PIXELS), 0),
+        (T.RandomResizedCrop((6, 3), scale=(2, 2), ratio=(0.5, 0.5)), PIXELS[:, 2:5], 0),
+        (T.Grayscale(), GREY, 1),
+        (T.BrightnessTransform((1.5, 1.5)), (PIXELS * 1.5).clip(0, 255), 1),
+        (T.ContrastTransform((0.5, 0.5)), (PIXELS + GREY.mean()) / 2, 1),
+        (T.ColorJitter(saturation=(0.5, 0.5)), (PIXELS + GREY) / 2, 1),
+        (T.HueTransform((-0.2, -0.2)), np.apply_along_axis(hue_turned, 2, PIXELS), 1),
+    ],
+    ids=lambda item: type(item).__name__,
+)
+def test_transforms(kind, transform, expected, tolerance):
+    np.testing.assert_allclose(through(transform, kind), expected, atol=tolerance + 1e-3)
+
+
+def test_a_random_crop_reaches_every_position():
+    random.seed(0)
+    grid = np.arange(12).reshape(3, 4)
+    assert {T.RandomCrop(2)(grid)[0, 0] for _ in range(99)} == {0, 1, 2, 4, 5, 6}
+    assert T.RandomCrop((5, 2), pad_if_needed=True)(grid).shape == (5, 2)
+
+
+def test_both_usual_pipelines_normalize_alike():
+    mean, std = np.array([0.1, 0.2, 0.3]), np.array([0.5, 0.6, 0.7])
+    expected = ((PIXELS / 255 - mean) / std).transpose(2, 0, 1)
+    for steps in ([T.ToTensor(), T.Normalize(mean, std)], [T.Transpose(), T.Normalize(mean * 255, std * 255)]):
+        image, label = T.Compose(steps)((Image.fromarray(PIXELS), "cat"))
+        assert (label, np.asarray(image).dtype) == ("cat", np.float32)
+        np.testing.assert_allclose(image, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("transform", "message"),
+    [
+        (T.RandomCrop(7), r"\[7, 7\] from an image of size \[6, 8\]"),
+        (T.Normalize([0, 0, 0], [1, 1, 1]), r"CHW image of shape \[6, 8, 3\]"),
+        (T.Normalize(0, 0, "HWC"), "zero"),
+        (T.Pad((1, 2, 3)), "1, 2 or 4"),
+        (T.Resize(0), "positive"),
+    ],
+)
+def test_bad_transforms(transform, message):
+    with pytest.raises(ValueError, match=message):
+        transform(PIXELS)
