@@ -110,7 +110,7 @@ def share_array(array: np.ndarray) -> Tensor:
     """A tensor in memory that others hold too. Only a misaligned array is copied."""
     if not isinstance(array, np.ndarray) or array.dtype not in BY_NUMPY:
         raise TypeError(f"a tensor cannot share the memory of {getattr(array, 'dtype', type(array).__name__)}")
-    tensor = wrap(np.require(array, requirements="AE").view())
+    tensor = wrap(np.require(array, requirements=("A", "E")).view())
     tensor._shared_data()
     return tensor
 

@@ -1,4 +1,4 @@
-"""The spellings of arguments that the functions of this family share."""
+"""The spellings of names and arguments that the functions of this family share."""
 
 from __future__ import annotations
 
@@ -50,6 +50,12 @@ def given_an_axis(alternative: Function) -> Callable[[Function], Function]:
         return call
 
     return decorate
+
+
+def attach(**members: Any) -> None:
+    """Give Tensor properties, or methods under other names than their own."""
+    for name, member in members.items():
+        setattr(Tensor, name, member)
 
 
 def delivered(tensor: Tensor, out: Tensor | None, device: PlaceLike, requires_grad: bool) -> Tensor:

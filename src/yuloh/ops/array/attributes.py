@@ -8,6 +8,7 @@ from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Value
+from yuloh.ops.array.arguments import attach
 
 __all__ = ["shape", "rank", "numel", "is_empty", "is_tensor", "is_floating_point", "is_integer", "is_complex", "tolist"]
 
@@ -63,5 +64,24 @@ def is_complex(x: Tensor) -> bool:
     return E.is_complex(_dtype_of(x))
 
 
+@method
+def is_dense(self: Tensor) -> bool:
+    return not self.is_selected_rows()
+
+
+@method
+def is_sparse(self: Tensor) -> bool:
+    """Whether the tensor is in a COO or CSR format, which this class never is."""
+    return False
+
+
+@method
+def is_same_shape(self: Tensor, other: Tensor) -> bool:
+    return self.shape == other.shape
+
+
 def tolist(x: Tensor) -> Any:
     return x.tolist()
+
+
+attach(is_sparse_coo=is_sparse, is_sparse_csr=is_sparse)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from yuloh.core.mutation import clone, is_recorded, store
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
-from yuloh.ops.array.arguments import Ints, PlaceLike, Scalar, ShapeLike, as_ints, delivered, variadic
+from yuloh.ops.array.arguments import Ints, PlaceLike, Scalar, ShapeLike, as_ints, attach, delivered, variadic
 
 __all__ = [
     "full", "zeros", "ones", "empty", "full_like", "zeros_like", "ones_like", "empty_like",
@@ -32,7 +32,7 @@ def _filled(shape: Ints, value: Value, dtype: E.DType) -> Value:
 
 @operator("fill_constant", names={"value": "ValueTensor"})
 def _full(shape: Ints, value: Value, dtype: DTypeLike) -> Value:
-    natural = value.dtype if value.dtype == E.BOOL or E.is_complex(value.dtype) else None
+    natural = value.dtype if (value.type.weak and value.dtype == E.BOOL) or E.is_complex(value.dtype) else None
     return _filled(shape, value, numpy_dtype(dtype, natural))
 
 
@@ -259,21 +259,34 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
 
 
 @method
-def new_full(var: Tensor, size: ShapeLike, fill_value: Scalar, *, dtype: DTypeLike = None, **options: Any) -> Tensor:
+def new_full(
+    var: Tensor,
+    size: ShapeLike,
+    fill_value: Scalar,
+    *,
+    dtype: DTypeLike = None,
+    device: PlaceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
     """Like `full`, with this tensor's dtype unless another is given."""
-    return full(size, fill_value, var.dtype if dtype is None else dtype, **options)
+    return full(size, fill_value, var.dtype if dtype is None else dtype, device=device, requires_grad=requires_grad)
 
 
-@method
-@variadic(1)
-def new_zeros(var: Tensor, size: ShapeLike, **options: Any) -> Tensor:
-    return new_full(var, size, 0, **options)
+def _new_filled(value: int) -> Callable[..., Tensor]:
+    @variadic(1)
+    def new(
+        var: Tensor,
+        size: ShapeLike,
+        *,
+        dtype: DTypeLike = None,
+        device: PlaceLike = None,
+        requires_grad: bool = False,
+        pin_memory: bool = False,
+    ) -> Tensor:
+        return new_full(var, size, value, dtype=dtype, device=device, requires_grad=requires_grad)
+
+    return new
 
 
-@method
-@variadic(1)
-def new_ones(var: Tensor, size: ShapeLike, **options: Any) -> Tensor:
-    return new_full(var, size, 1, **options)
-
-
-Tensor.new_empty = new_zeros  # type: ignore[attr-defined]
+attach(new_zeros=_new_filled(0), new_ones=_new_filled(1), new_empty=_new_filled(0))

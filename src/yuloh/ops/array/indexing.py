@@ -9,13 +9,13 @@ from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
-from yuloh.ops.array.arguments import Ints, as_ints, given_an_axis
+from yuloh.ops.array.arguments import Ints, as_ints, attach, given_an_axis
 from yuloh.ops.array.joining import extent
 
 __all__ = [
     "gather", "index_select", "gather_nd", "index_sample", "take", "take_along_axis", "take_along_dim",
     "scatter", "scatter_", "scatter_nd", "scatter_nd_add", "index_add", "index_add_", "index_fill", "index_fill_",
-    "put_along_axis", "scatter_add", "scatter_add_", "scatter_reduce",
+    "put_along_axis", "scatter_add", "scatter_add_", "scatter_reduce", "shard_index",
 ]  # fmt: skip
 
 _REDUCTIONS: dict[str, Any] = {
@@ -62,7 +62,8 @@ def take_along_axis(
     return E.gather(arr, _along(arr, indices, axis, broadcast))
 
 
-take_along_dim = Tensor.take_along_dim = take_along_axis  # type: ignore[attr-defined]
+take_along_dim = take_along_axis
+attach(take_along_dim=take_along_axis)
 
 
 def _gather_along(x: Tensor, dim: int, index: Tensor, out: Tensor | None = None) -> Tensor:
@@ -195,6 +196,7 @@ def scatter_nd_add(x: Value, index: Value, updates: Value, name: str | None = No
     return x + E.reduce_sum(updates, range(index.ndim - 1))
 
 
+@method
 @operator("scatter_nd")
 def scatter_nd(index: Value, updates: Value, shape: Ints, name: str | None = None) -> Value:
     """`scatter_nd_add` into zeros."""
@@ -225,6 +227,17 @@ def index_add(
 def index_fill(x: Value, index: Value, axis: int, value: Operand, name: str | None = None) -> Value:
     """A copy of `x` with `value` where `index_select` would read."""
     return E.scatter(x, [_vector(index)], value, axis)
+
+
+@method
+@operator("shard_index", names={"input": "X"})
+def shard_index(input: Value, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1) -> Value:
+    """Each index counted from the start of one of `nshards` equal ranges, or `ignore_value` if it lies in another."""
+    if not 0 <= shard_id < nshards:
+        raise ValueError(f"shard_id {shard_id} is outside [0, {nshards})")
+    size = -(-index_num // nshards)
+    local = E.in_range(input, 0, index_num) - shard_id * size
+    return E.where((local >= 0) & (local < size), local, ignore_value)
 
 
 scatter_, scatter_add_, index_add_, index_fill_, put_along_axis_ = map(

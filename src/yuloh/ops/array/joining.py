@@ -18,12 +18,14 @@ __all__ = [
 ]  # fmt: skip
 
 
+@method
 @operator("concat")
 def concat(x: Sequence[Value], axis: int = 0, name: str | None = None, *, out: Tensor | None = None) -> Value:
     """Join along an existing axis."""
     return E.concat(x, axis)
 
 
+@method
 @operator("stack", outputs=["Y"])
 def stack(x: Sequence[Value], axis: int = 0, name: str | None = None, *, out: Tensor | None = None) -> Value:
     """Join along a new axis."""

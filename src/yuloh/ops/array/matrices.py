@@ -122,6 +122,7 @@ def fill_diagonal_(x: Tensor, value: float, offset: int = 0, wrap: bool = False,
     return overwrite(x, _fill_diagonal(x, value, offset, wrap))
 
 
+@method
 @operator("block_diag")
 def block_diag(inputs: Sequence[Value], name: str | None = None) -> Value:
     """The matrices corner to corner, with zeros elsewhere. A vector counts as a row."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ from yuloh.core.mutation import clone, store, write
 from yuloh.core.place import Place, as_place
 from yuloh.core.tensor import Tensor, method, set_history
 from yuloh.core.views import apparent_strides, row_major_strides
-from yuloh.ops.array.arguments import PlaceLike, Scalar, variadic
+from yuloh.ops.array.arguments import PlaceLike, Scalar, attach, variadic
 from yuloh.ops.array.shaping import flatten, reshape
 
 __all__ = ["view"]
@@ -57,9 +58,13 @@ def detach_(self: Tensor) -> Tensor:
     return set_history(self, None)
 
 
+def _set_requires_grad(self: Tensor, requires_grad: bool) -> None:
+    self.stop_gradient = not requires_grad
+
+
 @method
 def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
-    self.stop_gradient = not requires_grad
+    _set_requires_grad(self, requires_grad)
     return self
 
 
@@ -102,6 +107,11 @@ def to(
     if dtype is not None and as_dtype(dtype) is not self.dtype:
         return self.astype(dtype)
     return clone(self) if copy else self
+
+
+@method
+def _to(self: Tensor, device: PlaceLike = None, dtype: DTypeLike = None, blocking: bool | None = None) -> Tensor:
+    return to(self, device=device, dtype=dtype)
 
 
 @method
@@ -172,6 +182,12 @@ def data_ptr(self: Tensor) -> int:
 
 
 @method
+def _md5sum(self: Tensor) -> str:
+    """A digest of the elements' bytes, for comparing runs."""
+    return hashlib.md5(self.numpy().tobytes(), usedforsecurity=False).hexdigest()
+
+
+@method
 def dim(self: Tensor) -> int:
     return self.ndim
 
@@ -186,13 +202,12 @@ def __contains__(self: Tensor, element: Scalar) -> bool:
     return bool((self == element).any())
 
 
-for _name, _member in {
-    "data": property(Tensor.detach, _set_data),
-    "requires_grad": property(lambda self: not self.stop_gradient, requires_grad_),
-    "strides": property(apparent_strides),
-    "get_strides": apparent_strides,
-    "itemsize": property(element_size),
-    "is_cuda": property(lambda self: self.place.is_gpu_place()),
-    "ndimension": dim,
-}.items():
-    setattr(Tensor, _name, _member)
+attach(
+    data=property(Tensor.detach, _set_data),
+    requires_grad=property(lambda self: not self.stop_gradient, _set_requires_grad),
+    strides=property(apparent_strides),
+    get_strides=apparent_strides,
+    itemsize=property(element_size),
+    is_cuda=property(lambda self: self.place.is_gpu_place()),
+    ndimension=dim,
+)

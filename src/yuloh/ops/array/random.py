@@ -203,7 +203,11 @@ def _randint(seed: Value, low: Value, high: Value, shape: Ints, dtype: DTypeLike
 
 
 def randint(
-    low: int = 0, high: int | None = None, shape: ShapeLike = [1], dtype: DTypeLike = None, name: str | None = None
+    low: int = 0,
+    high: int | None = None,
+    shape: ShapeLike = [1],  # noqa: B006
+    dtype: DTypeLike = None,
+    name: str | None = None,
 ) -> Tensor:
     """Integers in [low, high), or in [0, low) if `high` is None."""
     return _randint(next_seed(), *((0, low) if high is None else (low, high)), shape, dtype)
@@ -329,7 +333,8 @@ def log_normal_(x: Tensor, mean: float = 1.0, std: float = 2.0, name: str | None
 
 @method
 def bernoulli_(x: Tensor, p: float | Tensor = 0.5, name: str | None = None) -> Tensor:
-    return overwrite(x, bernoulli(x, p))
+    """Unlike `bernoulli`, this lets a tensor of probabilities stray outside [0, 1]."""
+    return overwrite(x, bernoulli(x, p.clip(0, 1) if isinstance(p, Tensor) else p))
 
 
 @operator("exponential")

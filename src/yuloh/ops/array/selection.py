@@ -65,16 +65,16 @@ def where(
     out: Tensor | None = None,
 ) -> Any:
     """`x` where the condition holds and `y` elsewhere. With neither, `nonzero(condition, as_tuple=True)`."""
-    if x is None and y is None:
-        return nonzero(condition, as_tuple=True)
-    if x is None or y is None:
+    if (x is None) != (y is None):
         raise ValueError("(InvalidArgument) where: give both x and y, or neither")
-    return _where(condition, x, y, out)
+    return nonzero(condition, True) if x is None else _where(condition, x, y, out)
 
 
 @method
-def where_(condition: Tensor, x: Tensor, y: Scalar, name: str | None = None) -> Tensor:
+def where_(condition: Tensor, x: Tensor | None = None, y: Scalar | None = None, name: str | None = None) -> Tensor:
     """`where`, written into `x`."""
+    if not isinstance(x, Tensor):
+        raise ValueError(f"(InvalidArgument) where_: x is written into, so it must be a tensor, got {x!r}")
     return overwrite(x, where(condition, x, y))
 
 

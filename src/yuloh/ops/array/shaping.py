@@ -11,7 +11,7 @@ from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Value
-from yuloh.ops.array.arguments import Ints, ShapeLike, as_ints, given_an_axis, variadic
+from yuloh.ops.array.arguments import Ints, ShapeLike, as_ints, attach, given_an_axis, variadic
 
 __all__ = [
     "reshape", "reshape_", "view_as", "flatten", "flatten_", "ravel", "unflatten",
@@ -101,14 +101,13 @@ def atleast_3d(*inputs: Tensor, name: str | None = None) -> Tensor | list[Tensor
     return _with_rank(inputs, [(0, 1, 2), (0, 2), 2])
 
 
-@method
 @operator("swapaxes", view=True)
-def swapaxes(x: Value, axis0: int, axis1: int, name: str | None = None) -> Value:
+def _swapaxes(x: Value, axis0: int, axis1: int, name: str | None = None) -> Value:
     return E.swap_axes(x, axis0, axis1)
 
 
 @method
-@given_an_axis(swapaxes)
+@given_an_axis(_swapaxes)
 @operator("transpose2", names={"perm": "axis"}, view=True)
 def transpose(x: Value, perm: Sequence[int], name: str | None = None) -> Value:
     """Axis `i` of the result is axis `perm[i]` of `x`. Given two integers instead, it swaps those axes."""
@@ -148,7 +147,7 @@ def t(input: Tensor, name: str | None = None) -> Tensor:
 @method
 def matrix_transpose(x: Tensor, name: str | None = None) -> Tensor:
     """Swap the last two axes."""
-    return swapaxes(x, -2, -1)
+    return _swapaxes(x, -2, -1)
 
 
 @method
@@ -172,6 +171,7 @@ def expand_as(x: Value, y: Value, name: str | None = None) -> Value:
     return E.broadcast_to(x, y.shape)
 
 
+@method
 @operator("broadcast_tensors", names={"input": "X"})
 def broadcast_tensors(input: Sequence[Value], name: str | None = None) -> list[Value]:
     return [E.broadcast_to(x, E.broadcast_shapes(*(other.shape for other in input))) for x in input]
@@ -195,5 +195,5 @@ def tile(x: Value, repeat_times: Ints, name: str | None = None) -> Value:
 reshape_, flatten_, squeeze_, unsqueeze_, transpose_, t_ = (
     in_place(function, reshapes=True) for function in (reshape, flatten, squeeze, unsqueeze, transpose, t)
 )
-for _name, _member in {"T": property(_reversed_axes), "mT": property(matrix_transpose), "repeat": tile}.items():
-    setattr(Tensor, _name, _member)
+swapaxes = transpose
+attach(T=property(_reversed_axes), mT=property(matrix_transpose), repeat=tile, swapaxes=transpose)

@@ -13,7 +13,8 @@ from yuloh.ops.array.arguments import Ints, as_ints
 from yuloh.ops.array.joining import extent
 
 __all__ = [
-    "slice", "strided_slice", "narrow", "crop", "slice_scatter", "select_scatter", "unfold", "flip", "rot90", "roll",
+    "slice", "strided_slice", "narrow", "crop", "slice_scatter", "select_scatter", "unfold", "as_strided",
+    "flip", "rot90", "roll",
 ]  # fmt: skip
 
 
@@ -84,6 +85,18 @@ def unfold(x: Value, axis: int, size: int, step: int, name: str | None = None) -
     grid = (E.Sliding(size, step).positions(extent(x, axis)), size)
     axis = E.normalize_axis(axis, x.ndim)
     return E.move_axis(E.gather(x, [E.iota(grid, 0) * step + E.iota(grid, 1)], axis), axis + 1, -1)
+
+
+@method
+@operator("as_strided")
+def as_strided(x: Value, shape: Ints, stride: Ints, offset: int = 0, name: str | None = None) -> Value:
+    """A copy of the flattened `x` as read with strides in elements, from an offset in bytes."""
+    shape, stride = as_ints(shape), as_ints(stride)
+    if len(shape) != len(stride) or offset % x.dtype.itemsize:
+        raise ValueError(f"shape {list(shape)}, stride {list(stride)} and offset {offset} describe no {x.dtype} tensor")
+    first = E.full(shape, offset // x.dtype.itemsize, E.INT64)
+    positions = sum((E.iota(shape, axis) * step for axis, step in enumerate(stride)), first)
+    return E.gather(E.reshape(x, [x.size]), [E.in_range(positions, 0, x.size, "position")])
 
 
 @method

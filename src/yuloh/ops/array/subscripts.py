@@ -139,6 +139,8 @@ def _is_mask(item: Any) -> bool:
 def _resolve(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, list[Tensor], int]:
     """A view of `x`, the indices that pick from it, and the first of the adjacent axes that they index."""
     key = [_item(item) for item in key]
+    if len(key) == 1 and isinstance(key[0], Tensor) and not _is_mask(key[0]) and x.ndim:  # the usual case, quickly
+        return x, [key[0]], 0
     widths = [item.ndim if _is_mask(item) else item is not None and item is not ... for item in key]
     basic: list[Any] = []
     picks: dict[int, Tensor] = {}  # by axis of the view
