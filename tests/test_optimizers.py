@@ -97,6 +97,12 @@ def test_groups(run):
     assert_close(second, [0.9 - 0.1 * 1.9])
 
 
+def test_regularizing_apart_from_a_step():
+    a, b = parameter(grad=[1, 1]), parameter()
+    (_, grad), (_, absent) = SGD(0.1, [a, b]).append_regularization_ops([(a, a.grad), (b, None)], L2Decay(0.5))
+    assert (grad.tolist(), grad.stop_gradient, absent) == ([1.5, 0], True, None)
+
+
 def test_a_group_replaces_a_parameters_own_settings():
     param = parameter([1.0], [1], regularizer=L2Decay(1.0), optimize_attr={"learning_rate": 3.0})
     SGD(0.1, [{"params": [param]}]).step()
@@ -203,6 +209,7 @@ def test_a_subclass_written_for_paddle():
     optimizer.step()
     assert_close(param, [1.25, -1.75])
     assert_close(optimizer.state_dict()[f"{param.name}_total_0"], [-0.5, -0.5])
+    assert optimizer.get_opti_var_name_list() == [f"{param.name}_total_0"]
 
 
 def test_a_subclass_may_wrap_a_builtin_rule():

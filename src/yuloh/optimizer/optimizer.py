@@ -223,6 +223,9 @@ class Optimizer:
 
     _get_accumulator_master = _get_accumulator
 
+    def get_opti_var_name_list(self) -> list[str]:
+        return [item.name for table in self._accumulators.values() for item in table.values()]
+
     def _create_master_weight(self, param: Tensor) -> Tensor:
         if param.name not in self._master_weights:
             master = self._master_weights[param.name] = _filled_like(param, param)
@@ -258,17 +261,22 @@ class Optimizer:
     def _finish_update(self, block: Any, parameters_and_grads: list[Pair]) -> None:
         """A subclass's chance to act once a group's parameters are all updated."""
 
-    def _regularized(self, pairs: list[Pair], fuse: bool) -> Iterator[tuple[Tensor, Tensor, Any]]:
+    def _regularized(self, pairs: list[Pair], default: Any, fuse: bool) -> Iterator[tuple[Tensor, Tensor, Any]]:
         """Each pair with its penalty added to the gradient, or with `fuse` as an L2 coefficient where it is one."""
         for param, grad in pairs:
-            regularizer = getattr(param, "regularizer", None) or self.regularization
-            if regularizer is None:
+            regularizer = getattr(param, "regularizer", None) or default
+            if regularizer is None or grad is None:
                 yield param, grad, None
             elif fuse and type(regularizer) is L2Decay:
                 coeff = regularizer._coeff
                 yield param, grad, coeff if isinstance(coeff, Tensor) or coeff else None
             else:
                 yield param, grad + regularizer(param, grad, None), None
+
+    def append_regularization_ops(self, parameters_and_grads: list[Pair], regularization: Any = None) -> list[Pair]:
+        """The pairs with the penalties added: each parameter's own, or else `regularization`."""
+        with using_mode(grad=False, casting=None):
+            return [(param, grad) for param, grad, _ in self._regularized(parameters_and_grads, regularization, False)]
 
     def _apply_group(self, pairs: list[Pair], group: dict[str, Any]) -> None:
         if group:
@@ -279,7 +287,7 @@ class Optimizer:
             self._prepare(new)
         fuse = all(getattr(getattr(self, hook), "__func__", None) is own for hook, own in _HOOKS.items())
         rate, update = self._current_rate(), self._update
-        for param, grad, decay in self._regularized(pairs, fuse):
+        for param, grad, decay in self._regularized(pairs, self.regularization, fuse):
             if fuse:
                 update(param, grad, _rate_for(param, rate), decay)
             else:
