@@ -288,17 +288,6 @@ def test_clipping(clip, expected):
     assert params[1].grad.tolist() == [12, 0]
 
 
-def test_clipping_in_place():
-    a, b = parameter(grad=[[3], [-4]], values=[[0.0], [0.0]]), parameter([[0.0], [0.0]])
-    b.grad = sparse([1, 1], [[5.0], [7.0]], 2)
-    assert nn.clip.clip_grad_norm_([a, b, parameter()], 6.5).item() == pytest.approx(13)
-    assert_close(b.grad, [[0], [6]])
-    nn.clip.clip_grad_value_(a, 1.75)
-    assert_close(a.grad, [[1.5], [-1.75]])
-    with pytest.raises(RuntimeError, match="inf"):
-        nn.clip.clip_grad_norm_(parameter(grad=[np.inf, 0]), 1, error_if_nonfinite=True)
-
-
 def network(*widths):
     return nn.Sequential(*map(nn.Linear, widths, widths[1:]))
 

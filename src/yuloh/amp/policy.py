@@ -12,10 +12,10 @@ from yuloh.core.operator import OPERATORS
 from yuloh.core.place import Place, as_place
 
 # An operator is listed by its registered name or by its function's.
-_PRODUCTS = """matmul matmul_v2 mul mm bmm addmm linear einsum flash_attn scaled_dot_product_attention
-    conv1d conv2d conv3d"""
+_PRODUCTS = """matmul_v2 bmm addmm linear einsum conv1d conv2d conv3d
+    scaled_dot_product_attention multi_head_attention"""
 _DELICATE = """exp expm1 log log2 log10 pow square rsqrt reciprocal tan sinh cosh asin acos atanh erfinv
-    softplus tanh_shrink softmax log_softmax reduce_sum reduce_mean reduce_prod cumsum cumprod norm dist renorm
+    softplus tanh_shrink softmax log_softmax reduce_sum reduce_mean reduce_prod cumsum cumprod norm p_norm dist renorm
     layer_norm group_norm cross_entropy softmax_with_cross_entropy sigmoid_cross_entropy_with_logits
     bce_loss nll_loss log_loss huber_loss mse_loss square_error_cost kldiv_loss"""
 _ACCUMULATING = "lookup_table_v2 scatter interpolate upsample"  # their gradients add up many small terms
@@ -25,7 +25,8 @@ _BLACK = {"OD": frozenset[str](), "O1": frozenset(f"{_DELICATE} {_ACCUMULATING}"
 _BLACK["O2"] = frozenset(_ACCUMULATING.split())
 
 # Copies keep their dtype, and the norms take float32 weights with half-precision data.
-_UNCAST = {"cast", "assign", "view_read", "view_write", "write", "batch_norm", "instance_norm", "layer_norm"}
+_UNCAST = {"cast", "assign", "set_value", "view_read", "view_write", "write"}
+_UNCAST |= {"batch_norm", "instance_norm", "layer_norm"}
 
 
 def white_list() -> dict[str, dict[str, set[str]]]:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from yuloh.core.conversion import to_tensor
 from yuloh.core.mode import using_mode
 from yuloh.core.selected_rows import SelectedRows
 from yuloh.core.tensor import Tensor
-from yuloh.ops.array import stack
 from yuloh.ops.scaling import clip_by_norm, clip_factor, squared_l2_norm
 
 __all__ = ["ClipGradByValue", "ClipGradByNorm", "ClipGradByGlobalNorm"]
@@ -108,37 +106,3 @@ class ClipGradByGlobalNorm(ClipGradBase):
 
 
 GradientClipBase = ClipGradBase
-
-
-def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
-    """The elements of the parameters' gradients, to be changed in place."""
-    found = []
-    for param in [parameters] if isinstance(parameters, Tensor) else parameters:
-        if param.grad is not None:
-            param.grad = grad = _merged(param.grad)
-            found.append(_elements(grad))
-    return found
-
-
-def clip_grad_norm_(
-    parameters: Tensor | Iterable[Tensor], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
-) -> Tensor:
-    """Scale the parameters' gradients in place to a joint norm of at most `max_norm`, and return the norm they had."""
-    order = float(norm_type)
-    with using_mode(grad=False, casting=None):
-        if not (grads := _gradients(parameters)):
-            return to_tensor(0.0)
-        total = stack([grad.norm(order) for grad in grads]).norm(order)
-        if error_if_nonfinite and not total.isfinite():
-            raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {total.item()}, so they cannot be clipped")
-        factor = (float(max_norm) / (total + 1e-6)).clip(max=1.0)
-        for grad in grads:
-            grad.multiply_(factor)
-    return total
-
-
-def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
-    """Clamp the parameters' gradients in place to [-clip_value, clip_value]."""
-    with using_mode(grad=False, casting=None):
-        for grad in _gradients(parameters):
-            grad.clip_(-float(clip_value), float(clip_value))
