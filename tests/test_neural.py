@@ -89,6 +89,13 @@ def test_in_place_activations(writing, plain):
     assert_allclose(x.grad.numpy(), slope, rtol=1e-6)
 
 
+def test_the_softmax_method_chooses_its_axis_by_rank():
+    for shape, axis in {(2, 3): 1, (2, 3, 4): 0, (2, 3, 4, 5): 1}.items():
+        x = normal(*shape)
+        assert_allclose(paddle.to_tensor(x).softmax().numpy(), special.softmax(x, axis), rtol=1e-5)
+        assert_allclose(paddle.to_tensor(x).softmax(dim=-1).numpy(), special.softmax(x, -1), rtol=1e-5)
+
+
 def test_maxout_gives_a_tie_to_the_first():
     assert value_and_gradient(F.maxout, [[1, 1]], 2)[1].tolist() == [[1, 0]]
 
@@ -207,7 +214,8 @@ def test_cross_entropy_is_exact_for_large_and_masked_logits():
 
 def test_a_half_precision_mean_counts_past_the_largest_half():
     logits, label = paddle.to_tensor(np.zeros((70000, 2), "float16")), paddle.to_tensor(np.zeros(70000, "int64"))
-    assert_allclose(F.cross_entropy(logits, label).item(), np.log(2), rtol=1e-3)
+    for ignore_index in (-100, 255):
+        assert_allclose(F.cross_entropy(logits, label, ignore_index=ignore_index).item(), np.log(2), rtol=1e-3)
 
 
 def test_binary_cross_entropy_at_saturation():

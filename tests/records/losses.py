@@ -30,7 +30,8 @@ def cross_entropy(
     losses = -(target * logs).sum(-1) * weights
     if reduction == "none":
         return np.expand_dims(losses, axis) if soft_label or smoothing else losses.reshape(label.shape)
-    return losses.sum() / ((weights.sum() or 1) if reduction == "mean" else 1)
+    total = losses.size if weight is None and ignore_index < 0 else weights.sum()
+    return losses.sum() / ((total or 1) if reduction == "mean" else 1)
 
 
 def softmax_with_cross_entropy(x, label, return_softmax=False, **options):
@@ -39,6 +40,7 @@ def softmax_with_cross_entropy(x, label, return_softmax=False, **options):
 
 
 def nll_loss(x, label, weight=None, **options):
+    weight = np.ones(x.shape[1]) if weight is None else weight
     return cross_entropy(np.exp(x), label, weight, axis=1, use_softmax=False, **options)
 
 
@@ -166,7 +168,8 @@ RECORDS = [
             Call(normal(4, 3), ONE_IGNORED, chances(3), label_smoothing=0.1),
             Call(chances(4, 3), ONE_IGNORED, use_softmax=False, reduction="sum"),
             Call(chances(4, 3), chances(4, 3), soft_label=True, use_softmax=False, reduction="none"),
-            Call(normal(3), np.array(-100)),
+            Call(normal(4, 3), np.array([2, 255, 0, 1], "uint8"), ignore_index=255),
+            Call(normal(3), np.array(1), ignore_index=1),
             Call(normal(0, 3), integers(0, 3, 0), reduction="none"),
         ],
         errors=[
@@ -190,6 +193,7 @@ RECORDS = [
         F.nll_loss,
         nll_loss,
         [
+            Call(normal(4, 3), ONE_IGNORED),
             Call(normal(4, 3), ONE_IGNORED, chances(3)),
             Call(normal(2, 3, 2, 2), integers(0, 3, 2, 2, 2), reduction="none"),
         ],

@@ -12,7 +12,7 @@ from yuloh.ops import neural as F
 
 __all__ = [
     "ReLU", "ReLU6", "LeakyReLU", "RReLU", "ThresholdedReLU", "ELU", "CELU", "SELU", "GELU", "Silu", "Swish",
-    "Mish",  "LogSigmoid",  "Softplus", "Softsign", "Hardtanh", "Hardsigmoid", "Hardswish",
+    "Mish", "Sigmoid", "LogSigmoid", "Tanh", "Softplus", "Softsign", "Hardtanh", "Hardsigmoid", "Hardswish",
     "Hardshrink", "Softshrink", "Tanhshrink", "Softmax", "LogSoftmax", "GLU", "Maxout", "SiLU", "Softmax2D",
     "PReLU",
 ]  # fmt: skip
@@ -58,7 +58,13 @@ class Swish(_Activation, function=F.swish): ...
 class Mish(_Activation, function=F.mish): ...
 
 
+class Sigmoid(_Activation, function=F.sigmoid): ...
+
+
 class LogSigmoid(_Activation, function=F.log_sigmoid): ...
+
+
+class Tanh(_Activation, function=F.tanh): ...
 
 
 class Softplus(_Activation, function=F.softplus): ...

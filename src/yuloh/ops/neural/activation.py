@@ -9,14 +9,15 @@ from yuloh import engine as E
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mutation import clone, in_place, overwrite
 from yuloh.core.operator import operator
-from yuloh.core.tensor import Tensor, method
+from yuloh.core.tensor import Tensor
 from yuloh.engine import Operand, Value
+from yuloh.ops.math.elementary import sigmoid, tanh, tanh_
 
 __all__ = [
     "relu", "relu_", "relu6", "leaky_relu", "leaky_relu_", "prelu", "thresholded_relu", "thresholded_relu_",
     "elu", "elu_", "celu", "selu", "gelu", "silu", "swish", "mish", "softplus", "softsign", "log_sigmoid", "logsigmoid",
     "hardtanh", "hardtanh_", "hardsigmoid", "hardswish", "hardshrink", "softshrink", "tanhshrink",
-    "softmax", "softmax_", "log_softmax", "glu", "swiglu", "maxout",
+    "sigmoid", "tanh", "tanh_", "softmax", "softmax_", "log_softmax", "glu", "swiglu", "maxout",
 ]  # fmt: skip
 
 
@@ -206,19 +207,18 @@ def tanhshrink(x: Value, name: str | None = None) -> Value:
     return x - E.tanh(x)
 
 
-@method
 @operator("softmax")
 def softmax(
     x: Value, axis: int = -1, dtype: DTypeLike = None, name: str | None = None, *, out: Tensor | None = None
 ) -> Value:
     """`exp(x)`, scaled to sum to one along `axis`. `x` is first cast to `dtype`, if given."""
-    return E.softmax(E.cast(x, numpy_dtype(dtype, x.dtype)), -1 if axis is None else axis)
+    return E.softmax(E.cast(x, numpy_dtype(dtype, x.dtype)), axis)
 
 
 @operator("log_softmax")
 def log_softmax(x: Value, axis: int = -1, dtype: DTypeLike = None, name: str | None = None) -> Value:
     """The logarithm of `softmax`, finite even where that underflows."""
-    return E.log_softmax(E.cast(x, numpy_dtype(dtype, x.dtype)), -1 if axis is None else axis)
+    return E.log_softmax(E.cast(x, numpy_dtype(dtype, x.dtype)), axis)
 
 
 def _halves(x: Value, axis: int) -> list[Value]:

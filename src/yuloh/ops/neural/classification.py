@@ -8,7 +8,6 @@ from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.engine import Value
 from yuloh.ops.neural.activation import log1p_exp
-from yuloh.ops.neural.lookup import smoothed
 from yuloh.ops.neural.formulas import (
     check_reduction,
     check_same_shape,
@@ -17,6 +16,7 @@ from yuloh.ops.neural.formulas import (
     raised,
     reduced,
 )
+from yuloh.ops.neural.lookup import smoothed
 
 __all__ = [
     "cross_entropy", "softmax_with_cross_entropy", "nll_loss", "kl_div", "dice_loss",
@@ -107,9 +107,13 @@ def cross_entropy(
     """The cross entropy of logits, or without `use_softmax` of probabilities, with classes along `axis`.
 
     `label` holds classes, or with `soft_label` distributions. Each row counts as much as the `weight` that its label
-    expects, and not at all if that is `ignore_index`. The mean divides by the sum of these.
+    expects, and not at all if that is `ignore_index`. The mean divides by the sum of these, except that, as in
+    Paddle, it divides by the number of all rows when there is no `weight` and `ignore_index` is negative.
     """
     input, axis = E.inexact(input), class_axis(input, axis)
+    if reduction == "mean" and weight is None and ignore_index < 0:
+        options = soft_label, axis, use_softmax, label_smoothing
+        return E.mean(cross_entropy(input, label, None, ignore_index, "none", *options))
     if soft_label or (label_smoothing and label.shape == input.shape and E.is_floating(label.dtype)):
         check_same_shape(input=input, label=label)
         target, counted = E.cast(label, input.dtype), E.constant(True)

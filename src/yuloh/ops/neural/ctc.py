@@ -7,8 +7,8 @@ import math
 from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.engine import Value
-from yuloh.ops.neural.lookup import checked_ids
 from yuloh.ops.neural.formulas import nonzero_divisor, reduced, scale_gradient
+from yuloh.ops.neural.lookup import checked_ids
 
 __all__ = ["ctc_loss"]
 

@@ -12,6 +12,7 @@ from yuloh.core.selected_rows import SelectedRows
 from yuloh.core.tape import record
 from yuloh.core.tensor import Tensor
 from yuloh.engine import Operand, Value
+from yuloh.ops.math.norms import vector_norm
 from yuloh.ops.neural.formulas import scale_gradient
 
 __all__ = ["embedding", "one_hot", "label_smooth", "sequence_mask", "gather_tree"]

@@ -8,6 +8,7 @@ from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor
 from yuloh.engine import Value
+from yuloh.ops.math.norms import vector_norm
 from yuloh.ops.neural.activation import log1p_exp, relu
 from yuloh.ops.neural.classification import Labels, binary_cross_entropy_with_logits, cross_entropy
 from yuloh.ops.neural.formulas import check_same_shape, raised, reduced, square
