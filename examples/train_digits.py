@@ -60,11 +60,11 @@ def build_network(side):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, metavar="DIR", help="a folder of IDX files, gzipped or not")
-    parser.add_argument("--epochs", type=int, help="by default 8 for the digits, and 3 with --data")
+    parser.add_argument("--epochs", type=int, help="by default 12 for the digits, and 3 with --data")
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    epochs = options.epochs or (3 if options.data else 8)
+    epochs = options.epochs or (3 if options.data else 12)
     paddle.seed(options.seed)
     np.random.seed(options.seed)  # for the shuffle
 
@@ -83,6 +83,7 @@ def main():
     print(f"Trained on {len(train)} images for {epochs} epochs in {time.perf_counter() - started:.1f} s")
 
     reloaded = paddle.Model(build_network(side))
+    reloaded.prepare()
     with tempfile.TemporaryDirectory() as folder:
         model.save(f"{folder}/digits")
         reloaded.load(f"{folder}/digits")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -256,7 +257,7 @@ class ReduceLROnPlateau(_Monitor):
 class CallbackList:
     """The callbacks of one run: the user's, and the standard ones of which they gave none. Use it in a `with`."""
 
-    def __init__(self, given: list[Callback], standard: list[Callback], model: Any, **params: Any) -> None:
+    def __init__(self, given: list[Callback], standard: Sequence[Callback], model: Any, **params: Any) -> None:
         missing = [callback for callback in standard if not any(isinstance(own, type(callback)) for own in given)]
         # Progress is shown first, so that what the others print follows the figures.
         self.callbacks = sorted(given + missing, key=lambda callback: not isinstance(callback, ProgBarLogger))

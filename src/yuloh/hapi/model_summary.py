@@ -17,7 +17,7 @@ def summary(net: nn.Layer, input_size: Any = None, dtypes: Any = None, input: An
     """Print each layer's shapes and parameter count, for an `input` or one of `input_size`. Gives the totals."""
     if input is None and input_size is None:
         raise ValueError("summary needs an input_size or an input")
-    input = sample_inputs(input_size, dtypes) if input is None else input
+    arguments = sample_inputs(input_size, dtypes) if input is None else [input]
     rows: list[list[str | int]] = []
     calls: collections.Counter[str] = collections.Counter()
     activations: list[float] = []
@@ -29,13 +29,13 @@ def summary(net: nn.Layer, input_size: Any = None, dtypes: Any = None, input: An
         activations.append(_megabytes(outputs))
 
     layers = [layer for layer in net.sublayers() if not isinstance(layer, nn.Sequential | nn.LayerList)]
-    observe(net, input, layers or [net], note)
+    observe(net, arguments, layers or [net], note)
     parameters = net.parameters()
     total, trainable = count_elements(parameters), count_elements(p for p in parameters if not p.stop_gradient)
     print_table(["Layer (type)", "Input Shape", "Output Shape", "Param #"], rows)
     print(f"Total params: {total:,}\nTrainable params: {trainable:,}\nNon-trainable params: {total - trainable:,}")
     sizes = {
-        "Input size": _megabytes(input),
+        "Input size": _megabytes(arguments),
         "Forward/backward pass size": 2 * sum(activations),  # each output and its gradient
         "Params size": _megabytes(parameters),
     }

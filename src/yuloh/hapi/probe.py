@@ -8,12 +8,12 @@ from typing import Any
 
 import yuloh
 from yuloh import Tensor, nn
-from yuloh.hapi.nesting import leaves
+from yuloh.hapi.nesting import as_list, leaves
 from yuloh.static import InputSpec
 
 
-def sample_inputs(sizes: Any, dtypes: Any = None) -> Any:
-    """Tensors for a shape or an InputSpec, or for nested lists of them. An unknown size becomes 1."""
+def sample_inputs(sizes: Any, dtypes: Any = None) -> list[Any]:
+    """A network's arguments for a shape or an InputSpec, or for nested lists of them. An unknown size becomes 1."""
     spare = list(dtypes) if isinstance(dtypes, list | tuple) else [dtypes]
 
     def make(size: Any) -> Any:
@@ -25,11 +25,11 @@ def sample_inputs(sizes: Any, dtypes: Any = None) -> Any:
         dtype = (spare.pop(0) if len(spare) > 1 else spare[0]) or size.dtype or yuloh.get_default_dtype()
         return yuloh.zeros([1 if length < 0 else length for length in size.shape], dtype)
 
-    return make(sizes)
+    return as_list(make(sizes))
 
 
 def observe(
-    network: nn.Layer, inputs: Any, layers: Iterable[nn.Layer], hook: Callable[[nn.Layer, Any, Any], None]
+    network: nn.Layer, inputs: list[Any], layers: Iterable[nn.Layer], hook: Callable[[nn.Layer, Any, Any], None]
 ) -> None:
     """Run the network for inference, calling `hook(layer, inputs, outputs)` after `layers`, and leave it as it was."""
     with contextlib.ExitStack() as undo, yuloh.no_grad():
@@ -38,7 +38,7 @@ def observe(
         for layer in layers:
             undo.callback(layer.register_forward_post_hook(hook).remove)
         network.eval()
-        network(*inputs) if isinstance(inputs, list | tuple) else network(inputs)
+        network(*inputs)
 
 
 def tensors_in(nest: Any) -> list[Tensor]:

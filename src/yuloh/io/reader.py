@@ -58,7 +58,8 @@ class DataLoader:
         else:
             batch_sampler = BatchSampler(dataset, None, shuffle, batch_size, drop_last)
 
-        self.places = [as_place(place) for place in (places if isinstance(places, list | tuple) else [places])]
+        given: Any = places if isinstance(places, list | tuple) else [places]
+        self.places = list(map(as_place, given))
         require(len(self.places) == 1, f"in eager mode a DataLoader feeds one place, got {len(self.places)}")
         self.dataset, self.collate_fn = dataset, collate_fn
         self.batch_sampler: Any = batch_sampler

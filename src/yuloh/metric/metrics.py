@@ -34,7 +34,7 @@ class Metric(abc.ABC):
 
 
 def _ratio(part: float, whole: float) -> float:
-    return float(part / whole) if whole else 0.0
+    return part / whole if whole else 0.0
 
 
 def _top_hits(scores: Tensor, label: Tensor, k: int) -> Tensor:
@@ -66,7 +66,7 @@ class Accuracy(Metric):
         """Take in a result of `compute`, and give that batch's accuracy."""
         correct = np.asarray(correct)
         rows = correct.reshape(-1, correct.shape[-1])
-        hits = [float(np.count_nonzero(rows[:, :k])) for k in self.topk]
+        hits: list[float] = [np.float64(np.count_nonzero(rows[:, :k])) for k in self.topk]
         self.total = [total + more for total, more in zip(self.total, hits)]
         self.count = [count + len(rows) for count in self.count]
         return self._shares(hits, [len(rows)] * len(hits))

@@ -14,9 +14,9 @@ from yuloh.core.rng import Generator, default_generator
 from yuloh.io.checks import UnknownLength, require
 
 __all__ = [
-    *("Dataset", "IterableDataset", "TensorDataset"),
-    *("ComposeDataset", "ChainDataset", "ConcatDataset", "Subset", "random_split"),
-]
+    "Dataset", "IterableDataset", "TensorDataset",
+    "ComposeDataset", "ChainDataset", "ConcatDataset", "Subset", "random_split",
+]  # fmt: skip
 
 Sample = TypeVar("Sample")
 

@@ -10,11 +10,11 @@ from yuloh.vision.models.pretrained import refuse_pretrained
 
 __all__ = [
     "ResNet",
-    *("resnet18", "resnet34", "resnet50", "resnet101", "resnet152"),
-    *("resnext50_32x4d", "resnext101_32x4d", "resnext152_32x4d"),
-    *("resnext50_64x4d", "resnext101_64x4d", "resnext152_64x4d"),
-    *("wide_resnet50_2", "wide_resnet101_2"),
-]
+    "resnet18", "resnet34", "resnet50", "resnet101", "resnet152",
+    "resnext50_32x4d", "resnext101_32x4d", "resnext152_32x4d",
+    "resnext50_64x4d", "resnext101_64x4d", "resnext152_64x4d",
+    "wide_resnet50_2", "wide_resnet101_2",
+]  # fmt: skip
 
 _BLOCKS_PER_STAGE = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
 
@@ -133,7 +133,7 @@ class ResNet(nn.Layer):
         return self.fc(x.flatten(1)) if self.num_classes > 0 else x
 
 
-def _variant(name: str, block: type[BasicBlock | BottleneckBlock], depth: int, **fixed: int) -> Callable[..., ResNet]:
+def _variant(name: str, block: type[BasicBlock | BottleneckBlock], depth: int, **fixed: Any) -> Callable[..., ResNet]:
     def build(pretrained: bool = False, **kwargs: Any) -> ResNet:
         refuse_pretrained(pretrained, name)
         return ResNet(block, depth, **fixed, **kwargs)

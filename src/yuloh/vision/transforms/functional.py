@@ -15,18 +15,6 @@ from yuloh.vision.transforms.colour import (
 from yuloh.vision.transforms.geometry import center_crop, crop, hflip, pad, resize, rotate, vflip
 
 __all__ = [
-    "to_tensor",
-    "normalize",
-    "to_grayscale",
-    "adjust_brightness",
-    "adjust_contrast",
-    "adjust_saturation",
-    "adjust_hue",
-    "resize",
-    "crop",
-    "center_crop",
-    "pad",
-    "hflip",
-    "vflip",
-    "rotate",
-]
+    "to_tensor", "normalize", "to_grayscale", "adjust_brightness", "adjust_contrast", "adjust_saturation", "adjust_hue",
+    "resize", "crop", "center_crop", "pad", "hflip", "vflip", "rotate",
+]  # fmt: skip
