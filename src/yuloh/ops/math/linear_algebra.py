@@ -10,6 +10,7 @@ from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
+from yuloh.ops.array.matrices import diagonal
 from yuloh.ops.math.spellings import spell
 
 __all__ = [
@@ -150,13 +151,7 @@ def cross(x: Value, y: Value, axis: int | None = _FIRST_AXIS_OF_THREE, name: str
 @operator("trace", names={"x": "Input"})
 def trace(x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Value:
     """The sum along a diagonal of two axes, `offset` above the main one."""
-    rows, columns = E.normalize_axis(axis1, x.ndim), E.normalize_axis(axis2, x.ndim)
-    if rows == columns:
-        raise ValueError(f"axes {axis1} and {axis2} of shape {list(x.shape)} are the same axis")
-    x = E.transpose(x, [*(a for a in range(x.ndim) if a not in (rows, columns)), rows, columns])
-    shifted = -1 if offset > 0 else -2
-    skipped = min(abs(offset), x.shape[shifted])
-    return E.reduce_sum(E.diagonal(E.narrow(x, shifted, skipped, x.shape[shifted] - skipped)), -1)
+    return E.reduce_sum(diagonal(x, offset, axis1, axis2), -1)
 
 
 addmm_, baddbmm_ = map(in_place, (addmm, baddbmm))

@@ -10,6 +10,7 @@ from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Value
 from yuloh.ops.math.formulas import Axis, is_nan, length_from_square, reduced_axes, squared_modulus, truth
+from yuloh.ops.math.spellings import synonym
 
 __all__ = [
     "sum", "nansum", "mean", "nanmean", "prod", "max", "min", "amax", "amin", "all", "any", "count_nonzero",
@@ -92,38 +93,9 @@ def prod(
     return E.reduce_prod(E.cast(x, numpy_dtype(dtype, x.dtype)), reduced_axes(axis), keepdim)
 
 
-@E.Composite
-def _credit_ties(x: Value, extreme: Value) -> Value:
-    return extreme
-
-
-# Paddle's convention, where the true gradient would share one unit among the ties.
-_credit_ties.derivative(lambda g, y, x, extreme: (E.where(E.equal(x, y), g, 0), None))
-
-
-def extreme(x: Value, axes: tuple[int, ...], keepdim: bool, largest: bool) -> Value:
-    """The largest or the smallest element, with the whole gradient going to each element that equals it."""
-    found = _credit_ties(x, (E.reduce_max if largest else E.reduce_min)(x, axes, True))
-    return found if keepdim else E.squeeze(found, axes)
-
-
 @method
 @operator("reduce_max", names=_SLOTS)
-def max(x: Value, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Value:
-    """The largest element. Each of several that tie gets the whole gradient."""
-    return extreme(x, occupied_axes(x, axis), keepdim, largest=True)
-
-
-@method
-@operator("reduce_min", names=_SLOTS)
-def min(x: Value, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Value:
-    """The smallest element. Each of several that tie gets the whole gradient."""
-    return extreme(x, occupied_axes(x, axis), keepdim, largest=False)
-
-
-@method
-@operator("reduce_amax", names=_SLOTS)
-def amax(
+def max(
     x: Value, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, out: Tensor | None = None
 ) -> Value:
     """The largest element. Ties share the gradient."""
@@ -131,8 +103,8 @@ def amax(
 
 
 @method
-@operator("reduce_amin", names=_SLOTS)
-def amin(
+@operator("reduce_min", names=_SLOTS)
+def min(
     x: Value, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, out: Tensor | None = None
 ) -> Value:
     """The smallest element. Ties share the gradient."""
@@ -208,3 +180,6 @@ def reduce_as(x: Value, target: Value, name: str | None = None) -> Value:
     if E.broadcast_shapes(x.shape, target.shape) != x.shape:
         raise ValueError(f"shape {list(x.shape)} is not a broadcast of {list(target.shape)}")
     return E.sum_to(summable(x, None), target.shape)
+
+
+amax, amin = synonym("amax", max), synonym("amin", min)

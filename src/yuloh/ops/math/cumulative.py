@@ -1,0 +1,187 @@
+"""Running totals and extremes along an axis, differences, and integrals of samples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from yuloh import engine as E
+from yuloh.core.dtype import DTypeLike, numpy_dtype
+from yuloh.core.mutation import in_place
+from yuloh.core.operator import operator
+from yuloh.core.tensor import Tensor, method
+from yuloh.engine import Operand, Value
+from yuloh.ops.math.formulas import is_infinite, is_nan, take_along
+from yuloh.ops.math.reduction import summable
+from yuloh.ops.math.sorting import index_dtype
+
+__all__ = [
+    "cumsum", "cumsum_", "cumprod", "cumprod_", "cummax", "cummin", "logcumsumexp", "diff",
+    "trapezoid", "cumulative_trapezoid",
+]  # fmt: skip
+
+
+def _running(name: str, combine: np.ufunc, rule: Callable[..., Any] | None = None) -> E.Primitive:
+    def infer(x: Value, axis: int) -> E.Type:
+        if E.is_complex(x.dtype) and combine not in (np.add, np.multiply):
+            raise TypeError(f"{name} is not defined for {x.dtype}")
+        return E.Type(x.shape, x.dtype)
+
+    return E.Primitive(name, infer, lambda x, axis: combine.accumulate(x, axis, x.dtype), rule=rule)
+
+
+def _from_end(running: E.Primitive, x: Value, axis: int) -> Value:
+    return E.flip(running(E.flip(x, axis), axis=axis), axis)
+
+
+def _cumprod_rule(g: Value, y: Value, x: Value, axis: int) -> Value:
+    # Dividing by `x` takes it out of the products. The first zero is left out instead, and later ones change nothing.
+    zero = E.equal(x, 0)
+    first = zero & E.equal(CUMSUM(E.cast(zero, E.INT64), axis=axis), 1)
+    without_first = _from_end(CUMSUM, g * _CUMPROD(E.where(first, 1, x), axis=axis), axis)
+    return E.where(first, without_first, _from_end(CUMSUM, g * y, axis) / E.where(zero, 1, x))
+
+
+def _logcumsumexp_rule(g: Value, y: Value, x: Value, axis: int) -> Value:
+    # The sum of g[j] * exp(x[i] - y[j]) over j >= i, taken in logarithms and so for each sign of g apart.
+    def share(weights: Value) -> Value:
+        counts = (weights > 0) & ~is_infinite(y)
+        logs = E.where(counts, E.log(E.where(counts, weights, 1)) - y, -np.inf)
+        return E.exp(x + _from_end(_LOGCUMSUMEXP, logs, axis))
+
+    return share(g) - share(-g)
+
+
+CUMSUM: E.Primitive = _running("cumsum", np.add, lambda g, y, x, axis: _from_end(CUMSUM, g, axis))
+CUMMAX = _running("cummax", np.maximum)
+_CUMMIN = _running("cummin", np.minimum)
+_CUMPROD = _running("cumprod", np.multiply, _cumprod_rule)
+_LOGCUMSUMEXP = _running("logcumsumexp", np.logaddexp, _logcumsumexp_rule)
+
+
+def _along(x: Value, axis: int | None) -> tuple[Value, int]:
+    """No axis means the flattened tensor."""
+    return (E.reshape(x, [x.size]), 0) if axis is None else (x, E.normalize_axis(axis, x.ndim))
+
+
+def _accumulate(running: E.Primitive, x: Value, axis: int | None) -> Value:
+    x, axis = _along(x, axis)
+    return running(x, axis=axis) if x.ndim else x
+
+
+@method
+@operator("cumsum")
+def cumsum(
+    x: Value, axis: int | None = None, dtype: DTypeLike = None, name: str | None = None, *, out: Tensor | None = None
+) -> Value:
+    """Running sums, of the flattened tensor if there is no axis. Integers are summed as int64 by default."""
+    return _accumulate(CUMSUM, summable(x, dtype), axis)
+
+
+@method
+@operator("cumprod")
+def cumprod(
+    x: Value, dim: int | None = None, *, dtype: DTypeLike = None, out: Tensor | None = None, name: str | None = None
+) -> Value:
+    """Running products, of the flattened tensor if there is no axis."""
+    return _accumulate(_CUMPROD, E.cast(x, numpy_dtype(dtype, x.dtype)), dim)
+
+
+@method
+@operator("logcumsumexp")
+def logcumsumexp(x: Value, axis: int | None = None, dtype: DTypeLike = None, name: str | None = None) -> Value:
+    """`log(cumsum(exp(x)))`, without overflow."""
+    return _accumulate(_LOGCUMSUMEXP, E.inexact(E.cast(x, numpy_dtype(dtype, x.dtype))), axis)
+
+
+def _records(running: E.Primitive, x: Value, axis: int | None, dtype: DTypeLike) -> tuple[Value, Value]:
+    x, axis = _along(x, axis)
+    holds_record = E.equal(x, _accumulate(running, x, axis)) | is_nan(x)
+    places = E.iota(x.shape, axis) if x.ndim else 0
+    positions = _accumulate(CUMMAX, E.where(holds_record, places, 0), axis)
+    return take_along(x, positions, axis), E.cast(positions, index_dtype(dtype))
+
+
+@method
+@operator("cummax", outputs=["Out", "Indices"])
+def cummax(
+    x: Value, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
+) -> tuple[Value, Value]:
+    """The largest element so far, and the last position at which it was seen."""
+    return _records(CUMMAX, x, axis, dtype)
+
+
+@method
+@operator("cummin", outputs=["Out", "Indices"])
+def cummin(
+    x: Value, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
+) -> tuple[Value, Value]:
+    """The smallest element so far, and the last position at which it was seen."""
+    return _records(_CUMMIN, x, axis, dtype)
+
+
+def neighbours(x: Value, axis: int) -> tuple[Value, Value]:
+    """Every element but the last along an axis, and the one after each."""
+    if not x.ndim:
+        raise ValueError("a 0-D tensor has no axis to step along")
+    length = x.shape[E.normalize_axis(axis, x.ndim)]
+    return (E.narrow(x, axis, 0, length - 1), E.narrow(x, axis, 1, length - 1)) if length else (x, x)
+
+
+@method
+@operator("diff")
+def diff(
+    x: Value,
+    n: int = 1,
+    axis: int = -1,
+    prepend: Value | None = None,
+    append: Value | None = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Value:
+    """The differences between neighbours, taken `n` times, after joining `prepend` and `append` to the ends."""
+    if n < 0:
+        raise ValueError(f"n must not be negative, got {n}")
+    x = E.concat([part for part in (prepend, x, append) if part is not None], axis)
+    for _ in range(min(n, x.shape[axis])):
+        before, after = neighbours(x, axis)
+        x = after ^ before if x.dtype == E.BOOL else after - before
+    return x
+
+
+def _strips(y: Value, x: Value | None, dx: Operand | None, axis: int) -> Value:
+    """The area between each sample and the next."""
+    left, right = neighbours(E.inexact(y), axis)
+    if x is None:
+        return (left + right) * (1 if dx is None else dx) / 2
+    if dx is not None:
+        raise ValueError("give the positions x or their spacing dx, not both")
+    if x.ndim == 1:
+        x = E.move_axis(E.reshape(x, x.shape + (1,) * (y.ndim - 1)), 0, axis)
+    if x.ndim != y.ndim or x.shape[axis] != y.shape[axis]:
+        raise ValueError(f"positions of shape {list(x.shape)} do not match samples of shape {list(y.shape)}")
+    return (left + right) * diff(x, axis=axis) / 2
+
+
+@method
+@operator("trapezoid")
+def trapezoid(
+    y: Value, x: Value | None = None, dx: Operand | None = None, axis: int = -1, name: str | None = None
+) -> Value:
+    """The integral of samples `y`, taken at positions `x` or `dx` apart, joined by straight lines."""
+    return E.reduce_sum(_strips(y, x, dx, axis), axis)
+
+
+@method
+@operator("cumulative_trapezoid")
+def cumulative_trapezoid(
+    y: Value, x: Value | None = None, dx: Operand | None = None, axis: int = -1, name: str | None = None
+) -> Value:
+    """`trapezoid` up to each sample after the first."""
+    return cumsum(_strips(y, x, dx, axis), axis)
+
+
+cumsum_, cumprod_ = map(in_place, (cumsum, cumprod))
