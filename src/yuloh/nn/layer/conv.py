@@ -9,6 +9,8 @@ import numpy as np
 
 from yuloh.core.dtype import DTypeLike
 from yuloh.core.place import Place
+from yuloh.core.mode import current_mode
+from yuloh.core.views import lay_out
 from yuloh.core.tensor import Tensor
 from yuloh.nn.initializer import Normal
 from yuloh.nn.layer.layers import Layer
@@ -24,10 +26,15 @@ _CONVOLVE = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
 _CONVOLVE_TRANSPOSED = {1: F.conv1d_transpose, 2: F.conv2d_transpose, 3: F.conv3d_transpose}
 
 
-def _lay_out_taps_first(weight: Tensor) -> None:
-    """Keep the shape, but order the memory as (*taps, axis 1, axis 0), which is how the kernels read a filter."""
-    order = (*range(2, weight.ndim), 1, 0)
-    weight._replace_data(np.ascontiguousarray(weight._data.transpose(order)).transpose(np.argsort(order)))
+def filter_order(rank: int) -> tuple[int, ...]:
+    return (*range(2, rank), 1, 0)
+
+
+def _taps_first(weight: Tensor) -> Tensor:
+    """Order a filter's memory as (*taps, axis 1, axis 0), as the kernels read it. Reshaping it may have undone that."""
+    if current_mode().recorder is None and weight._data.strides[0] != weight._data.itemsize and weight.is_leaf and len(weight) > 1:
+        lay_out(weight, filter_order(weight.ndim))
+    return weight
 
 
 class _ConvNd(Layer):
@@ -77,7 +84,7 @@ class _ConvNd(Layer):
             channels + self._kernel_size, weight_attr, dtype, default_initializer=initializer, device=device
         )
         self.bias = self.create_parameter([out_channels], bias_attr, dtype, is_bias=True, device=device)
-        _lay_out_taps_first(self.weight)
+        lay_out(self.weight, filter_order(self.weight.ndim))
 
     def extra_repr(self) -> str:
         ones = [1] * self._dims
@@ -100,7 +107,7 @@ class _Conv(_ConvNd):
         if self._padding_mode != "zeros":
             x, padding = F.pad(x, self._border, self._padding_mode, data_format=self._data_format), 0
         return _CONVOLVE[self._dims](
-            x, self.weight, self.bias, self._stride, padding, self._dilation, self._groups, self._data_format
+            x, _taps_first(self.weight), self.bias, self._stride, padding, self._dilation, self._groups, self._data_format
         )
 
 
@@ -109,7 +116,7 @@ class _ConvTranspose(_ConvNd):
         """`output_size`, if given, takes the place of `output_padding`."""
         return _CONVOLVE_TRANSPOSED[self._dims](
             x,
-            self.weight,
+            _taps_first(self.weight),
             self.bias,
             self._stride,
             self._padding,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from yuloh.core.dtype import DTypeLike, numpy_dtype
@@ -119,6 +120,8 @@ class BatchNorm(Layer):
 
 def _activation(name: str) -> Any:
     """The function for an activation, under its operator's name (`hard_swish`) or its own (`hardswish`)."""
+    if name == "hard_sigmoid":  # the operator's default slope is not the function's
+        return partial(functional.hardsigmoid, slope=0.2)
     if not callable(function := getattr(functional, name, None) or getattr(functional, name.replace("_", ""), None)):
         raise ValueError(f"there is no activation named {name!r}")
     return function
@@ -292,7 +295,8 @@ class GroupNorm(Layer):
         super().__init__(dtype=dtype or self._helper.get_default_dtype())
         self._num_groups, self._num_channels = num_groups, num_channels
         self._epsilon, self._data_format = epsilon, data_format
-        self._weight_attr, self._bias_attr = (weight_attr, bias_attr) if affine else (False, False)
+        self._weight_attr = weight_attr if affine else False
+        self._bias_attr = bias_attr if affine else False
         self.weight, self.bias = _scale_and_shift(self, num_channels, self._weight_attr, self._bias_attr, dtype, device)
 
     def forward(self, input: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ Sizes: TypeAlias = int | Sequence[int]  # one for every spatial axis, or one for
 Padding: TypeAlias = str | int | Sequence[int] | Sequence[Sequence[int]]
 
 FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
-_ANY_FORMAT = ("NC", *FORMATS[1], *FORMATS[2], *FORMATS[3])
+_ANY_FORMAT = ("NC", "NCW", "NWC", *FORMATS[1], *FORMATS[2], *FORMATS[3])
 
 
 def is_channels_last(data_format: str, dims: int | None = None) -> bool:
@@ -94,7 +94,7 @@ def sliding_windows(
         dilations = (1,) * dims  # Paddle's SAME does not dilate, and weights trained there rely on that
     else:
         raise ValueError(f"padding must be 'SAME', 'VALID' or integers, got {padding!r}")
-    return [E.Sliding(*steps, *pair) for *steps, pair in zip(kernel, strides, dilations, pairs)]
+    return list(map(E.Sliding, kernel, strides, dilations, *zip(*pairs)))
 
 
 def covered_extent(window: E.Sliding, positions: int) -> int:

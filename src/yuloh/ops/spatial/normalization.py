@@ -8,8 +8,8 @@ from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor
 from yuloh.engine import Value
+from yuloh.ops.math.norms import vector_norm
 from yuloh.ops.spatial.geometry import Sizes, as_tuple, channels_first, in_format, per_channel, sizes
-from yuloh.ops.spatial.pooling import root
 
 __all__ = ["batch_norm", "instance_norm", "group_norm", "layer_norm", "rms_norm", "normalize", "local_response_norm"]
 
@@ -164,21 +164,13 @@ def rms_norm(
     return E.cast(y, input.dtype), E.stop_gradient(E.squeeze(scale, axes))
 
 
-def _norm(x: Value, p: float, axis: int) -> Value:
-    if p == 0:
-        return E.reduce_sum(E.cast(E.not_equal(x, 0), x.dtype), axis, True)
-    if math.isinf(p):
-        return (E.reduce_max if p > 0 else E.reduce_min)(E.absolute(x), axis, True)
-    return root(E.reduce_sum(x * x if p == 2 else E.power(E.absolute(x), p), axis, True), p)
-
-
 @operator("normalize")
 def normalize(
     x: Value, p: float = 2, axis: int = 1, epsilon: float = 1e-12, out: Tensor | None = None, name: str | None = None
 ) -> Value:
     """`x` over its p-norm along `axis`, or over `epsilon` where that is larger."""
     wide = _widened(x)
-    return E.cast(wide / E.maximum(_norm(wide, p, axis), epsilon), x.dtype)
+    return E.cast(wide / E.maximum(vector_norm(wide, p, axis, True), epsilon), x.dtype)
 
 
 @operator("local_response_norm")
@@ -209,7 +201,7 @@ def spectral_norm(weight: Value, u: Value, v: Value, dim: int = 0, power_iters: 
 
     def unit_image(vector: Value, axis: int) -> Value:
         image = E.reduce_sum(matrix * vector, axis, True)
-        return image / (_norm(image, 2, 1 - axis) + eps)
+        return image / (vector_norm(image) + eps)
 
     for _ in range(power_iters):
         v = unit_image(u, 0)

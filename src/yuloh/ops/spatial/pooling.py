@@ -89,7 +89,7 @@ def _avg_pool(
     return in_format(sums / (divisor or math.prod(counts)), data_format)
 
 
-def root(total: Value, p: float) -> Value:
+def _root(total: Value, p: float) -> Value:
     """`total ** (1 / p)`, with a slope of zero at zero where it would be infinite, as norms have."""
     if p <= 1:
         return total if p == 1 else E.power(total, 1 / p)
@@ -112,7 +112,7 @@ def _lp_pool(
         raise ValueError("norm_type cannot be 0")
     x = E.inexact(channels_first(x, data_format, dims))
     windows = _overhanging(x, _windows(x, kernel_size, stride, padding, data_format), ceil_mode)
-    y = E.max_pool(x, windows)[0] if p == math.inf else root(E.sum_pool(E.power(x, p), windows), p)
+    y = E.max_pool(x, windows)[0] if p == math.inf else _root(E.sum_pool(E.power(x, p), windows), p)
     return in_format(y, data_format)
 
 

@@ -100,7 +100,7 @@ def interpolate(
     With `align_corners`, the centres of the corner pixels coincide. Otherwise the images' outer edges do or, for the
     linear modes with `align_mode=1`, the centres of the first pixels.
     """
-    mode, data_format = mode.lower(), data_format or "NC"
+    mode, data_format = str(mode).lower(), data_format or "NC"
     _check_options(x, mode, align_corners, align_mode, antialias)
     if recompute_scale_factor and size is not None:
         raise ValueError(f"recompute_scale_factor needs a scale_factor, got size={size}")
@@ -120,7 +120,7 @@ def interpolate(
 
     real = E.FLOAT64 if x.dtype == E.FLOAT64 else E.FLOAT32
     weigh, radius = (partial(_cubic, a=-0.5 if antialias else -0.75), 2) if mode == "bicubic" else (_triangle, 1)
-    centred = not align_corners and (align_mode == 0 or mode == "bicubic" or antialias)
+    centred = antialias or (not align_corners and (align_mode == 0 or mode == "bicubic"))
     for axis, (own, new, scale) in enumerate(zip(y.shape[2:], extents, scales), 2):
         if own == new and (scale in (None, 1) or align_corners):
             continue

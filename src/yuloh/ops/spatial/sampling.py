@@ -91,5 +91,5 @@ def grid_sample(
     for corner in itertools.product(*taps):
         at, weights = zip(*corner)
         read = _read(pixels, at)
-        terms.append(read if mode == "nearest" else read * E.expand_dims(math.prod(weights), -1))
+        terms.append(read if mode == "nearest" else read * E.expand_dims(E.as_value(math.prod(weights)), -1))
     return E.cast(E.move_axis(sum(terms[1:], terms[0]), -1, 1), x.dtype)
