@@ -14,7 +14,7 @@ from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
 from yuloh.ops.math.formulas import is_finite, is_infinite, is_nan, truth
-from yuloh.ops.math.spellings import Public, binary, boolean_in_place, spell, synonym, unary
+from yuloh.ops.math.spellings import Public, binary, boolean_in_place, in_place_without_out, spell, synonym, unary
 
 __all__ = [
     "equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal",
@@ -159,9 +159,9 @@ def bitwise_right_shift(
 equal_, not_equal_, less_than_, less_equal_ = map(boolean_in_place, (equal, not_equal, less_than, less_equal))
 greater_than_, greater_equal_, logical_not_ = map(boolean_in_place, (greater_than, greater_equal, logical_not))
 logical_and_, logical_or_, logical_xor_ = map(boolean_in_place, (logical_and, logical_or, logical_xor))
-bitwise_and_, bitwise_or_, bitwise_xor_ = map(in_place, (bitwise_and, bitwise_or, bitwise_xor))
+bitwise_and_, bitwise_or_, bitwise_xor_ = map(in_place_without_out, (bitwise_and, bitwise_or, bitwise_xor))
 bitwise_left_shift_, bitwise_right_shift_ = map(in_place, (bitwise_left_shift, bitwise_right_shift))
-bitwise_not_ = in_place(bitwise_not)
+bitwise_not_ = in_place_without_out(bitwise_not)
 
 eq, ne = synonym("eq", equal), synonym("ne", not_equal)
 lt, le = synonym("lt", less_than), synonym("le", less_equal)

@@ -16,6 +16,7 @@ from yuloh.engine import Operand, Value
 from yuloh.ops.math.formulas import is_infinite, is_nan, take_along
 from yuloh.ops.math.reduction import summable
 from yuloh.ops.math.sorting import index_dtype
+from yuloh.ops.math.spellings import in_place_without_out
 
 __all__ = [
     "cumsum", "cumsum_", "cumprod", "cumprod_", "cummax", "cummin", "logcumsumexp", "diff",
@@ -184,4 +185,4 @@ def cumulative_trapezoid(
     return cumsum(_strips(y, x, dx, axis), axis)
 
 
-cumsum_, cumprod_ = map(in_place, (cumsum, cumprod))
+cumsum_, cumprod_ = in_place(cumsum), in_place_without_out(cumprod)

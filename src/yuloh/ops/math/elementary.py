@@ -30,17 +30,21 @@ __all__ = [
 ]  # fmt: skip
 
 
-def smooth(name: str, compute: Callable[..., Any], slope: Callable[[Value], Value], doc: str) -> Public:
-    """An operator that NumPy or SciPy computes, given its derivative as a formula."""
-    return unary(name, E.Elementwise(name, compute, lambda g, y, x: g * slope(x), "inexact"), doc)
+def with_slope(name: str, compute: Callable[..., Any], slope: Callable[[Value], Value]) -> E.Elementwise:
+    """A function that NumPy or SciPy computes, given its derivative as a formula."""
+    return E.Elementwise(name, compute, lambda g, y, x: g * slope(x), "inexact")
+
+
+def _smooth(name: str, compute: Callable[..., Any], slope: Callable[[Value], Value], doc: str) -> Public:
+    return unary(name, with_slope(name, compute, slope), doc)
 
 
 exp = unary("exp", E.exp, "e to the power of `x`.")
 expm1 = unary("expm1", E.expm1, "`exp(x) - 1`, accurate near zero.")
 log = unary("log", E.log, "The natural logarithm.")
 log1p = unary("log1p", E.log1p, "`log(1 + x)`, accurate near zero.")
-log2 = smooth("log2", np.log2, lambda x: 1 / (x * math.log(2)), "The logarithm to base 2, exact at its powers.")
-log10 = smooth("log10", np.log10, lambda x: 1 / (x * math.log(10)), "The logarithm to base 10.")
+log2 = _smooth("log2", np.log2, lambda x: 1 / (x * math.log(2)), "The logarithm to base 2, exact at its powers.")
+log10 = _smooth("log10", np.log10, lambda x: 1 / (x * math.log(10)), "The logarithm to base 10.")
 sqrt = unary("sqrt", E.sqrt, "The square root.")
 rsqrt = unary("rsqrt", lambda x: 1 / E.sqrt(x), "`1 / sqrt(x)`.")
 square = unary("square", lambda x: x * x, "`x * x`.")
@@ -65,7 +69,7 @@ logaddexp = binary(
 )
 
 SINH: E.Elementwise = E.Elementwise("sinh", np.sinh, lambda g, y, x: g * COSH(x), "inexact")
-COSH = E.Elementwise("cosh", np.cosh, lambda g, y, x: g * SINH(x), "inexact")
+COSH: E.Elementwise = E.Elementwise("cosh", np.cosh, lambda g, y, x: g * SINH(x), "inexact")
 HYPOT = E.Elementwise("hypot", np.hypot, lambda g, y, a, b: (g * _over(a, y), g * _over(b, y)), "inexact")
 
 
@@ -83,16 +87,16 @@ ATAN2 = E.Elementwise("atan2", np.arctan2, _atan2_rule, "inexact")
 
 sin = unary("sin", E.sin, "The sine of an angle in radians.")
 cos = unary("cos", E.cos, "The cosine of an angle in radians.")
-tan = smooth("tan", np.tan, lambda x: 1 / (E.cos(x) * E.cos(x)), "The tangent of an angle in radians.")
-asin = smooth("asin", np.arcsin, lambda x: 1 / E.sqrt((1 - x) * (1 + x)), "The inverse sine.")
-acos = smooth("acos", np.arccos, lambda x: -1 / E.sqrt((1 - x) * (1 + x)), "The inverse cosine.")
-atan = smooth("atan", np.arctan, lambda x: 1 / (1 + x * x), "The inverse tangent.")
+tan = _smooth("tan", np.tan, lambda x: 1 / (E.cos(x) * E.cos(x)), "The tangent of an angle in radians.")
+asin = _smooth("asin", np.arcsin, lambda x: 1 / E.sqrt((1 - x) * (1 + x)), "The inverse sine.")
+acos = _smooth("acos", np.arccos, lambda x: -1 / E.sqrt((1 - x) * (1 + x)), "The inverse cosine.")
+atan = _smooth("atan", np.arctan, lambda x: 1 / (1 + x * x), "The inverse tangent.")
 sinh = unary("sinh", SINH, "The hyperbolic sine.")
 cosh = unary("cosh", COSH, "The hyperbolic cosine.")
 tanh = unary("tanh", E.tanh, "The hyperbolic tangent.")
-asinh = smooth("asinh", np.arcsinh, lambda x: 1 / E.sqrt(x * x + 1), "The inverse hyperbolic sine.")
-acosh = smooth("acosh", np.arccosh, lambda x: 1 / (E.sqrt(x - 1) * E.sqrt(x + 1)), "The inverse hyperbolic cosine.")
-atanh = smooth("atanh", np.arctanh, lambda x: 1 / ((1 - x) * (1 + x)), "The inverse hyperbolic tangent.")
+asinh = _smooth("asinh", np.arcsinh, lambda x: 1 / E.sqrt(x * x + 1), "The inverse hyperbolic sine.")
+acosh = _smooth("acosh", np.arccosh, lambda x: 1 / (E.sqrt(x - 1) * E.sqrt(x + 1)), "The inverse hyperbolic cosine.")
+atanh = _smooth("atanh", np.arctanh, lambda x: 1 / ((1 - x) * (1 + x)), "The inverse hyperbolic tangent.")
 hypot = binary("hypot", HYPOT, "`sqrt(x * x + y * y)`, without overflow.")
 deg2rad = unary("deg2rad", lambda x: x * (math.pi / 180), "Degrees as radians.")
 rad2deg = unary("rad2deg", lambda x: x * (180 / math.pi), "Radians as degrees.")
@@ -122,12 +126,6 @@ def logit(x: Value, eps: float | None = None, name: str | None = None) -> Value:
     return E.log(x / (1 - x))
 
 
-def _direction_rule(g: Value, y: Value, x: Value) -> Value:
-    # Only the part of a step that turns `x` about the origin moves its direction.
-    return _over(E.make_complex(0, E.imag(g * y)) * E.conjugate(y), E.absolute(x))
-
-
-_DIRECTION = E.Elementwise("direction", np.sign, _direction_rule)
 _SIGNBIT = E.Elementwise("signbit", np.signbit, kind="test")
 
 
@@ -143,11 +141,11 @@ def _whole(rounding: Callable[[Value], Value]) -> Callable[[Value], Value]:
 
 
 abs = unary("abs", E.absolute, "The absolute value, or a complex number's modulus.")
-sign = unary("sign", lambda x: _DIRECTION(x) if E.is_complex(x.dtype) else E.sign(x), "`x / abs(x)`, or 0 at 0.")
+sign = unary("sign", E.sign, "`x / abs(x)`, or 0 at 0.")
 signbit = unary("signbit", lambda x: _SIGNBIT(E.inexact(x)), "Whether the sign is negative, as that of -0.0 is.")
 floor = unary("floor", _whole(E.floor), "Rounded down.")
 ceil = unary("ceil", _whole(E.ceil), "Rounded up.")
-frac = unary("frac", lambda x: x - trunc(x), "The fractional part, with the sign of `x`.")
+frac = unary("frac", lambda x: x - _whole(E.trunc)(x), "The fractional part, with the sign of `x`.")
 nextafter = binary(
     "nextafter", E.Elementwise("nextafter", np.nextafter, kind="inexact"), "The neighbour of `x` on the side of `y`."
 )

@@ -11,7 +11,7 @@ from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
 from yuloh.core.tensor import method
 from yuloh.engine import Value
-from yuloh.ops.math.elementary import smooth
+from yuloh.ops.math.elementary import with_slope
 from yuloh.ops.math.spellings import binary, synonym, unary
 
 __all__ = [
@@ -30,13 +30,13 @@ _POLYGAMMA: E.Elementwise = E.Elementwise(
     lambda g, y, x, n: g * _POLYGAMMA(x, n=n + 1),
     "inexact",
 )
+_DIGAMMA = with_slope("digamma", E.special("psi"), lambda x: _POLYGAMMA(x, n=1))
+_LGAMMA = with_slope("lgamma", E.special("gammaln"), _DIGAMMA)
 
 erf = unary("erf", E.erf, "The error function.")
 erfinv = unary("erfinv", _ERFINV, "The inverse of the error function.")
-lgamma = smooth(
-    "lgamma", E.special("gammaln"), lambda x: digamma(x), "The logarithm of the gamma function's magnitude."
-)
-digamma = smooth("digamma", E.special("psi"), lambda x: _POLYGAMMA(x, n=1), "The derivative of `lgamma`.")
+lgamma = unary("lgamma", _LGAMMA, "The logarithm of the gamma function's magnitude.")
+digamma = unary("digamma", _DIGAMMA, "The derivative of `lgamma`.")
 
 
 @method
@@ -60,7 +60,7 @@ def multigammaln(x: Value, p: int, name: str | None = None) -> Value:
 
 
 def _gamma_density(a: Value, x: Value) -> Value:
-    return E.exp((a - 1) * E.log(x) - x - lgamma(a))
+    return E.exp((a - 1) * E.log(x) - x - _LGAMMA(a))
 
 
 _LOWER_GAMMA = E.Elementwise(
@@ -85,12 +85,17 @@ def _over_x(numerator: Value, x: Value, at_zero: float) -> Value:
     return E.where(zero, at_zero, numerator / E.where(zero, 1, x))
 
 
-i0 = smooth("i0", E.special("i0"), lambda x: i1(x), "The modified Bessel function of order 0.")
-i1 = smooth("i1", E.special("i1"), lambda x: i0(x) - _over_x(i1(x), x, 0.5), "The modified Bessel function of order 1.")
-i0e = smooth("i0e", E.special("i0e"), lambda x: i1e(x) - E.sign(x) * i0e(x), "`i0(x) * exp(-abs(x))`.")
-i1e = smooth(
-    "i1e", E.special("i1e"), lambda x: i0e(x) - _over_x(i1e(x), x, 0.5) - E.sign(x) * i1e(x), "`i1(x) * exp(-abs(x))`."
+_I0: E.Elementwise = with_slope("i0", E.special("i0"), lambda x: _I1(x))
+_I1: E.Elementwise = with_slope("i1", E.special("i1"), lambda x: _I0(x) - _over_x(_I1(x), x, 0.5))
+_I0E: E.Elementwise = with_slope("i0e", E.special("i0e"), lambda x: _I1E(x) - E.sign(x) * _I0E(x))
+_I1E: E.Elementwise = with_slope(
+    "i1e", E.special("i1e"), lambda x: _I0E(x) - _over_x(_I1E(x), x, 0.5) - E.sign(x) * _I1E(x)
 )
+
+i0 = unary("i0", _I0, "The modified Bessel function of order 0.")
+i1 = unary("i1", _I1, "The modified Bessel function of order 1.")
+i0e = unary("i0e", _I0E, "`i0(x) * exp(-abs(x))`.")
+i1e = unary("i1e", _I1E, "`i1(x) * exp(-abs(x))`.")
 sinc = unary("sinc", lambda x: _over_x(E.sin(math.pi * x), math.pi * x, 1), "`sin(pi * x) / (pi * x)`, or 1 at 0.")
 
 erf_, erfinv_, lgamma_, digamma_, polygamma_ = map(in_place, (erf, erfinv, lgamma, digamma, polygamma))

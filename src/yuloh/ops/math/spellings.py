@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Value
@@ -47,6 +49,19 @@ def spell(symbol: str, function: Public) -> None:
     """Make a function of two tensors a Python operator, such as "add" for `+`, from either side."""
     setattr(Tensor, f"__{symbol}__", function)
     setattr(Tensor, f"__r{symbol}__", lambda self, other: function(other, self))
+
+
+def in_place_without_out(function: Public) -> Public:
+    """The in-place form of a function that has `out` among its parameters, and not last."""
+    kept = [p for p in inspect.signature(function).parameters.values() if p.name != "out"]
+    signature = inspect.Signature([p.replace(kind=p.POSITIONAL_OR_KEYWORD) for p in kept])
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function(**signature.bind(*args, **kwargs).arguments)
+
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    return in_place(call)
 
 
 def boolean_in_place(function: Public) -> Public:

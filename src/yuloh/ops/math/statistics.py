@@ -138,10 +138,10 @@ def mode(x: Value, axis: int = -1, keepdim: bool = False, name: str | None = Non
     return E.reshape(element, ranked.shape), E.reshape(position, ranked.shape)
 
 
-def _bincount(x: np.ndarray, *weights: np.ndarray, least: int, dtype: E.DType) -> np.ndarray:
+def _bincount(x: np.ndarray, weights: np.ndarray | None = None, *, least: int, dtype: E.DType) -> np.ndarray:
     if x.size and x.min() < 0:
         raise ValueError(f"the elements must not be negative, got {x.min()}")
-    return np.bincount(x.astype(np.int64, copy=False), *weights, minlength=least).astype(dtype, copy=False)
+    return np.bincount(x.astype(np.int64, copy=False), weights, least).astype(dtype, copy=False)
 
 
 _BINCOUNT = E.Primitive("bincount", lambda *_, least, dtype: E.Type((E.DATA_DEPENDENT,), dtype), _bincount)
