@@ -215,6 +215,13 @@ def _absolute_rule(g: Value, y: Value, x: Value) -> Value:
     return g * conjugate(sign(x))
 
 
+def _sign_rule(g: Value, y: Value, x: Value) -> Value:
+    if not dtypes.is_complex(x.dtype):
+        return _flat(g, y, x)
+    # A complex sign is a direction, and moves with the part of a step that turns `x` about the origin.
+    return make_complex(0, imag(g * y)) * conjugate(y) / where(equal(x, 0), 1, absolute(x))
+
+
 def _flat(g: Value, y: Value, x: Value) -> Value:
     return cast(0, g.dtype)
 
@@ -230,7 +237,7 @@ power = Elementwise("power", np.power, _power_rule)
 maximum = Elementwise("maximum", np.maximum, lambda g, y, a, b: _share_ties(g, a > b, a < b))
 minimum = Elementwise("minimum", np.minimum, lambda g, y, a, b: _share_ties(g, a < b, a > b))
 absolute = Elementwise("absolute", np.absolute, _absolute_rule, "modulus")
-sign = Elementwise("sign", np.sign, _flat)
+sign = Elementwise("sign", np.sign, _sign_rule)
 floor = Elementwise("floor", np.floor, _flat)
 ceil = Elementwise("ceil", np.ceil, _flat)
 trunc = Elementwise("trunc", np.trunc, _flat)
