@@ -154,6 +154,7 @@ def test_loading_and_conversion_keep_identity_and_layout():
     conv(paddle.ones([1, 2, 2, 2])).sum().backward()
     conv.set_state_dict(nn.Conv2D(2, 3, 2).state_dict())
     nn.utils.vector_to_parameters(nn.utils.parameters_to_vector(conv.parameters()), conv.parameters())
+    conv(paddle.ones([1, 2, 2, 2]))  # flattening gave the layout up, and a call takes it again
     assert conv.to(dtype="float64").weight is weight
     assert weight.dtype == weight.grad.dtype == paddle.float64
     assert_array_equal(np.argsort(weight._data.strides), order)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from yuloh.core.dtype import BY_NUMPY, DTypeLike, numpy_dtype
+from yuloh.core.mode import Recorder, current_mode
 from yuloh.core.place import Place, as_place
 from yuloh.core.tensor import Tensor, method, wrap
 from yuloh.engine import dtypes
@@ -50,11 +51,24 @@ def as_array(data: Any, dtype: DTypeLike = None) -> np.ndarray:
         return np.array(array, wanted, order="C")
 
 
+def _holds_tensor(data: Any) -> bool:
+    return isinstance(data, Tensor) or (isinstance(data, list | tuple) and any(map(_holds_tensor, data)))
+
+
+def _recorded(data: Any, dtype: DTypeLike, recorder: Recorder) -> Tensor:
+    if not _holds_tensor(data):
+        return recorder.constant(as_array(data, dtype))
+    if not isinstance(data, Tensor):
+        data = recorder.stacked([_recorded(item, dtype, recorder) for item in data])
+    return data.detach().astype(data.dtype if dtype is None else dtype)
+
+
 def to_tensor(
     data: Any, dtype: DTypeLike = None, place: Place | str | None = None, stop_gradient: bool = True
 ) -> Tensor:
     """A new tensor holding a copy of a number, nested lists, an array or a tensor."""
-    tensor = wrap(as_array(data, dtype), None if place is None else as_place(place).device)
+    device, recorder = None if place is None else as_place(place).device, current_mode().recorder
+    tensor = wrap(as_array(data, dtype), device) if recorder is None else _recorded(data, dtype, recorder)
     if not stop_gradient:
         tensor.stop_gradient = False
     return tensor
@@ -89,5 +103,7 @@ def __init__(
     array = as_array(value)
     shares = zero_copy and isinstance(value, np.ndarray) and value.dtype == array.dtype and value.flags.aligned
     made = wrap(value if shares else array, as_place(place).device)
-    self._data, self._spec, self._views = made._data, made._spec, [] if shares else None
+    self._data, self._spec = made._data, made._spec
+    if shares:
+        self._shared_data()
     self.persistable, self._name, self.stop_gradient = persistable, name, stop_gradient

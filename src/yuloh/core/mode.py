@@ -2,30 +2,79 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from yuloh.engine.dtypes import DType
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from yuloh.core.operator import Operator
+    from yuloh.core.tensor import Tensor
 
 # From an operator's registered name and the dtypes of its floating inputs, the dtype to compute in. Hashable.
 CastPolicy: TypeAlias = Callable[[str, tuple[DType, ...]], DType | None]
 
 
+class CaptureError(RuntimeError):
+    """Code that is being recorded did something that a program cannot hold, such as reading a tensor's elements."""
+
+
+class Live:
+    """A number in a program that is asked for anew at each run, like a seed or a learning rate."""
+
+    def __init__(self, get: Callable[[], Any], type: type = float) -> None:
+        self.get, self.type = get, type
+
+    def __mul__(self, factor: float) -> Live:
+        return Live(lambda: self.get() * factor, self.type)
+
+    __rmul__ = __mul__
+
+    def __repr__(self) -> str:
+        return f"<{self.type.__name__} at run time>"
+
+
+class Recorder(abc.ABC):
+    """Takes the calls of operators while a program is being built."""
+
+    def __init__(self) -> None:
+        self.modes: dict[Any, Mode] = {}
+
+    @abc.abstractmethod
+    def record(self, operator: Operator, arguments: dict[str, Any]) -> Any: ...
+
+    @abc.abstractmethod
+    def constant(self, array: np.ndarray) -> Tensor: ...
+
+    @abc.abstractmethod
+    def stacked(self, tensors: list[Tensor]) -> Tensor: ...
+
+    @abc.abstractmethod
+    def detached(self, tensor: Tensor) -> Tensor: ...
+
+    @abc.abstractmethod
+    def rebind(self, target: Tensor, result: Tensor) -> Tensor: ...
+
+
 class Mode:
     """There is one object per combination of settings, so a mode is a cheap part of a cache key."""
 
-    def __init__(self, grad: bool, tracing: bool, casting: CastPolicy | None) -> None:
-        self.grad, self.tracing, self.casting = grad, tracing, casting
+    def __init__(self, grad: bool, tracing: bool, casting: CastPolicy | None, recorder: Recorder | None) -> None:
+        self.grad, self.tracing, self.casting, self.recorder = grad, tracing, casting, recorder
 
     def but(self, **changes: Any) -> Mode:
-        return _interned(*(vars(self) | changes).values())
+        settings = tuple((vars(self) | changes).values())
+        known = settings[-1].modes if settings[-1] else _modes  # so that a recorder's modes go when it does
+        return known.get(settings) or known.setdefault(settings, Mode(*settings))
 
 
-_interned = functools.cache(Mode)
-_current = ContextVar("mode", default=_interned(True, False, None))  # noqa: B039 - a Mode never changes
+_modes: dict[Any, Mode] = {}
+_current = ContextVar("mode", default=Mode(True, False, None, None).but())  # noqa: B039 - a Mode never changes
 current_mode = _current.get
 
 
@@ -42,4 +91,4 @@ def using_mode(**changes: Any) -> Iterator[None]:
     try:
         yield
     finally:
-        _current.set(before)
+        change_mode(**{name: getattr(before, name) for name in changes})

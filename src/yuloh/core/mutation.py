@@ -13,7 +13,7 @@ from yuloh.core.history import owner
 from yuloh.core.mode import current_mode
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method, set_history, wrap
-from yuloh.core.views import base_of, link_view, live_views, positions_in_base
+from yuloh.core.views import base_of, live_views, positions_in_base
 from yuloh.engine import Value
 
 
@@ -46,7 +46,7 @@ def _write_all(base: Value, x: Value) -> Value:
 
 
 def shares_memory(a: Tensor, b: Any) -> bool:
-    return isinstance(b, Tensor) and owner(a._data) is owner(b._data)
+    return isinstance(b, Tensor) and current_mode().recorder is None and owner(a._data) is owner(b._data)
 
 
 def unaliased(source: Any, target: Tensor) -> Any:
@@ -74,7 +74,7 @@ def _refuse_leaf(tensor: Tensor) -> None:
 
 def write(target: Tensor, source: Any) -> Tensor:
     """Like `overwrite`, for a number or any tensor that broadcasts to `target`."""
-    if is_recorded(base_of(target), source):
+    if current_mode().recorder is None and is_recorded(base_of(target), source):
         return overwrite(target, _write_all(target, source))
     store(target, source)
     return target
@@ -82,6 +82,8 @@ def write(target: Tensor, source: Any) -> Tensor:
 
 def overwrite(target: Tensor, result: Tensor) -> Tensor:
     """Make `target` hold `result`, in its own memory. Its base and all their views take on the new history."""
+    if current_mode().recorder:
+        return write(target, result)
     if result._spec.shape != target._spec.shape:
         raise ValueError(f"a result of shape {list(result.shape)} cannot be written into {list(target.shape)}")
     base = base_of(target)
@@ -104,15 +106,17 @@ def overwrite(target: Tensor, result: Tensor) -> Tensor:
 
 def rebind(target: Tensor, result: Tensor) -> Tensor:
     """Make `target` be `result`: for in-place operators that change the shape or the dtype."""
+    if recorder := current_mode().recorder:
+        return recorder.rebind(target, result)
     if views := live_views(target):  # they need a base that keeps the old shape and history
         former = set_history(target.detach(), target._node if target._spec.requires_grad else None)
         for view in views:
-            link_view(view, former)
+            view._base = former
     keeps_leaf = target._spec.requires_grad and not result._spec.requires_grad and target.is_leaf
     target._data, target._spec, target._node = result._data, result._spec, result._node
-    target._base, target._views = None, None if result._views is None else []
-    if result._base is not None:
-        link_view(target, result._base)
+    target._base, target._sharers = result._base, None
+    if result._sharers is not None:
+        result._share_with(target)
     if keeps_leaf:
         target.stop_gradient = False
     return target

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from yuloh import engine as E
 from yuloh.core.conversion import as_tensor, plain
 from yuloh.core.errors import USER_ERRORS, blame
-from yuloh.core.mode import Mode, current_mode, using_mode
+from yuloh.core.mode import CastPolicy, Live, Mode, current_mode, using_mode
 from yuloh.core.place import current_device
 from yuloh.core.plan import Traced, build_plan
 from yuloh.core.tensor import Tensor
@@ -27,6 +27,18 @@ _INPUT_ANNOTATIONS = {"Value": False, "Operand": False, "Sequence[Value]": True}
 _SCALAR_ANNOTATIONS = {"bool", "int", "float", "str", "None"}
 
 
+class Applied(NamedTuple):
+    """What a formula gave."""
+
+    results: list[Value | None]
+    updates: dict[str, Value]  # new values for inputs, by parameter
+    container: type | None  # list or tuple, if the results come in one
+
+    def pack(self, items: Sequence[Any]) -> Any:
+        """One item per result, put together as the caller gets them."""
+        return self.container(items) if self.container else items[0] if items else None
+
+
 class Operator:
     """An operator's name, slots and formula, and the plans made from it so far. See `operator`."""
 
@@ -38,7 +50,9 @@ class Operator:
         outputs: Sequence[str],
         updates: Sequence[str],
         view: bool,
+        run: Callable[..., Any] | None,
     ) -> None:
+        self.run = run
         self.type, self.body, self.outputs, self.updates, self.view = type, body, outputs, updates, view
         self.name = body.__name__.strip("_")
         self.parameters = inspect.signature(body).parameters
@@ -83,12 +97,17 @@ class Operator:
         mode = current_mode()
         if mode.tracing:
             return self.body(**{name: self._traced(name, item) for name, item in arguments.items()})
+        out = arguments.get("out")
         try:
             for name in self.inputs:
                 arguments[name] = self._input(name, arguments[name])
+            if mode.recorder:
+                return _delivered(mode.recorder.record(self, arguments), out)
             for name in self.attributes:
-                arguments[name] = self._attribute(name, arguments[name])
-            out, inputs = arguments.get("out"), [arguments[name] for name in self.inputs]
+                arguments[name] = self.attribute(name, arguments[name])
+            if self.run:
+                return self.run(**arguments)
+            inputs = [arguments[name] for name in self.inputs]
             key = (mode, *map(_signature, inputs), *(arguments[name] for name in self.attributes))
             key += (None,) if "out" in arguments else ()
             if (plan := self.plans.get(key)) is None:
@@ -100,12 +119,7 @@ class Operator:
         except USER_ERRORS as error:
             blame(self.name, error)
             raise
-        result = plan(*inputs)
-        if out is None:
-            return result
-        for target, tensor in zip(out, result, strict=True) if isinstance(out, list | tuple) else [(out, result)]:
-            target._receive(tensor)
-        return out
+        return _delivered(plan(*inputs), out)
 
     def _traced(self, name: str, item: Any) -> Any:
         """An argument as one formula passes it to another."""
@@ -119,12 +133,43 @@ class Operator:
         if self.is_list[name]:
             return [as_tensor(element) for element in item]
         item = item.item() if isinstance(item, np.generic) else item
-        return item if type(item) in NUMBER_TYPES else as_tensor(item)
+        return item if type(item) in NUMBER_TYPES or type(item) is Live else as_tensor(item)
 
-    def _attribute(self, name: str, item: Any) -> Any:
+    def attribute(self, name: str, item: Any) -> Any:
         if isinstance(item, Tensor) and item.size == 1 and name in self.scalars:
             return item.item()
         return plain(item)
+
+    def apply(self, arguments: dict[str, Any], casting: CastPolicy | None = None) -> Applied:
+        """Run the formula on values."""
+        arguments = {name: self._traced(name, item) for name, item in arguments.items()}
+        with using_mode(tracing=True):
+            returned = self.body(**(self._cast(arguments, casting) if casting else arguments))
+        results = list(returned) if isinstance(returned, list | tuple) else [returned]
+        shown = len(results) - len(self.updates)
+        updates = {
+            name: _fitted(value, name, arguments[name])
+            for name, value in zip(self.updates, results[shown:])
+            if value is not None
+        }
+        many = isinstance(returned, list | tuple) and (shown > 1 or not self.updates)
+        container = None if not many else list if isinstance(returned, list) else tuple
+        return Applied([None if value is None else _strong(value) for value in results[:shown]], updates, container)
+
+    def _cast(self, arguments: dict[str, Any], casting: CastPolicy) -> dict[str, Any]:
+        """The inputs in the precision that mixed-precision training asks of this operator."""
+        given = {
+            name: arguments[name] for name in self.inputs if arguments[name] is not None and name not in self.updates
+        }
+        values = [value for name, item in given.items() for value in (item if self.is_list[name] else [item])]
+        floats = [value for value in values if value.dtype in (E.FLOAT32, *E.HALVES)]
+        if not (floats and (dtype := casting(self.type, tuple(value.dtype for value in floats)))):
+            return arguments
+
+        def cast(item: Any) -> Any:
+            return list(map(cast, item)) if isinstance(item, list) else E.cast(item, dtype) if item in floats else item
+
+        return arguments | {name: cast(item) for name, item in given.items()}
 
     def _plan(self, mode: Mode, arguments: dict[str, Any]) -> Callable[..., Any]:
         items: dict[str, Any] = {}  # each tensor and number, by the expression that finds it among the arguments
@@ -133,51 +178,40 @@ class Operator:
                 items |= {f"{name}[{index}]": element for index, element in enumerate(item)}
             elif item is not None:
                 items[name] = item
-        placeholders = {where: Value(_type_of(item)) for where, item in items.items()}
-        values = self._cast(mode, placeholders)
+        values = {where: Value(_type_of(item)) for where, item in items.items()}
         for name in self.inputs:
             item = arguments[name]
             given = [values[f"{name}[{i}]"] for i in range(len(item))] if isinstance(item, list) else values.get(name)
             arguments = arguments | {name: given}
-        with using_mode(tracing=True):
-            returned = self.body(**arguments)
-
-        many = isinstance(returned, list | tuple)
-        results = list(returned) if many else [returned]
-        shown, new_values = results[: len(results) - len(self.updates)], results[len(results) - len(self.updates) :]
-        updates = {name: value for name, value in zip(self.updates, new_values) if value is not None}
-        outputs = [_strong(value) for value in shown if value is not None]
-        outputs += [_fitted(value, name, placeholders[name]) for name, value in updates.items()]
+        applied = self.apply(arguments, mode.casting)
         tensors = {index: item for index, item in enumerate(items.values()) if isinstance(item, Tensor)}
         traced = Traced(
             self.name,
-            Graph(list(placeholders.values()), outputs),
+            Graph(
+                list(values.values()),
+                [*(value for value in applied.results if value is not None), *applied.updates.values()],
+            ),
             next((tensor._spec.device for tensor in tensors.values()), current_device()),
             list(items),
             [index for index, tensor in tensors.items() if mode.grad and tensor._spec.requires_grad],
-            [list(items).index(name) for name in updates],
+            [list(items).index(name) for name in applied.updates],
             self.view,
         )
 
         def pack(names: list[str]) -> str:
             remaining = iter(names)
-            parts = ["None" if value is None else next(remaining) for value in shown]
-            if not many or (self.updates and len(parts) < 2):
-                return parts[0] if parts else "None"
-            return f"[{', '.join(parts)}]" if isinstance(returned, list) else listed(parts)
+            packed = applied.pack(["None" if value is None else next(remaining) for value in applied.results])
+            return str(packed).replace("'", "")
 
         return build_plan(traced, list(self.inputs), pack)
 
-    def _cast(self, mode: Mode, values: dict[str, Value]) -> dict[str, Value]:
-        """The inputs in the precision that mixed-precision training asks of this operator."""
-        floats = {
-            where: value
-            for where, value in values.items()
-            if value.dtype in (E.FLOAT32, *E.HALVES) and where not in self.updates
-        }
-        if mode.casting and floats and (dtype := mode.casting(self.type, tuple(v.dtype for v in floats.values()))):
-            return values | {where: E.cast(value, dtype) for where, value in floats.items()}
-        return values
+
+def _delivered(result: Any, out: Any) -> Any:
+    if out is None:
+        return result
+    for target, tensor in zip(out, result, strict=True) if isinstance(out, list | tuple) else [(out, result)]:
+        target._receive(tensor)
+    return out
 
 
 def _specs(tensors: Any) -> Any:
@@ -211,6 +245,7 @@ def operator(
     outputs: Sequence[str] = ("Out",),
     updates: Sequence[str] = (),
     view: bool = False,
+    run: Callable[..., Any] | None = None,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Register a formula under Paddle's name for the operator, and give back the public function.
 
@@ -224,12 +259,15 @@ def operator(
     `names` gives Paddle's names for slots and attributes where they differ from the parameter's (`x` is `X`).
     `updates` lists inputs that the last results overwrite in place; those results are not returned, and a None
     among them leaves its input alone. With `view`, the results share the first input's memory.
+
+    `run`, a function on tensors with the same parameters, does what no formula can, such as giving a sparse
+    gradient. The formula then only tells a program the types of the results.
     """
 
     def register(body: Callable[..., Any]) -> Callable[..., Any]:
         if type in OPERATORS:
             raise ValueError(f"there is already an operator named {type}")
-        OPERATORS[type] = Operator(type, body, names or {}, outputs, updates, view)
+        OPERATORS[type] = Operator(type, body, names or {}, outputs, updates, view, run)
         return OPERATORS[type].dispatcher()
 
     return register

@@ -23,8 +23,9 @@ class Parameter(Tensor):
     is_distributed = False
 
     def __init__(self, data: Any = (), requires_grad: bool = True, name: str | None = None) -> None:
-        made = data.detach() if isinstance(data, Tensor) else wrap(as_array(data))
-        self._data, self._spec, self._views = made._data, made._spec, made._views
+        made = data if isinstance(data, Tensor) else wrap(as_array(data))
+        self._data, self._spec = made._data, made._spec.tracked(False)
+        made._share_with(self)
         self._name = name or unique_name("_eager_param_base")
         self.optimize_attr = {"learning_rate": 1.0}
         self.trainable = requires_grad

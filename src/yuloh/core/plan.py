@@ -24,7 +24,7 @@ from yuloh.engine import residuals
 from yuloh.engine.derivatives import influenced, pull_back
 from yuloh.engine.device import Device
 from yuloh.engine.graph import Graph, Value
-from yuloh.engine.passes import lower, own_outputs
+from yuloh.engine.passes import lower, own_outputs, source_of
 from yuloh.engine.source import Source, listed
 
 # Overflow and invalid operations give inf and NaN silently. Running in a copy of this context costs a
@@ -151,7 +151,10 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
     gradient = Gradient(traced, outputs) if outputs else None
     forward, shown = gradient.forward if gradient else lower(traced.graph), traced.result_count
     returned = len(forward.outputs) - len(traced.updates)
-    forward = own_outputs(forward, () if traced.view else range(shown))
+    # An update that is a view of another updated input must be read before that one is written.
+    targets = {forward.inputs[index] for index in traced.updates}
+    crossed = [index for index, value in enumerate(forward.outputs) if index >= shown and source_of(value) in targets]
+    forward = own_outputs(forward, [*(() if traced.view else range(shown)), *crossed])
     compiled = traced.device.compile(forward, dict(enumerate(traced.updates, returned)))
 
     source = Source(parameters)
@@ -166,9 +169,14 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
         call = source.call(compiled, *inputs)
     else:
         call = f"{source.call(_QUIET.copy)}.run({', '.join([source.refer(compiled), *inputs])})"
+    if gradient and (overwritten := [index for index in traced.updates if index in gradient.saves]):
+        for index in overwritten:  # the gradient needs them as they were
+            arrays[index] = f"_old{index}"
+            source.add(f"_old{index} = {source.call(np.array, inputs[index])}")
+    blamed = source.call(blame, source.refer(traced.name), "_error")
     source.add(
         f"try: {listed(results)} = {call}",
-        f"except {source.refer(USER_ERRORS)} as error: {source.call(blame, source.refer(traced.name), 'error')}; raise",
+        f"except {source.refer(USER_ERRORS)} as _error: {blamed}; raise",
     )
     if traced.updates:
         source.add(source.call(writes.note, *(inputs[index] for index in traced.updates)))
@@ -191,16 +199,16 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
 
 def _record(source: Source, traced: Traced, gradient: Gradient, arrays: list[str], tensors: list[str]) -> None:
     source.add(
-        f"node = {source.call(Node)}",
-        f"node.time = {source.call(tick)}",
-        f"node.rule = {source.refer(gradient)}",
-        f"node.parents = {listed(f'{traced.arguments[index]}._node' for index in traced.tracked)}",
-        f"node.saved = {listed(arrays[index] for index in gradient.saves)}",
+        f"_node = {source.call(Node)}",
+        f"_node.time = {source.call(tick)}",
+        f"_node.rule = {source.refer(gradient)}",
+        f"_node.parents = {listed(f'{traced.arguments[index]}._node' for index in traced.tracked)}",
+        f"_node.saved = {listed(arrays[index] for index in gradient.saves)}",
     )
     for index in gradient.outputs:
         tensor = tensors[index]
         if gradient.joint:
             branch = source.refer(Branch(traced.name, index))
-            source.add(f"{tensor}._node = {source.call(new_node, f'{tensor}._spec', branch, '(node,)')}")
+            source.add(f"{tensor}._node = {source.call(new_node, f'{tensor}._spec', branch, '(_node,)')}")
         else:
-            source.add(f"node.spec = {tensor}._spec", f"{tensor}._node = node")
+            source.add(f"_node.spec = {tensor}._spec", f"{tensor}._node = _node")

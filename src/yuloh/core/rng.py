@@ -5,6 +5,9 @@ from __future__ import annotations
 import itertools
 import operator
 import os
+from typing import Any
+
+from yuloh.core.mode import Live, current_mode
 
 _MASK = 2**64 - 1
 
@@ -39,4 +42,9 @@ class Generator:
 
 
 default_generator = Generator()
-next_seed = default_generator.next_seed
+
+
+def next_seed() -> Any:
+    """A seed for an operator. In a program it is a new one at each run."""
+    draw = default_generator.next_seed
+    return draw() if current_mode().recorder is None else Live(draw, int)

@@ -13,6 +13,7 @@ import numpy as np
 
 from yuloh.core.dtype import BY_NUMPY, dtype
 from yuloh.core.history import ZEROS, Node, new_leaf, writes
+from yuloh.core.mode import current_mode
 from yuloh.core.place import Place, current_device
 from yuloh.core.spec import Spec, spec_for
 from yuloh.engine.device import Device
@@ -49,6 +50,24 @@ class Size(list[int]):
         return f"paddle.Size({list(self)})"
 
 
+class Sharers:
+    """The tensors that hold one piece of memory, so that they can move to another together."""
+
+    def __init__(self, first: Tensor) -> None:
+        self.whole, self.pinned = first._data, False  # pinned: something that is not a tensor holds it too
+        self._members = [weakref.ref(first)]
+
+    def add(self, tensor: Tensor) -> None:
+        tensor._sharers, members = self, self._members
+        members.append(weakref.ref(tensor))
+        if len(members) & (len(members) - 1) == 0 and len(members) >= 64:
+            members[:] = [member for member in members if member() is not None]
+
+    def tensors(self) -> list[Tensor]:
+        alive = {id(tensor): tensor for member in self._members if (tensor := member()) is not None}
+        return [tensor for tensor in alive.values() if tensor._sharers is self]
+
+
 class Tensor:
     """An n-dimensional array that can record how it was computed."""
 
@@ -56,7 +75,7 @@ class Tensor:
     _spec: Spec
     _node: Node | None = None
     _base: Tensor | None = None  # the tensor whose memory and history this view shares
-    _views: list[weakref.ref[Tensor]] | None = None  # None if nothing else may hold this memory
+    _sharers: Sharers | None = None  # None if nothing else has ever held this memory
     _name: str | None = None
     persistable = False
 
@@ -131,8 +150,7 @@ class Tensor:
     def stop_gradient(self, stop: bool) -> None:
         if bool(stop) == self._spec.requires_grad:
             self._spec = self._spec.tracked(not stop)
-            if self._base is not None:  # its history now parts from its base's
-                self._base, self._views = None, []
+            self._base = None  # a view's history now parts from its base's
             if not stop and self._node is None:
                 self._node = new_leaf(self._spec)
 
@@ -178,14 +196,22 @@ class Tensor:
 
     def detach(self) -> Tensor:
         """The same memory, without the history."""
-        twin = wrap(self._shared_data(), self._spec.device)
-        twin._views = []
-        return twin
+        if recorder := current_mode().recorder:
+            return recorder.detached(self)
+        return self._share_with(wrap(self._data, self._spec.device))
+
+    def _share_with(self, other: Tensor) -> Tensor:
+        """Note that `other` holds some of this tensor's memory."""
+        if self._sharers is None:
+            self._sharers = Sharers(self)
+        self._sharers.add(other)
+        return other
 
     def _shared_data(self) -> np.ndarray:
         """The array, for someone who will keep it. From now on this tensor stays in that memory."""
-        if self._views is None:
-            self._views = []
+        if self._sharers is None:
+            self._sharers = Sharers(self)
+        self._sharers.pinned = True
         return self._data
 
     def _writable_data(self) -> np.ndarray:
@@ -197,10 +223,13 @@ class Tensor:
         """Move to other memory, perhaps of another type, staying the same tensor to layers and optimizers."""
         before, self._data = self._spec, array
         self._spec = spec_for(array.shape, array.dtype, before.device, before.requires_grad)
-        self._base = self._views = None
+        self._base = self._sharers = None
         if self._node is not None and self._spec.type != before.type:
             hooks, self._node = self._node.hooks, new_leaf(self._spec)
             self._node.hooks = hooks
+
+    def _take_layout(self, order: tuple[int, ...]) -> None:
+        self._replace_data(np.ascontiguousarray(self._data.transpose(order)).transpose(np.argsort(order)))
 
     def numpy(self) -> np.ndarray:
         """A copy of the elements. bfloat16 comes as its bit patterns in uint16, as in Paddle."""
@@ -247,7 +276,7 @@ class Tensor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies and pickles hold the elements and the attributes, but no history."""
-        skipped = ("_data", "_spec", "_node", "_base", "_views")
+        skipped = ("_data", "_spec", "_node", "_base", "_sharers")
         state = {key: item for key, item in vars(self).items() if key not in skipped}
         return _restore, (type(self), self._data, self.stop_gradient), state
 

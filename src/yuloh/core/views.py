@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import weakref
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,28 +21,69 @@ def link_view(view: Tensor, source: Tensor) -> None:
     """Note that `view` came from `source` by an operator that Paddle's users expect to share memory."""
     if not isinstance(source, Tensor):
         return
-    if owner(view._data) is not owner(source._data):
-        # A reshape had to copy, since `source` is laid out in some order other than the one its shape suggests.
-        # If nothing else holds its memory it moves into the copy, and the layout stays invisible.
-        movable = source._base is None and source._views is None and not source.is_selected_rows()
-        if not (movable and view._data.size == source._data.size and view._data.flags.c_contiguous):
-            return
-        source._data = view._data.reshape(source._spec.shape)
-    base = source if source._base is None else base_of(source)
-    if base._views is None:
-        base._views = []
-    if base._spec.requires_grad != view._spec.requires_grad:  # made under no_grad, so as good as detached
-        view._views = []
+    if owner(view._data) is not owner(source._data) and not _make_room(view, source):
         return
-    view._base, views = base, base._views
-    views.append(weakref.ref(view))
-    if len(views) & (len(views) - 1) == 0 and len(views) >= 64:
-        views[:] = [reference for reference in views if reference() is not None]
+    base = source if source._base is None else base_of(source)
+    source._share_with(view)
+    if base._spec.requires_grad == view._spec.requires_grad:  # else made under no_grad, so as good as detached
+        view._base = base
+
+
+def _make_room(view: Tensor, source: Tensor) -> bool:
+    """A reshape had to copy. If that is only because of a layout that users cannot see, give up the layout."""
+    if source.is_selected_rows() or view._data.size != source._data.size or not view._data.size:
+        return False
+    if (sharers := source._sharers) is None:
+        if view._data.flags.c_contiguous:
+            source._data = view._data.reshape(source._spec.shape)
+        return view._data.flags.c_contiguous
+    if sharers.pinned or sharers.whole.flags.c_contiguous:
+        return False
+    whole = np.empty(sharers.whole.shape, sharers.whole.dtype)
+    if (moved := _counterpart(source._data, sharers.whole, whole)) is None or not moved.flags.c_contiguous:
+        return False
+    whole[...] = sharers.whole
+    for tensor in sharers.tensors():
+        # A view that row-major memory cannot express would have been a copy in Paddle, and now is one.
+        if (array := _counterpart(tensor._data, sharers.whole, whole)) is None:
+            tensor._sharers = None
+        else:
+            tensor._data = array
+    sharers.whole, view._data = whole, moved.reshape(view._spec.shape)
+    return True
+
+
+def _counterpart(part: np.ndarray, whole: np.ndarray, twin: np.ndarray) -> np.ndarray | None:
+    """The view of the row-major `twin` that holds what `part` holds of `whole`, if there is one."""
+    order = np.argsort([-stride for stride in whole.strides], kind="stable")
+    if not (part.size and whole.transpose(order).flags.c_contiguous):
+        return None
+
+    def position(offset: int) -> np.ndarray:
+        return np.array(np.unravel_index(offset // whole.itemsize, np.take(whole.shape, order)))[np.argsort(order)]
+
+    offset = part.ctypes.data - whole.ctypes.data
+    start = position(offset)
+    steps = np.array(
+        [position(offset + stride * (size > 1)) - start for size, stride in zip(part.shape, part.strides)], int
+    )
+    steps = steps.reshape(part.ndim, whole.ndim)
+    reach = steps * (np.array(part.shape, int)[:, None] - 1)
+    if (start + reach.clip(max=0).sum(0) < 0).any() or (start + reach.clip(min=0).sum(0) >= whole.shape).any():
+        return None
+    return np.ndarray(part.shape, part.dtype, twin, int(start @ twin.strides), (steps @ twin.strides).tolist())
+
+
+def lay_out(tensor: Tensor, order: Sequence[int]) -> None:
+    """Give a tensor's axes this order in memory, outermost first, unless that would part it from another tensor."""
+    sharers = tensor._sharers
+    if sharers is None or (not sharers.pinned and len(sharers.tensors()) == 1):
+        tensor._take_layout(tuple(order))
 
 
 def live_views(base: Tensor) -> list[Tensor]:
-    views = (reference() for reference in base._views or ())
-    return [view for view in views if view is not None and view._base is base and base_of(view) is base]
+    views = base._sharers.tensors() if base._sharers else ()
+    return [view for view in views if view._base is base and base_of(view) is base]
 
 
 def positions_in_base(view: Tensor, base: Tensor) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from yuloh.engine.dtypes import FLOAT32, HALVES
 from yuloh.engine.graph import Graph, Node, Primitive, Type, Value
 from yuloh.engine.primitives.composite import Composite
-from yuloh.engine.primitives.elementwise import CAST, CONSTANT, Elementwise, cast, copy, stop_gradient
+from yuloh.engine.primitives.elementwise import CAST, CONSTANT, Elementwise, alias, cast, copy, stop_gradient
 from yuloh.engine.primitives.movement import BROADCAST, RESHAPE, broadcast_to, reshape
 from yuloh.engine.sizes import Bindings, Size
 
@@ -28,7 +28,7 @@ def inline_composites(graph: Graph) -> Graph:
     """Replace what exists only to steer differentiation by what it computes."""
 
     def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
-        if node.primitive is stop_gradient:
+        if node.primitive is stop_gradient or node.primitive is alias:
             return inputs
         if isinstance(node.primitive, Composite):
             return Graph(inputs, [node.primitive.compute(*inputs, **node.params)])(*inputs, rewrite=rewrite)

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+from yuloh.core.mode import change_mode, current_mode
 from yuloh.core.place import Place, as_place
 
-__all__ = ["in_dynamic_mode", "disable_static", "disable_signal_handler"]
+__all__ = ["in_dynamic_mode", "enable_static", "disable_static", "disable_signal_handler"]
 
 
 def in_dynamic_mode() -> bool:
-    """Whether operators run at once, rather than being recorded into a program. They always do."""
-    return True
+    """Whether operators run at once, rather than being recorded into a program."""
+    return current_mode().recorder is None
+
+
+def enable_static() -> None:
+    """From now on, operators are added to the default main program instead of running."""
+    from yuloh.program.defaults import default_main_program  # eager scripts need not load it
+
+    change_mode(recorder=default_main_program().recorder)
 
 
 def disable_static(place: Place | str | None = None) -> None:
-    """Run operators at once, on `place`. That is the only mode, so this merely checks the place."""
+    """From now on, operators run at once, on `place`."""
     as_place(place)
+    change_mode(recorder=None)
 
 
 def disable_signal_handler() -> None:

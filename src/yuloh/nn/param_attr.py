@@ -82,7 +82,6 @@ def new_parameter(
 
     name = attr.name or unique_name(f"{scope}.{'b' if is_bias else 'w'}")
     parameter = Parameter(wrap(np.zeros(shape, dtype), as_place(device).device), False, name)
-    parameter._views = None  # the tensor that it was made from is gone
     (initializer or (Constant() if is_bias else XavierUniform()))(parameter)
     parameter.trainable, parameter.optimize_attr = attr.trainable, {"learning_rate": attr.learning_rate}
     parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip

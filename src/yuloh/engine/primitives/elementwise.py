@@ -16,7 +16,7 @@ from yuloh.engine.sizes import Size
 
 __all__ = [
     "Elementwise", "broadcast_shapes", "constant", "as_value", "cast", "common_dtype", "promote", "inexact",
-    "copy", "stop_gradient", "where", "special",
+    "copy", "stop_gradient", "alias", "where", "special",
     "add", "subtract", "multiply", "divide", "negative", "floor_divide", "remainder", "power",
     "maximum", "minimum", "absolute", "sign", "floor", "ceil", "trunc", "rint",
     "sqrt", "exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos",
@@ -178,6 +178,7 @@ def _same_type(x: Value) -> Type:
 
 copy = Elementwise("copy", np.array, lambda g, y, x: g, infer=_same_type, exact=True)
 stop_gradient = Primitive("stop_gradient", lambda x: x.type, lambda x: x, view=True, exact=True)
+alias = Primitive("alias", lambda x: x.type, lambda x: x, view=True, exact=True, rule=lambda g, y, x: g)
 
 WHERE = Elementwise(
     "where",

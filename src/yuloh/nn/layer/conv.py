@@ -5,13 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from yuloh.core.dtype import DTypeLike
-from yuloh.core.place import Place
 from yuloh.core.mode import current_mode
-from yuloh.core.views import lay_out
+from yuloh.core.place import Place
 from yuloh.core.tensor import Tensor
+from yuloh.core.views import lay_out
 from yuloh.nn.initializer import Normal
 from yuloh.nn.layer.layers import Layer
 from yuloh.ops import spatial as F
@@ -32,7 +30,12 @@ def filter_order(rank: int) -> tuple[int, ...]:
 
 def _taps_first(weight: Tensor) -> Tensor:
     """Order a filter's memory as (*taps, axis 1, axis 0), as the kernels read it. Reshaping it may have undone that."""
-    if current_mode().recorder is None and weight._data.strides[0] != weight._data.itemsize and weight.is_leaf and len(weight) > 1:
+    if (
+        current_mode().recorder is None
+        and weight._data.strides[0] != weight._data.itemsize
+        and weight.is_leaf
+        and len(weight) > 1
+    ):
         lay_out(weight, filter_order(weight.ndim))
     return weight
 
@@ -107,7 +110,14 @@ class _Conv(_ConvNd):
         if self._padding_mode != "zeros":
             x, padding = F.pad(x, self._border, self._padding_mode, data_format=self._data_format), 0
         return _CONVOLVE[self._dims](
-            x, _taps_first(self.weight), self.bias, self._stride, padding, self._dilation, self._groups, self._data_format
+            x,
+            _taps_first(self.weight),
+            self.bias,
+            self._stride,
+            padding,
+            self._dilation,
+            self._groups,
+            self._data_format,
         )
 
 

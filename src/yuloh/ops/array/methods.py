@@ -75,8 +75,9 @@ def gradient(self: Tensor) -> np.ndarray | None:
 
 
 def _set_data(self: Tensor, value: Tensor) -> None:
-    self._replace_data(as_tensor(value)._shared_data())
-    self._shared_data()
+    value = as_tensor(value)
+    self._replace_data(value._data)
+    value._share_with(self)
 
 
 @method

@@ -15,6 +15,7 @@ import numpy as np
 from yuloh import engine as E
 from yuloh.core.conversion import as_tensor, to_tensor
 from yuloh.core.errors import USER_ERRORS, blame
+from yuloh.core.mode import current_mode
 from yuloh.core.mutation import clone, in_place, is_recorded, overwrite, unaliased
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method, wrap
@@ -104,7 +105,7 @@ def _put_in_place(x: Value, indices: Sequence[Value], value: Value, axis: int) -
 
 
 def _view(x: Tensor, key: tuple[Any, ...]) -> Tensor:
-    if x._spec.requires_grad and is_recorded(x):
+    if (x._spec.requires_grad and is_recorded(x)) or current_mode().recorder:
         return _getitem(x, _frozen(key))
     # With no gradient to derive, the array can slice itself. A plan for each key would make a walk through a
     # data set compile at every step.

@@ -89,8 +89,14 @@ def embedding(
         raise ValueError("(InvalidArgument) embedding: scale_grad_by_freq needs a dense gradient, but sparse is set")
     if max_norm is not None:
         _embedding_renorm(x, weight, max_norm, norm_type)
-    if not (sparse and is_recorded(weight) and weight.is_leaf):
-        return _embedding(x, weight, padding_idx, scale_grad_by_freq)
+    if sparse and is_recorded(weight):
+        return _sparse_embedding(x, weight, padding_idx)
+    return _embedding(x, weight, padding_idx, scale_grad_by_freq)
+
+
+def _look_up_sparsely(x: Tensor, weight: Tensor, padding_idx: int | None) -> Tensor:
+    if not (is_recorded(weight) and weight.is_leaf):
+        return _embedding(x, weight, padding_idx, False)
     ids = as_tensor(x)
     with using_mode(grad=False):
         rows = _embedding(ids, weight, padding_idx, False)
@@ -102,6 +108,11 @@ def embedding(
 
     record("embedding", [weight], [rows], backward, saved=[ids])
     return rows
+
+
+@operator("lookup_table_sparse", names={"x": "Ids", "weight": "W"}, run=_look_up_sparsely)
+def _sparse_embedding(x: Value, weight: Value, padding_idx: int | None) -> Value:
+    return _embedding(x, weight, padding_idx, False)
 
 
 def _against_positions(x: Value, count: int) -> tuple[Value, Value]:

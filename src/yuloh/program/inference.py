@@ -1,0 +1,134 @@
+"""The shapes and dtypes of an operator's outputs, found by tracing its formula on two examples.
+
+This serves only what users see while they build a program. A run traces again, with the real shapes.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from yuloh import engine as E
+from yuloh.core.errors import USER_ERRORS
+from yuloh.core.tensor import wrap
+from yuloh.engine import Value
+from yuloh.program.definitions import gather_slots, named_results
+from yuloh.program.ir import OpDesc, Reference, Slots
+from yuloh.program.tracing import Tracer, blaming, evaluated
+from yuloh.program.variable import EXAMPLE_SIZES, Example, Variable, examples_of
+
+_MOST_ELEMENTS = 64  # in a tensor whose value is worth following, since it may become a shape
+_GUESSES = ((2, 3), (1, 2), (0, 1), (1, 1), (0, 0))  # for an attribute that depends on data
+
+
+class _Attempt(NamedTuple):
+    sizes: tuple[int, ...] | None  # for all unknown sizes, in place of each variable's own examples
+    guesses: tuple[int, ...]
+
+
+def _attempts(op: OpDesc, variables: dict[str, Variable]) -> Iterator[_Attempt]:
+    """The examples as they are, and then others, in case an unknown size has to match a known one."""
+    guessed = any(variables[name].examples[0].value is None for name in op.references)
+    sizes: list[tuple[int, ...] | None] = [None]
+    if any(-1 in var.sizes for var in variables.values()):
+        wanted = [
+            math.prod(item)
+            for item in op.attrs.values()
+            if isinstance(item, tuple) and all(type(n) is int for n in item)
+        ]
+        fitting = [abs(total) // max(abs(math.prod(var.sizes)), 1) for total in wanted for var in variables.values()]
+        known = [*(size for var in variables.values() for size in var.sizes), *wanted, *fitting, *range(1, 17)]
+        sizes += [EXAMPLE_SIZES, (5040, 10080), *((size, size) for size in dict.fromkeys(known) if size > 0)]
+    return itertools.starmap(_Attempt, itertools.product(sizes, _GUESSES[: None if guessed else 1]))
+
+
+def _in_example(op: OpDesc, variables: dict[str, Variable], attempt: _Attempt, index: int, trace: Any) -> Any:
+    def read(name: str) -> Value:
+        var = variables[name]
+        shape, value = var.examples[index]
+        if value is not None and value.shape == var.sizes:
+            return E.constant(value)
+        if attempt.sizes:
+            shape = tuple(attempt.sizes[index] if size < 0 else size for size in var.sizes)
+        return Value(E.Type(shape, var._spec.dtype))
+
+    tensors = {}
+    for name in op.references:
+        shape, value = variables[name].examples[index]
+        tensors[name] = wrap(
+            np.full(shape, attempt.guesses[index], variables[name]._spec.dtype) if value is None else value
+        )
+    tracer = Tracer(read, tensors)
+    return trace(gather_slots(op.inputs, read), tracer.attributes(op), tracer)
+
+
+class Inferred(NamedTuple):
+    results: list[Any]  # what the trace gave in each example
+    varies: bool
+    is_faithful: bool
+
+
+def try_examples(op: OpDesc, trace: Callable[[Slots, dict[str, Any], Tracer], Any]) -> Inferred:
+    variables = {name: op.block._var_recursive(name) for name in op.reads}
+    guessed = any(variables[name].examples[0].value is None for name in op.references)
+    varies, faithful = (
+        guessed or any(v.varies for v in variables.values()),
+        not guessed and all(v.is_faithful for v in variables.values()),
+    )
+    errors: list[Exception] = []
+    for attempt in _attempts(op, variables):
+        results: list[Any] = []
+        try:
+            for index in range(2):
+                results.append(_in_example(op, variables, attempt, index, trace) if varies or not index else results[0])
+            return Inferred(results, varies, faithful and not errors)
+        except USER_ERRORS as error:
+            errors.append(error)
+            if faithful and results:  # it suits the real sizes alone
+                return Inferred(results * 2, varies, True)
+            if faithful:
+                break
+    if isinstance(op.attrs.get("shape"), tuple | Reference) and op.input_arg_names and guessed:
+        return _reshaped(op, variables, trace)
+    with blaming(op):
+        raise errors[0]
+
+
+def _reshaped(op: OpDesc, variables: dict[str, Variable], trace: Any) -> Inferred:
+    """No guess at a shape fits the input. Let the input fit the guess instead."""
+    source, shape = variables[op.input_arg_names[0]], op.attrs["shape"]
+    wanted = [-1] * variables[shape.name].sizes[0] if isinstance(shape, Reference) else shape
+    sizes = [source.sizes[axis] if size == 0 else size if type(size) is int else -1 for axis, size in enumerate(wanted)]
+    results = []
+    for example in examples_of(sizes):
+        inputs = {next(iter(op.inputs)): [Value(E.Type(example.shape, source._spec.dtype))]}
+        results.append(trace(inputs, op.attrs | {"shape": example.shape}, None))
+    return Inferred(results, True, False)
+
+
+def describe(var: Variable, values: list[Value], inferred: Inferred, follow: bool = True) -> None:
+    """Give a variable the types that it had in the two examples and, with `follow`, their values if known."""
+    examples = []
+    for value, guess in zip(values, EXAMPLE_SIZES):
+        small = follow and not E.is_inexact(value.dtype) and 0 <= value.size <= _MOST_ELEMENTS
+        shape = tuple(guess if size == E.DATA_DEPENDENT else size for size in value.shape)
+        examples.append(Example(shape, evaluated(value) if small and shape == value.shape else None))
+    if len(examples[0].shape) != len(examples[1].shape):
+        examples[1] = examples[0]
+    var.varies, var.is_faithful = inferred.varies, inferred.is_faithful and E.DATA_DEPENDENT not in values[0].shape
+    var.describe(values[0].dtype, examples)
+
+
+def infer(op: OpDesc) -> None:
+    """Describe the outputs of an operator that has a formula, unless an input's shape is not known."""
+    if not all(op.block._var_recursive(name).examples for name in op.reads):
+        return
+    inferred = try_examples(op, lambda *arguments: named_results(op, op.definition.trace(op, *arguments)))
+    for name in inferred.results[0]:
+        # What may be written more than once has no one value.
+        if not ((var := op.block._var_recursive(name)).is_stored and var.examples):
+            describe(var, [result[name] for result in inferred.results], inferred, follow=False)

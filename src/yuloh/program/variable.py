@@ -1,0 +1,196 @@
+"""The names in a program. A Variable is a Tensor without elements, so every operator and method applies to it."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from yuloh.core.mode import CaptureError
+from yuloh.core.parameter import Parameter
+from yuloh.core.place import current_device
+from yuloh.core.spec import Spec, spec_for
+from yuloh.core.tensor import Size, Tensor
+from yuloh.engine.dtypes import DType
+from yuloh.engine.graph import Shape
+
+if TYPE_CHECKING:
+    from yuloh.program.ir import Block, OpDesc
+
+# An unknown size stands as each of these in turn. Both survive many halvings and thirdings.
+EXAMPLE_SIZES = (384, 576)
+
+
+class Kind(enum.IntEnum):
+    """What a variable holds, numbered as in Paddle's files."""
+
+    DENSE_TENSOR = LOD_TENSOR = 7
+    SELECTED_ROWS = 8
+    DENSE_TENSOR_ARRAY = LOD_TENSOR_ARRAY = 13
+
+
+class Example(NamedTuple):
+    """A variable in one of two imagined runs, which differ in every size that is not known.
+
+    Operators are tried on both, and the sizes that come out different are the unknown ones.
+    """
+
+    shape: Shape
+    value: np.ndarray | None = None  # of a small integer tensor that follows from shapes and constants alone
+
+
+def examples_of(shape: Sequence[int | None]) -> tuple[Example, ...]:
+    """For a shape with None or -1 for each unknown size."""
+    return tuple(Example(tuple(guess if n is None or n < 0 else n for n in shape)) for guess in EXAMPLE_SIZES)
+
+
+class Variable(Tensor):
+    """A named value in a block."""
+
+    kind = Kind.DENSE_TENSOR
+    lod_level = 0
+    is_data = False
+    op: OpDesc | None = None  # the last that writes it
+    tensor: Tensor | None = None  # an eager tensor that the program reads and writes under this name
+    layout: tuple[int, ...] | None = None  # the order of axes in memory that a stored value should get
+
+    examples: tuple[Example, ...] = ()  # none while the shape is unknown
+    varies = False  # some unknown size went into it, even if its own examples agree
+    is_faithful = True  # the first example holds in a real run, and is not a guess
+    blocks_gradient = False  # `stop_gradient` was asked for, rather than inherited from the inputs
+
+    def __init__(self, block: Block, name: str, dtype: DType, examples: Sequence[Example] = ()) -> None:
+        self.block, self._name, self._dtype, self._tracked = block, name, dtype, False
+        self.describe(dtype, examples)
+
+    def describe(self, dtype: DType, examples: Sequence[Example]) -> None:
+        self._dtype, self.examples = dtype, tuple(examples)
+        self.varies = self.varies or -1 in self.sizes
+
+    def describe_as_any_of(self, choices: Sequence[Variable]) -> None:
+        """For the result of a branch or loop: sizes on which the choices differ are unknown."""
+        first, shapes = choices[0], [choice.sizes for choice in choices]
+        if any(choice._dtype != first._dtype or len(choice.sizes) != first.ndim for choice in choices):
+            listed = " and ".join(f"{choice.name} is {choice._spec.type}" for choice in choices)
+            raise ValueError(f"(InvalidArgument) the alternatives must agree in dtype and rank, but {listed}")
+        alike = all(
+            choice.examples and [e.shape for e in choice.examples] == [e.shape for e in first.examples]
+            for choice in choices
+        )
+        merged = examples_of([sizes[0] if len(set(sizes)) == 1 else -1 for sizes in zip(*shapes)])
+        self.kind, self._tracked = first.kind, any(choice._tracked for choice in choices)
+        self.varies = any(choice.varies for choice in choices)
+        self.is_faithful = alike and all(choice.is_faithful for choice in choices)
+        self.describe(first._dtype, [Example(example.shape) for example in first.examples] if alike else merged)
+
+    @property
+    def sizes(self) -> Shape:
+        """The shape, with -1 for each unknown size."""
+        return tuple(a if a == b else -1 for a, b in zip(*(example.shape for example in self.examples)))
+
+    @property
+    def _spec(self) -> Spec:  # type: ignore[override]
+        return spec_for(self.sizes, self._dtype, current_device(), self._tracked)
+
+    @property
+    def shape(self) -> Size:
+        return self.block.program.recorder.shape_of(self)
+
+    @property
+    def size(self) -> Any:
+        return self.numel() if -1 in self.sizes else super().size
+
+    @property
+    def type(self) -> Kind:
+        return self.kind
+
+    @property
+    def name(self) -> str:
+        assert self._name is not None
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self.block.rename_var(self.name, name)
+
+    @property
+    def stop_gradient(self) -> bool:
+        return not self._tracked
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        self._tracked, self.blocks_gradient = not stop, bool(stop)
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.op is None
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it outlives a run, and so is written in place."""
+        return self.persistable or self.tensor is not None
+
+    @property
+    def grad_name(self) -> str:
+        return f"{self.name}@GRAD"
+
+    def is_selected_rows(self) -> bool:
+        return self.kind is Kind.SELECTED_ROWS
+
+    def detach(self) -> Tensor:
+        return self.block.program.recorder.detached(self)
+
+    def _no_elements(self) -> NoReturn:
+        raise CaptureError(
+            f"the elements of variable {self.name} are not known until its program runs. Fetch it from an Executor, "
+            "or use paddle.static.nn.cond or while_loop if it is to steer the program"
+        )
+
+    @property
+    def _data(self) -> np.ndarray:  # type: ignore[override]
+        self._no_elements()
+
+    def _take_layout(self, order: tuple[int, ...]) -> None:
+        self.layout = order
+
+    def item(self, *args: int) -> Any:
+        return self.block.program.recorder.value_of(self).item(*args)
+
+    def tolist(self) -> Any:
+        return self.block.program.recorder.value_of(self).tolist()
+
+    def __index__(self) -> int:
+        return self.item().__index__()
+
+    def __len__(self) -> int:
+        if not self.sizes:
+            raise TypeError("a 0-D tensor has no length")
+        if (length := int(self.shape[0])) < 0:
+            raise CaptureError(f"the length of variable {self.name} is not known; use paddle.shape(x)[0]")
+        return length
+
+    __hash__ = object.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError(f"variable {self.name} has no elements to copy or save; copy its Program, or fetch it")
+
+    def __repr__(self) -> str:
+        role = "persist " * self.persistable + ("param" if isinstance(self, Parameter) else "var")
+        described = f"{self.kind.name}.shape{self.sizes}.dtype({self._dtype}).stop_gradient({self.stop_gradient})"
+        return f"{role} {self.name} : {described}"
+
+    __str__ = __repr__
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
+
+
+class StaticParameter(Variable, Parameter):
+    """A parameter of a program. Its elements are in a Scope, once the startup program has run."""
+
+    def __init__(self, block: Block, name: str, dtype: DType, examples: Sequence[Example] = ()) -> None:
+        super().__init__(block, name, dtype, examples)
+        self.optimize_attr = {"learning_rate": 1.0}
+        self.stop_gradient = False

@@ -1,0 +1,120 @@
+"""Running programs on fed data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from yuloh.core.conversion import as_array
+from yuloh.core.mode import using_mode
+from yuloh.core.place import Place, as_place
+from yuloh.core.tensor import Tensor, wrap
+from yuloh.core.views import lay_out
+from yuloh.program import regions  # noqa: F401 - defines the control-flow operators
+from yuloh.program.defaults import default_main_program
+from yuloh.program.execution import Frame, compiled, unset
+from yuloh.program.ir import Block, OpDesc, Program
+from yuloh.program.scope import DenseTensor, Scope, global_scope
+from yuloh.program.variable import Variable
+
+
+def _fed(var: Variable, data: Any) -> Tensor:
+    """The data as a tensor, checked against what the variable declares."""
+    if isinstance(data, DenseTensor):
+        data = data._held()
+    typed = isinstance(data, np.ndarray | np.generic | Tensor)
+    tensor = data if isinstance(data, Tensor) else wrap(as_array(data, None if typed else var.dtype))
+    sizes, shape = var.sizes, tensor._spec.shape
+    fits = len(shape) == len(sizes) and all(size in (-1, given) for size, given in zip(sizes, shape))
+    if var.is_data and var.examples and not (fits and tensor._spec.dtype == var._spec.dtype):
+        reader = next((op.type for op in var.block.ops if var.name in op.reads), "fetch")
+        raise ValueError(
+            f"(InvalidArgument) {var.name}, which operator {reader} reads, is declared as {var._spec.type} "
+            f"but was fed {tensor._spec.type}"
+        )
+    return tensor
+
+
+def _laid_out(tensor: Tensor, var: Variable) -> Tensor:
+    if var.layout is not None and len(var.layout) == tensor.ndim:
+        lay_out(tensor, var.layout)
+    return tensor
+
+
+def _fetch_name(block: Block, item: Any) -> str:
+    if isinstance(item, Tensor):
+        return block.program.recorder.variable(item, block).name
+    if not isinstance(item, str):
+        raise TypeError(f"fetch_list takes variables and their names, got {type(item).__name__}")
+    return block._var_recursive(item).name
+
+
+def _flattened(items: Any) -> list[Any]:
+    return [leaf for item in items for leaf in _flattened(item)] if isinstance(items, list | tuple) else [items]
+
+
+def _delivered(value: Any, as_numpy: bool) -> Any:
+    if isinstance(value, list):
+        return [_delivered(item, as_numpy) for item in value]
+    return value if value is None else value.numpy() if as_numpy else DenseTensor(value.clone())
+
+
+class Executor:
+    """Runs programs. Each is compiled at its first run, and again only when it or the fed shapes change."""
+
+    def __init__(self, place: Place | str | None = None) -> None:
+        self.place = as_place(place)
+
+    def close(self) -> None:
+        """An executor holds nothing of its own: what is compiled stays with its program."""
+
+    def run(
+        self,
+        program: Any = None,
+        feed: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+        fetch_list: Any = None,
+        feed_var_name: str = "feed",
+        fetch_var_name: str = "fetch",
+        scope: Scope | None = None,
+        return_numpy: bool = True,
+        use_program_cache: bool = False,
+        use_prune: bool = False,
+    ) -> list[Any]:
+        """Run a program once, and give the values of `fetch_list`: variables, or their names.
+
+        Only what the fetched and the persistable variables need is run. With `use_prune`, the persistable ones are
+        left out too, unless `fetch_list` includes the operators that write them, as `minimize` returns.
+        """
+        program = default_main_program() if program is None else getattr(program, "_program", program)
+        if not isinstance(program, Program):
+            raise TypeError(f"Executor.run takes a Program, got {type(program).__name__}")
+        if isinstance(feed, Sequence) and len(feed) == 1:  # one per place
+            feed = feed[0]
+        if not isinstance(feed, Mapping | None):
+            raise TypeError(f"feed must map names to data, got {type(feed).__name__}")
+        block, scope = program.global_block(), scope or global_scope()
+        fetched = [] if fetch_list is None else _flattened(fetch_list)
+        forced = [name for op in fetched if isinstance(op, OpDesc) for name in op.output_arg_names]
+        names = [_fetch_name(block, item) for item in fetched if not isinstance(item, OpDesc)]
+        runnable = compiled(block, names + forced, effects=not use_prune or not fetched)
+
+        with using_mode(recorder=None, grad=False, casting=None):
+            stored = {var.name: _stored(var, scope) for var in runnable.stored}
+            values = {name: tensor for name, tensor in stored.items() if tensor is not None}
+            fed = {name: _fed(block.vars[name], data) for name, data in (feed or {}).items() if name in block.vars}
+            values |= {name: tensor.clone() if name in stored else tensor for name, tensor in fed.items()}
+            runnable.run(Frame(values))
+            for var in runnable.stored:
+                if isinstance(new := values.get(var.name), Tensor) and new is not stored[var.name] and var.persistable:
+                    (scope.find_var(var.name) or scope.var(var.name)).get_tensor().tensor = _laid_out(new, var)
+            if missing := [name for name in names if name not in values]:
+                raise unset(block.var(missing[0]), "fetch")
+            return [_delivered(values[name], return_numpy) for name in names]
+
+
+def _stored(var: Variable, scope: Scope) -> Tensor | None:
+    if var.tensor is not None:
+        return var.tensor
+    return held.get_tensor().tensor if (held := scope.find_var(var.name)) else None
