@@ -22,6 +22,12 @@ _DTYPES = {code: BY_NAME[name].numpy for name, code in TYPE_CODES.items()}
 _DTYPE_FIELD, _SIZE_FIELD = 0x08, 0x10  # protobuf's tags for the integer fields 1 and 2
 
 
+def dtype_of(code: int) -> np.dtype:
+    if code not in _DTYPES:
+        raise ValueError(f"a tensor has the unknown dtype code {code}")
+    return _DTYPES[code]
+
+
 def _varint(number: int) -> bytes:
     groups = [number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7)]
     return bytes([group | 0x80 for group in groups[:-1]] + groups[-1:])
@@ -44,9 +50,9 @@ def _read_description(message: bytes) -> tuple[np.dtype, list[int]]:
         if (tag := _read_varint(reader)) not in fields:
             raise ValueError(f"a tensor's description has the unknown tag {tag}")
         fields[tag].append(_read_varint(reader))
-    if len(codes := fields[_DTYPE_FIELD]) != 1 or codes[0] not in _DTYPES:
-        raise ValueError(f"a tensor has the unknown dtype code {codes}")
-    return _DTYPES[codes[0]], fields[_SIZE_FIELD]
+    if len(codes := fields[_DTYPE_FIELD]) != 1:
+        raise ValueError(f"a tensor has {len(codes)} dtypes")
+    return dtype_of(codes[0]), fields[_SIZE_FIELD]
 
 
 def write(stream: BinaryIO, array: np.ndarray) -> None:
