@@ -45,6 +45,15 @@ class Recorder(abc.ABC):
     def __init__(self) -> None:
         self.modes: dict[Any, Mode] = {}
 
+    @property
+    def is_static(self) -> bool:
+        """Whether this is static mode, where new parameters belong to the program and have no elements yet."""
+        return False
+
+    def fixed_seed(self) -> int | None:
+        """The seed for the next random operator, if it is to draw the same numbers in every run."""
+        return None
+
     @abc.abstractmethod
     def record(self, operator: Operator, arguments: dict[str, Any]) -> Any: ...
 

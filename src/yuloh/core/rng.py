@@ -47,4 +47,4 @@ default_generator = Generator()
 def next_seed() -> Any:
     """A seed for an operator. In a program it is a new one at each run."""
     draw = default_generator.next_seed
-    return draw() if current_mode().recorder is None else Live(draw, int)
+    return draw() if (recorder := current_mode().recorder) is None else recorder.fixed_seed() or Live(draw, int)

@@ -16,7 +16,7 @@ from yuloh.core.place import Place, as_place
 from yuloh.core.tensor import wrap
 from yuloh.engine import is_inexact
 from yuloh.nn.initializer import Constant, Initializer, XavierUniform
-from yuloh.nn.initializer.initializer import global_initializers
+from yuloh.nn.initializer.initializer import global_initializers, in_static_mode, initializing
 
 __all__ = ["ParamAttr", "create_parameter"]
 
@@ -81,8 +81,15 @@ def new_parameter(
         raise TypeError(f"(InvalidType) a parameter of dtype {dtype} needs an initializer")
 
     name = attr.name or unique_name(f"{scope}.{'b' if is_bias else 'w'}")
-    parameter = Parameter(wrap(np.zeros(shape, dtype), as_place(device).device), False, name)
-    (initializer or (Constant() if is_bias else XavierUniform()))(parameter)
+    initializer, device = initializer or (Constant() if is_bias else XavierUniform()), as_place(device)
+    if in_static_mode():
+        from yuloh.program.persistent import static_parameter  # eager scripts need not load it
+
+        parameter: Any = static_parameter(name, shape, dtype, initializer)
+    else:
+        parameter = Parameter(wrap(np.zeros(shape, dtype), device.device), False, name)
+        with initializing():
+            initializer(parameter)
     parameter.trainable, parameter.optimize_attr = attr.trainable, {"learning_rate": attr.learning_rate}
     parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
     parameter.do_model_average = attr.do_model_average

@@ -306,6 +306,7 @@ class Program:
     def __init__(self) -> None:
         self.blocks = [Block(self, 0)]
         self.current_block_idx, self.random_seed, self.role = 0, 0, Role.Forward
+        self.seeds_drawn = 0  # from `random_seed`, which unless it is 0 fixes the random operators added afterwards
         self._counts: Counter[str] = Counter()
         self.compiled: dict[Any, Any] = {}  # whatever has been derived from the program as it stands
 

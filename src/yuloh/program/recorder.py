@@ -13,9 +13,11 @@ from yuloh import engine as E
 from yuloh.core.conversion import plain
 from yuloh.core.mode import CaptureError, Recorder, current_mode, using_mode
 from yuloh.core.operator import Applied, Operator, operator
+from yuloh.core.rng import Generator
 from yuloh.core.tensor import Size, Tensor
 from yuloh.engine import Value
 from yuloh.ops.array import stack
+from yuloh.program.defaults import default_main_program
 from yuloh.program.definitions import Formula, definition_of
 from yuloh.program.inference import describe, try_examples
 from yuloh.program.ir import EMPTY, Block, OpDesc, Program, Reference, Role, Slots, mapped
@@ -60,6 +62,18 @@ class ProgramRecorder(Recorder):
         super().__init__()
         self.program = program
         self._bound = {var.tensor: var for var in program.list_vars() if var.tensor is not None}
+
+    @property
+    def is_static(self) -> bool:
+        return type(self) is ProgramRecorder and self.program is default_main_program()
+
+    def fixed_seed(self) -> int | None:
+        if not self.program.random_seed:
+            return None
+        self.program.seeds_drawn += 1
+        generator = Generator()
+        generator.set_state((self.program.random_seed, self.program.seeds_drawn))
+        return generator.next_seed()
 
     def variable(self, tensor: Tensor, block: Block | None = None) -> Variable:
         """The variable that stands for a tensor in a block, by default the current one."""

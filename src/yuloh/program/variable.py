@@ -55,6 +55,7 @@ class Variable(Tensor):
     op: OpDesc | None = None  # the last that writes it
     tensor: Tensor | None = None  # an eager tensor that the program reads and writes under this name
     layout: tuple[int, ...] | None = None  # the order of axes in memory that a stored value should get
+    initial: Variable | None = None  # its twin in the startup program
 
     examples: tuple[Example, ...] = ()  # none while the shape is unknown
     varies = False  # some unknown size went into it, even if its own examples agree
@@ -154,6 +155,8 @@ class Variable(Tensor):
 
     def _take_layout(self, order: tuple[int, ...]) -> None:
         self.layout = order
+        if self.initial is not None:
+            self.initial.layout = order
 
     def item(self, *args: int) -> Any:
         return self.block.program.recorder.value_of(self).item(*args)

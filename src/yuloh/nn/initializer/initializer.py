@@ -2,29 +2,54 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from typing import Any
 
-import numpy as np
-
+from yuloh.core.dtype import dtype as DType
+from yuloh.core.mode import current_mode, using_mode
 from yuloh.core.mutation import store
-from yuloh.core.tensor import Tensor, wrap
-from yuloh.engine import DType, Shape
+from yuloh.core.parameter import Parameter
+from yuloh.core.tensor import Tensor
+from yuloh.engine import Shape
+
+
+def in_static_mode() -> bool:
+    return (recorder := current_mode().recorder) is not None and recorder.is_static
+
+
+def initializing() -> contextlib.AbstractContextManager[Any]:
+    """For operators that should run once, before the network does: at once, or in the startup program."""
+    if not in_static_mode():
+        return using_mode(recorder=None, grad=False, casting=None)
+    from yuloh.program.persistent import recording_startup  # eager scripts need not load it
+
+    return recording_startup()
 
 
 class Initializer:
-    """Calling one on a tensor overwrites its elements, leaving its memory layout and its history alone."""
+    """Calling one on a tensor overwrites its elements, leaving its memory layout and its history alone.
+
+    For a program's persistable variable it adds one operator to `block`, by default that of the startup program.
+    """
 
     def __call__(self, param: Tensor, block: Any = None) -> None:
         self.forward(param, block)
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
-        shape, dtype = param._spec.shape, param._spec.dtype
-        values = np.asarray(self._values(shape, dtype), dtype)
-        store(param, wrap(np.broadcast_to(values, shape)))
+    def forward(self, param: Any, block: Any = None) -> None:
+        def make() -> Tensor:
+            return self._values(param._spec.shape, param.dtype)
 
-    def _values(self, shape: Shape, dtype: DType) -> Any:
-        """Host data that can be cast to `dtype` and broadcast to `shape`."""
+        if hasattr(param, "block") and (param.persistable or block is not None):
+            from yuloh.program.persistent import initialize
+
+            initialize(param, make, block)
+        else:
+            with using_mode(recorder=None if isinstance(param, Parameter) else current_mode().recorder, casting=None):
+                store(param, make())
+
+    def _values(self, shape: Shape, dtype: DType) -> Tensor:
+        """A new tensor of this shape and dtype, from a single operator."""
         raise NotImplementedError(f"{type(self).__name__} must define forward or __call__")
 
     def _compute_fans(self, param: Tensor) -> tuple[int, int]:

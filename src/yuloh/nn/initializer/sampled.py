@@ -3,34 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
-import numpy as np
-
-from yuloh import engine as E
-from yuloh.core.rng import next_seed
-from yuloh.engine import DType, Shape
+from yuloh.core.dtype import dtype as DType
+from yuloh.core.tensor import Tensor
+from yuloh.engine import Shape
 from yuloh.nn.initializer.initializer import Initializer, calculate_gain, fans
+from yuloh.ops.array.random import gaussian, orthogonal, truncated_gaussian, uniform
 
 __all__ = [
     "Uniform", "Normal", "TruncatedNormal", "XavierUniform", "XavierNormal", "KaimingUniform", "KaimingNormal",
     "Orthogonal",
 ]  # fmt: skip
-
-
-def _precision(dtype: DType) -> Any:
-    return np.float64 if dtype in (E.FLOAT64, E.COMPLEX128) else np.float32
-
-
-def _uniform(shape: Shape, dtype: DType, low: float, high: float) -> Any:
-    return np.random.default_rng(next_seed()).random(shape, _precision(dtype)) * (high - low) + low
-
-
-def _normal(shape: Shape, dtype: DType, std: float) -> Any:
-    if E.is_complex(dtype):
-        real, imaginary = _normal((2, *shape), E.real_dtype(dtype), std / math.sqrt(2))
-        return real + 1j * imaginary
-    return np.random.default_rng(next_seed()).standard_normal(shape, _precision(dtype)) * std
 
 
 class Uniform(Initializer):
@@ -41,8 +24,8 @@ class Uniform(Initializer):
             raise ValueError(f"Uniform needs low <= high, got {low} and {high}")
         self._low, self._high = float(low), float(high)
 
-    def _values(self, shape: Shape, dtype: DType) -> Any:
-        return _uniform(shape, dtype, self._low, self._high)
+    def _values(self, shape: Shape, dtype: DType) -> Tensor:
+        return uniform(shape, dtype, self._low, self._high)
 
 
 class Normal(Initializer):
@@ -51,8 +34,8 @@ class Normal(Initializer):
     def __init__(self, mean: complex = 0.0, std: float = 1.0, name: str | None = None) -> None:
         self._mean, self._std_dev = mean if isinstance(mean, complex) else float(mean), float(std)
 
-    def _values(self, shape: Shape, dtype: DType) -> Any:
-        return _normal(shape, dtype, self._std_dev) + self._mean
+    def _values(self, shape: Shape, dtype: DType) -> Tensor:
+        return gaussian(shape, self._mean, self._std_dev, dtype=dtype)
 
 
 class TruncatedNormal(Initializer):
@@ -65,13 +48,8 @@ class TruncatedNormal(Initializer):
             raise ValueError(f"TruncatedNormal needs a <= b and std > 0, got a={a}, b={b} and std={std}")
         self._mean, self._std_dev, self._bounds = float(mean), float(std), (float(a), float(b))
 
-    def _values(self, shape: Shape, dtype: DType) -> Any:
-        from scipy.special import ndtr, ndtri
-
-        bounds = (np.array(self._bounds) - self._mean) / self._std_dev
-        side = -1 if bounds[0] > 0 else 1  # probabilities near 0 are precise, and those near 1 are not
-        standard = side * ndtri(_uniform(shape, E.FLOAT64, *ndtr(side * bounds)))
-        return np.clip(standard * self._std_dev + self._mean, *self._bounds)
+    def _values(self, shape: Shape, dtype: DType) -> Tensor:
+        return truncated_gaussian(shape, self._mean, self._std_dev, *self._bounds, dtype)
 
 
 class _VarianceScaling(Initializer):
@@ -83,10 +61,10 @@ class _VarianceScaling(Initializer):
     def _fan(self, fan_in: float, fan_out: float) -> float:
         raise NotImplementedError
 
-    def _values(self, shape: Shape, dtype: DType) -> Any:
+    def _values(self, shape: Shape, dtype: DType) -> Tensor:
         std = self._gain / math.sqrt(self._fan(*fans(shape)) or 1)  # only an empty tensor has no fan
         limit = math.sqrt(3) * std
-        return _uniform(shape, dtype, -limit, limit) if self._is_uniform else _normal(shape, dtype, std)
+        return uniform(shape, dtype, -limit, limit) if self._is_uniform else gaussian(shape, 0.0, std, dtype=dtype)
 
 
 class _Xavier(_VarianceScaling):
@@ -137,10 +115,5 @@ class Orthogonal(Initializer):
     def __init__(self, gain: float = 1.0, name: str | None = None) -> None:
         self._gain = float(gain)
 
-    def _values(self, shape: Shape, dtype: DType) -> Any:
-        if len(shape) < 2:
-            raise ValueError(f"Orthogonal needs at least two axes, got shape {list(shape)}")
-        rows, columns = shape[0], math.prod(shape[1:])
-        q, r = np.linalg.qr(_normal((max(rows, columns), min(rows, columns)), dtype, 1))
-        q *= np.sign(np.diagonal(r))  # without this, the signs that QR prefers would bias the draw
-        return self._gain * (q.T if rows < columns else q).reshape(shape)
+    def _values(self, shape: Shape, dtype: DType) -> Tensor:
+        return orthogonal(shape, self._gain, dtype)

@@ -122,6 +122,47 @@ def gaussian(
     return delivered(_gaussian(seed or next_seed(), shape, mean, std, dtype), out, device, requires_grad)
 
 
+def _truncated(rng: Generator, shape: E.Shape, low: np.ndarray, high: np.ndarray) -> Any:
+    from scipy.special import ndtr, ndtri
+
+    side = -1 if low > 0 else 1  # probabilities near 0 are precise, and those near 1 are not
+    first, last = ndtr(side * low), ndtr(side * high)
+    return side * ndtri(first + rng.random(shape) * (last - first))
+
+
+@operator("truncated_gaussian_random")
+def _truncated_gaussian(
+    seed: Value, shape: Ints, mean: Value, std: Value, a: Value, b: Value, dtype: DTypeLike
+) -> Value:
+    bounds = (E.cast((bound - mean) / std, E.FLOAT64) for bound in (a, b))
+    drawn = mean + E.sample(_truncated, seed, as_ints(shape), E.FLOAT64, *bounds) * std
+    return E.cast(E.minimum(E.maximum(drawn, a), b), numpy_dtype(dtype))
+
+
+def truncated_gaussian(shape: ShapeLike, mean: float, std: float, a: float, b: float, dtype: DTypeLike) -> Tensor:
+    """Normal, given that it lies in [a, b]."""
+    return _truncated_gaussian(next_seed(), shape, mean, std, a, b, dtype)
+
+
+def _orthonormal(rng: Generator, shape: E.Shape) -> Any:
+    rows, columns = shape[0], math.prod(shape[1:])
+    q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
+    q *= np.sign(np.diagonal(r))  # without this, the signs that QR prefers would bias the draw
+    return np.ascontiguousarray(q.T if rows < columns else q).reshape(shape)
+
+
+@operator("orthogonal_random")
+def _orthogonal(seed: Value, shape: Ints, gain: Value, dtype: DTypeLike) -> Value:
+    if len(shape := as_ints(shape)) < 2:
+        raise ValueError(f"expected at least two axes, got shape {list(shape)}")
+    return E.cast(gain * E.sample(_orthonormal, seed, shape, E.FLOAT64), numpy_dtype(dtype))
+
+
+def orthogonal(shape: ShapeLike, gain: float, dtype: DTypeLike) -> Tensor:
+    """Orthonormal rows or columns, whichever are fewer, times `gain`. Axes after the first count as one."""
+    return _orthogonal(next_seed(), shape, gain, dtype)
+
+
 def standard_normal(
     shape: ShapeLike,
     dtype: DTypeLike = None,
