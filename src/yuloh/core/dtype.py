@@ -32,6 +32,12 @@ BY_NAME = {name: dtype(np.dtype(name), code) for code, name in enumerate(_NAMES,
 BY_NAME |= {"float16": dtype(np.dtype("float16"), 15), "bfloat16": dtype(BFLOAT16, 16)}
 BY_NUMPY = {item.numpy: item for item in BY_NAME.values()}
 
+# The numbers that Paddle's files and operators use, which are not those of `dtype.value`.
+TYPE_CODES = {
+    **{"bool": 0, "int16": 1, "int32": 2, "int64": 3, "float16": 4, "float32": 5, "float64": 6, "uint8": 20},
+    **{"int8": 21, "bfloat16": 22, "complex64": 23, "complex128": 24, "uint16": 36, "uint32": 37, "uint64": 38},
+}
+
 # Paddle keeps bfloat16 in NumPy as uint16, so only `paddle.uint16` itself names the integer type.
 _SPELLINGS: dict[Any, DType] = {
     **{name: item.numpy for name, item in BY_NAME.items()},

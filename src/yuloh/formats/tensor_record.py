@@ -9,15 +9,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from yuloh.core.dtype import BY_NAME
+from yuloh.core.dtype import BY_NAME, TYPE_CODES
 from yuloh.formats.files import Reader
 
 VERSION = bytes(4)  # how every record starts, and no pickle does
 
-TYPE_CODES = {
-    **{"bool": 0, "int16": 1, "int32": 2, "int64": 3, "float16": 4, "float32": 5, "float64": 6, "uint8": 20},
-    **{"int8": 21, "bfloat16": 22, "complex64": 23, "complex128": 24, "uint16": 36, "uint32": 37, "uint64": 38},
-}
 _DTYPES = {code: BY_NAME[name].numpy for name, code in TYPE_CODES.items()}
 _DTYPE_FIELD, _SIZE_FIELD = 0x08, 0x10  # protobuf's tags for the integer fields 1 and 2
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from yuloh.core.mode import CastPolicy
@@ -20,6 +21,7 @@ class Definition:
 
     on_host = False
     takes_unset = False  # an input may be a variable that nothing has written
+    sparse: Sequence[str] = ()  # the slots that hold selected rows: outputs, or gradients like "W@GRAD"
 
     def trace(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], tracer: Tracer) -> Slots:
         """From engine values to engine values. Among `attrs`, References are tensors by now, and Lives values."""
@@ -51,7 +53,7 @@ class Formula(Definition):
     """An operator of the registry. A number given for an input is kept as an attribute, under the parameter's name."""
 
     def __init__(self, operator: Operator) -> None:
-        self.operator, self.on_host = operator, operator.run is not None
+        self.operator, self.on_host, self.sparse = operator, operator.run is not None, operator.sparse
         shown = len(operator.outputs) - len(operator.updates)
         named = (
             operator.updates
@@ -122,6 +124,8 @@ def define(type: str) -> Callable[[type[Definition]], type[Definition]]:
 
 
 def definition_of(type: str) -> Definition:
+    importlib.import_module("yuloh.program.vocabulary")  # it builds on this module, and fills DEFINITIONS
+
     if type in DEFINITIONS:
         return DEFINITIONS[type]
     if type not in OPERATORS:

@@ -1,0 +1,142 @@
+"""How one of Paddle's operators, with its slots and attributes, calls a formula of ours."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from yuloh import engine as E
+from yuloh.core.mode import using_mode
+from yuloh.core.operator import OPERATORS
+from yuloh.program.definitions import DEFINITIONS, Definition
+from yuloh.program.ir import OpDesc, Reference, Slots
+from yuloh.program.vocabulary.attributes import FRESH_SEED, Attribute, attribute, check_extra
+
+if TYPE_CHECKING:
+    from yuloh.program.tracing import Tracer
+
+
+class Slot(NamedTuple):
+    name: str
+    is_optional: bool
+    is_list: bool
+    to: str  # the formula's parameter, if the input does not go by position
+
+
+def parse_slots(text: str) -> list[Slot]:
+    """From words like `X`, `Bias?` (optional), `Inputs*` (a list) and `Scale:weight` (passed by keyword)."""
+    words = (word.partition(":") for word in text.split())
+    return [Slot(name.rstrip("?*"), "?" in name, "*" in name, to) for name, _, to in words]
+
+
+def _refers(item: Any) -> bool:
+    return any(isinstance(part, Reference) for part in (item if isinstance(item, tuple) else [item]))
+
+
+class Entry(Definition):
+    """The formula takes the inputs by position and the attributes by keyword, and gives the outputs in order.
+
+    It may stop short of the outputs that only Paddle's own gradient kernels read, such as XShape.
+    """
+
+    def __init__(self, slots: str, formula: Callable[..., Any], attributes: Mapping[str, Any]) -> None:
+        self.inputs, self.outputs = map(parse_slots, slots.split("->"))
+        self.formula = formula
+        self.attributes: dict[str, Attribute] = {name: attribute(item) for name, item in attributes.items()}
+        # The inputs that stand for attributes. Of those for one attribute, the last that is given counts.
+        self.steering = {
+            slot: name for name, item in self.attributes.items() for slot in reversed(parse_slots(item.slots))
+        }
+
+    def check(self, op: OpDesc) -> None:
+        for slot, name in self.steering.items():
+            if references := tuple(map(Reference, op.inputs.pop(slot.name, ()))):
+                op.attrs[name] = references if slot.is_list else references[0]
+        _check_slots("input", op.inputs, self.inputs, [slot.name for slot in self.inputs if not slot.is_optional])
+        _check_slots("output", op.outputs, self.outputs, [])
+        for name in op.attrs.keys() - self.attributes.keys():
+            check_extra(name, op.attrs[name], self.attributes)
+        for name, declared in self.attributes.items():
+            if (item := op.attrs.get(name)) is None and (item := declared.initial()) is None:
+                raise ValueError(f"attribute {name} is required")
+            op.attrs[name] = item if _refers(item) else declared.stored(name, item)
+
+    def spelled(self, op: OpDesc) -> tuple[Slots, dict[str, Any]]:
+        """The inputs and attributes as Paddle has them: the reverse of what `check` does."""
+        inputs = dict(op.inputs)
+        attrs = {name: item for name, item in op.attrs.items() if self.attributes.get(name) != FRESH_SEED}
+        for slot, name in reversed(self.steering.items()):
+            parts = attrs[name] if isinstance(attrs[name], tuple) else [attrs[name]]
+            if parts and slot.is_list == (parts is attrs[name]) and all(isinstance(p, Reference) for p in parts):
+                declared = self.attributes[name]
+                inputs[slot.name] = [part.name for part in parts]
+                attrs[name] = (
+                    (() if declared.is_list else declared.kind()) if declared.default is None else declared.default
+                )
+        return inputs, attrs
+
+    def trace(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], tracer: Tracer) -> Slots:
+        positional, named = [], {}
+        for slot in self.inputs:
+            given = inputs.get(slot.name) or []
+            item = given if slot.is_list else given[0] if given else None
+            if slot.to:
+                named[slot.to] = item
+            else:
+                positional.append(item)
+        for name, declared in self.attributes.items():
+            if declared.to != "":
+                named[declared.to or name] = declared.argument(name, attrs.get(name, declared.default))
+        with using_mode(tracing=True):
+            returned = self.formula(*positional, **named)
+        one = isinstance(returned, E.Value) or (isinstance(returned, list) and self.outputs[0].is_list)
+        results = zip(self.outputs, [returned] if one else returned)
+        return {slot.name: list(result) if slot.is_list else [result] for slot, result in results}
+
+
+def _check_slots(what: str, given: Slots, declared: list[Slot], required: Collection[str]) -> None:
+    slots = {slot.name: slot for slot in declared}
+    for name, variables in given.items():
+        if variables and name not in slots:
+            raise ValueError(f"there is no {what} {name!r}, only {list(slots)}")
+        if len(variables) > 1 and not slots[name].is_list:
+            raise ValueError(f"{what} {name} takes one variable, got {variables}")
+    if missing := [name for name in required if not given.get(name)]:
+        raise ValueError(f"{what} {missing[0]} is missing")
+
+
+def entry(types: str, slots: str, formula: Callable[..., Any], /, **attributes: Any) -> None:
+    """Define one or more operators. `slots` reads like "X Bias? -> Out", and an attribute is given by its default.
+
+    The formula's keyword-only parameters are attributes too, unless it is an operator of the registry.
+    """
+    if not hasattr(formula, "operator"):
+        parameters = inspect.signature(formula).parameters.values()
+        attributes = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY} | attributes
+    DEFINITIONS.update(dict.fromkeys(types.split(), Entry(slots, formula, attributes)))
+
+
+def defines(types: str, slots: str, /, **attributes: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """`entry` as a decorator, for an operator whose meaning differs from that of any in the registry."""
+
+    def register(formula: Callable[..., Any]) -> Callable[..., Any]:
+        entry(types, slots, formula, **attributes)
+        return formula
+
+    return register
+
+
+def unused(default: Any, **settings: Any) -> Any:
+    """An attribute that is checked, and that the formula does not need."""
+    return attribute(default, to="", **settings)
+
+
+def only(value: Any) -> Any:
+    """An attribute that is refused unless it has this value."""
+    return unused(value, check=lambda given: given == value)
+
+
+def registered(type: str) -> Callable[..., Any]:
+    """An operator of the registry, whether or not it has a public name."""
+    return OPERATORS[type].dispatcher()
