@@ -51,8 +51,9 @@ class Operator:
         updates: Sequence[str],
         view: bool,
         run: Callable[..., Any] | None,
+        sparse: Sequence[str] = (),
     ) -> None:
-        self.run = run
+        self.run, self.sparse = run, sparse
         self.type, self.body, self.outputs, self.updates, self.view = type, body, outputs, updates, view
         self.name = body.__name__.strip("_")
         self.parameters = inspect.signature(body).parameters
@@ -246,6 +247,7 @@ def operator(
     updates: Sequence[str] = (),
     view: bool = False,
     run: Callable[..., Any] | None = None,
+    sparse: Sequence[str] = (),
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Register a formula under Paddle's name for the operator, and give back the public function.
 
@@ -261,13 +263,14 @@ def operator(
     among them leaves its input alone. With `view`, the results share the first input's memory.
 
     `run`, a function on tensors with the same parameters, does what no formula can, such as giving a sparse
-    gradient. The formula then only tells a program the types of the results.
+    gradient. The formula then only tells a program the types of the results, and `sparse` lists the slots that hold
+    selected rows: outputs, or gradients like "W@GRAD".
     """
 
     def register(body: Callable[..., Any]) -> Callable[..., Any]:
         if type in OPERATORS:
             raise ValueError(f"there is already an operator named {type}")
-        OPERATORS[type] = Operator(type, body, names or {}, outputs, updates, view, run)
+        OPERATORS[type] = Operator(type, body, names or {}, outputs, updates, view, run, sparse)
         return OPERATORS[type].dispatcher()
 
     return register

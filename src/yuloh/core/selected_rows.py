@@ -77,3 +77,34 @@ class SelectedRows(Tensor):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SelectedRows, (self.row_indices, self.row_values, len(self))
+
+
+def _all_rows(x: Tensor) -> SelectedRows:
+    """A program may give a dense tensor for selected rows, such as the zeros of a branch that did not run."""
+    return x if isinstance(x, SelectedRows) else SelectedRows(wrap(np.arange(len(x))), x, len(x))
+
+
+def _merge(x: Tensor) -> tuple[Tensor, Tensor]:
+    merged = _all_rows(x).merged(padded=True)
+    return merged.row_indices, merged.row_values
+
+
+def _some_rows(x: Value) -> tuple[Value, Value]:
+    return Value(E.Type((E.DATA_DEPENDENT,), E.INT64)), Value(E.Type((E.DATA_DEPENDENT, *x.shape[1:]), x.dtype))
+
+
+@operator("merged_rows", outputs=("Rows", "Values"), run=_merge)
+def merged_rows(x: Value) -> tuple[Value, Value]:
+    """The indices and the values of `SelectedRows.merged`, padded."""
+    return _some_rows(x)
+
+
+@operator("whole_rows", outputs=("Rows", "Values"), run=lambda x: _all_rows(x).whole_rows())
+def whole_rows(x: Value) -> tuple[Value, Value]:
+    """`SelectedRows.whole_rows`."""
+    return _some_rows(x)
+
+
+@operator("selected_rows", run=SelectedRows, sparse=["Out"])
+def selected_rows(row_indices: Value, row_values: Value, height: int) -> Value:
+    return Value(E.Type((height, *row_values.shape[1:]), row_values.dtype))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
-from yuloh.core.mode import using_mode
-from yuloh.core.selected_rows import SelectedRows
+from yuloh.core.mode import current_mode, using_mode
+from yuloh.core.selected_rows import merged_rows, selected_rows
 from yuloh.core.tensor import Tensor
 from yuloh.ops.scaling import clip_by_norm, clip_factor, squared_l2_norm
 
@@ -15,23 +15,10 @@ __all__ = ["ClipGradByValue", "ClipGradByNorm", "ClipGradByGlobalNorm"]
 Pairs: TypeAlias = list[tuple[Tensor, Tensor]]
 
 
-def _elements(grad: Tensor) -> Tensor:
-    return grad.row_values if isinstance(grad, SelectedRows) else grad
-
-
-def _mapped(grad: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
-    """`change(grad)`, for a change that leaves zeros as they are. A sparse gradient stays sparse."""
-    if isinstance(grad, SelectedRows):
-        return SelectedRows(grad.row_indices, change(grad.row_values), len(grad))
-    return change(grad)
-
-
-def _merged(grad: Tensor) -> Tensor:
-    return grad.merged(padded=True) if isinstance(grad, SelectedRows) else grad
-
-
 class ClipGradBase:
     """Maps (parameter, gradient) pairs to new ones. A parameter with `need_clip=False` keeps its gradient."""
+
+    _keeps_zeros = True  # so a sparse gradient can stay sparse
 
     def __call__(self, params_grads: Pairs) -> Pairs:
         with using_mode(grad=False, casting=None):
@@ -40,9 +27,12 @@ class ClipGradBase:
     def _dygraph_clip(self, params_grads: Pairs) -> Pairs:
         pairs = [(param, grad) for param, grad in params_grads if grad is not None]
         chosen = [index for index, (param, _) in enumerate(pairs) if getattr(param, "need_clip", True)]
-        if chosen:
-            for index, grad in zip(chosen, self._clip([_merged(pairs[index][1]) for index in chosen])):
-                pairs[index] = pairs[index][0], grad
+        grads = [pairs[index][1] for index in chosen]
+        parts = [merged_rows(grad) if self._keeps_zeros and grad.is_selected_rows() else (None, grad) for grad in grads]
+        clipped = self._clip([values for _, values in parts]) if parts else []
+        for index, (rows, _), values in zip(chosen, parts, clipped):
+            param, grad = pairs[index]
+            pairs[index] = param, values if rows is None else selected_rows(rows, values, len(grad))
         return pairs
 
     def _clip(self, grads: Sequence[Tensor]) -> list[Tensor]:
@@ -62,12 +52,10 @@ class ClipGradByValue(ClipGradBase):
         self.max, self.min = float(max), float(-max if min is None else min)
         if self.min > self.max:
             raise ValueError(f"min must not exceed max, got min={self.min} and max={self.max}")
+        self._keeps_zeros = self.min <= 0 <= self.max
 
     def _clip(self, grads: Sequence[Tensor]) -> list[Tensor]:
-        def clamp(x: Tensor) -> Tensor:
-            return x.clip(self.min, self.max)
-
-        return [_mapped(grad, clamp) if self.min <= 0 <= self.max else clamp(grad) for grad in grads]
+        return [grad.clip(self.min, self.max) for grad in grads]
 
     def __str__(self) -> str:
         return f"Clip Gradient By Value, min = {self.min:f}, max={self.max:f}"
@@ -80,7 +68,7 @@ class ClipGradByNorm(ClipGradBase):
         self.clip_norm = _checked_norm(clip_norm)
 
     def _clip(self, grads: Sequence[Tensor]) -> list[Tensor]:
-        return [_mapped(grad, lambda x: clip_by_norm(x, self.clip_norm)) for grad in grads]
+        return [clip_by_norm(grad, self.clip_norm) for grad in grads]
 
     def __str__(self) -> str:
         return f"Gradient Clip By Norm, clip_norm={self.clip_norm:f}"
@@ -89,17 +77,17 @@ class ClipGradByNorm(ClipGradBase):
 class ClipGradByGlobalNorm(ClipGradBase):
     """Scale all the gradients by one factor, to a joint L2 norm of at most `clip_norm`.
 
-    `auto_skip_clip` reads the factor back, and saves the multiplications unless it is below 1.
+    In dynamic mode, `auto_skip_clip` reads the factor back, and saves the multiplications unless it is below 1.
     """
 
     def __init__(self, clip_norm: float, group_name: str = "default_group", auto_skip_clip: bool = False) -> None:
         self.clip_norm, self.group_name, self.auto_skip_clip = _checked_norm(clip_norm), group_name, auto_skip_clip
 
     def _clip(self, grads: Sequence[Tensor]) -> list[Tensor]:
-        factor = clip_factor([squared_l2_norm(_elements(grad)) for grad in grads], self.clip_norm)
-        if self.auto_skip_clip and not factor.item() < 1:
+        factor = clip_factor([squared_l2_norm(grad) for grad in grads], self.clip_norm)
+        if self.auto_skip_clip and current_mode().recorder is None and not factor.item() < 1:
             return list(grads)
-        return [_mapped(grad, lambda x: x * factor) for grad in grads]
+        return [grad * factor for grad in grads]
 
     def __str__(self) -> str:
         return f"Gradient Clip By GlobalNorm, global_norm={self.clip_norm:f}"

@@ -6,10 +6,12 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
-from yuloh.core.selected_rows import SelectedRows
+from yuloh.core.selected_rows import whole_rows
 from yuloh.core.tensor import Tensor
 from yuloh.ops import updates
-from yuloh.optimizer.optimizer import Accumulator, Clip, Decay, Optimizer, Parameters, Rate, Scalar
+from yuloh.optimizer.groups import Decay, Parameters, Scalar
+from yuloh.optimizer.optimizer import Clip, Optimizer, Rate, scaled_rate
+from yuloh.optimizer.state import Accumulator
 
 
 class _Moments(Optimizer):
@@ -37,7 +39,7 @@ class _Moments(Optimizer):
 
     def _adam_arguments(self, param: Tensor, grad: Tensor, rate: Scalar, decay: Scalar | None) -> tuple[Any, ...]:
         name = param.name
-        rows, grad = grad.whole_rows() if self._lazy_mode and isinstance(grad, SelectedRows) else (None, grad)
+        rows, grad = whole_rows(grad) if self._lazy_mode and grad.is_selected_rows() else (None, grad)
         peak = self._accumulators["moment2_max"][name] if self._amsgrad else None
         return param, grad, rate, *self._moments(name), peak, decay, self._master_weights.get(name), rows
 
@@ -105,7 +107,7 @@ class AdamW(_Moments):
 
     def _update(self, param: Tensor, grad: Tensor, rate: Scalar, decay: Scalar | None) -> None:
         if self._lr_ratio is not None:
-            rate = rate * self._lr_ratio(param)
+            rate = scaled_rate(rate, self._lr_ratio(param))
         decays = self._apply_decay_param_fun is None or self._apply_decay_param_fun(param.name)
         updates.adamw(*self._adam_arguments(param, grad, rate, decay), self._weight_decay if decays else 0.0)
 

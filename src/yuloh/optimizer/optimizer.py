@@ -1,74 +1,37 @@
-"""What all optimizers share: parameter groups, learning rates, clipping, regularization and saved state."""
+"""What all optimizers share: learning rates, clipping, regularization, and the step in either mode."""
 
 from __future__ import annotations
 
-import collections
 import numbers
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
+from typing import Any, TypeAlias
 
 from yuloh import engine as E
-from yuloh.core.conversion import to_tensor
-from yuloh.core.dtype import DTypeLike, numpy_dtype
-from yuloh.core.mode import using_mode
-from yuloh.core.mutation import store
-from yuloh.core.tensor import Tensor, wrap
-from yuloh.optimizer import checkpoint
+from yuloh.core.mode import Live, current_mode, using_mode
+from yuloh.core.tensor import Tensor
+from yuloh.ops.array import full
+from yuloh.ops.math import scale
+from yuloh.optimizer.groups import Decay, Parameters, Scalar, is_variable
 from yuloh.optimizer.lr import LRScheduler
-from yuloh.regularizer import L2Decay, WeightDecayRegularizer
+from yuloh.optimizer.state import OptimizerState
+from yuloh.regularizer import L2Decay
 
-Scalar: TypeAlias = float | Tensor
 Rate: TypeAlias = Scalar | LRScheduler
-Parameters: TypeAlias = Iterable[Tensor] | Iterable[dict[str, Any]] | None
-Decay: TypeAlias = Scalar | WeightDecayRegularizer | None
 Pair: TypeAlias = tuple[Tensor, Tensor]  # a parameter and its gradient
 Clip: TypeAlias = Callable[[list[Pair]], list[Pair]] | None
 
-_MASTER_SUFFIX = f"_{checkpoint.MASTER}_0"
 
-
-class Accumulator(NamedTuple):
-    """State that an optimizer keeps for each parameter. By default it has the parameter's shape."""
-
-    fill_value: Scalar = 0.0
-    shape: tuple[int, ...] | None = None
-    dtype: DTypeLike = None
-
-
-def _filled_like(param: Tensor, value: Any, shape: Iterable[int] | None = None, dtype: DTypeLike = None) -> Tensor:
-    """A new tensor, by default of at least float32, laid out in memory as `param` is so that kernels stream both."""
-    usual = E.FLOAT32 if param._spec.dtype in E.HALVES else param._spec.dtype
-    array = np.zeros_like(param._data, numpy_dtype(dtype, usual), shape=None if shape is None else tuple(shape))
-    tensor = wrap(array, param._spec.device)
-    if isinstance(value, Tensor) or value:
-        store(tensor, value)
-    tensor.persistable = True
-    return tensor
-
-
-def _as_regularizer(weight_decay: Any) -> Any:
-    if isinstance(weight_decay, numbers.Real | Tensor):
-        return L2Decay(weight_decay)  # type: ignore[arg-type]
-    if weight_decay is not None and not callable(weight_decay):
-        raise TypeError(f"weight_decay must be a number or a regularizer, got {type(weight_decay).__name__}")
-    return weight_decay
-
-
-def _tensors(parameters: Iterable[Any]) -> list[Tensor]:
-    found = list(parameters)
-    if strays := [item for item in found if not isinstance(item, Tensor)]:
-        raise TypeError(f"parameters must be tensors, got {type(strays[0]).__name__}")
-    return found
+def _owner(param: Tensor) -> Tensor:
+    """The eager parameter that a variable is bound to, or else the parameter as it is."""
+    return param if getattr(param, "tensor", None) is None else param.tensor
 
 
 def _with_gradients(params: Iterable[Tensor]) -> list[Pair]:
     return [(param, grad) for param in params if param._spec.requires_grad and (grad := param.grad) is not None]
 
 
-class Optimizer:
+class Optimizer(OptimizerState):
     """The base of all optimizers.
 
     `parameters` lists tensors, or groups: dicts with "params" and any options that differ for them. A group's
@@ -79,8 +42,6 @@ class Optimizer:
     `_create_accumulators` and `_append_optimize_op`, and then gets its gradients already regularized.
     """
 
-    _multi_precision = False
-
     def __init__(
         self,
         learning_rate: Rate,
@@ -89,73 +50,23 @@ class Optimizer:
         grad_clip: Clip = None,
         name: str | None = None,
     ) -> None:
-        if parameters is None:
+        if parameters is None and current_mode().recorder is None:
             raise AttributeError(f"{type(self).__name__} needs `parameters` in dynamic mode")
-        if isinstance(parameters, Tensor | Mapping):
-            raise TypeError(f"parameters must list tensors or groups, got a single {type(parameters).__name__}")
         if not isinstance(learning_rate, numbers.Real | Tensor | LRScheduler):
             raise TypeError(f"learning_rate must be a number or an LRScheduler, got {type(learning_rate).__name__}")
         if grad_clip is not None and not callable(grad_clip):
             raise TypeError(f"grad_clip must be like paddle.nn.ClipGradByNorm(...), got {type(grad_clip).__name__}")
         self._learning_rate, self._grad_clip, self._name = learning_rate, grad_clip, name
-        self.regularization = _as_regularizer(weight_decay)
-        self._default_dict: dict[str, Any] = {}  # the options that a group may set
-        self._accumulators: dict[str, dict[str, Tensor]] = collections.defaultdict(dict)  # by kind, then by name
-        self._master_weights: dict[str, Tensor] = {}
-        self._prepared: dict[Tensor, None] = {}  # the parameters whose accumulators exist
-        self._already_create_accumulator: set[str] = set()  # where subclasses keep their own such record
+        self._rate_variables: dict[Any, Tensor] = {}  # by program
+        self._rate_was_set = False
         self._auxiliary_vars: dict[str, Any] = {}
+        super().__init__(() if parameters is None else parameters, weight_decay)
 
-        self._parameter_list: list[Any] = list(parameters)
-        self._param_groups: list[Any] = []
-        if self._parameter_list and isinstance(self._parameter_list[0], Mapping):
-            for group in self._parameter_list:
-                self._add_param_group(dict(group))
-            self._parameter_list = self._param_groups
-        else:
-            self._parameter_list = self._param_groups = _tensors(self._parameter_list)
+    def _set_auxiliary_var(self, key: str, val: Any) -> None:
+        self._auxiliary_vars[key] = val
 
-    def _set_options(self, **options: Any) -> None:
-        """Declare the hyperparameters that a group may override. Each is kept as an attribute, like `_beta1`."""
-        self._default_dict |= options
-        vars(self).update({f"_{key}": value for key, value in options.items()})
-        for group in [options, *self._groups()]:
-            for key in options.keys() & group.keys() & {"beta1", "beta2", "rho", "epsilon", "momentum"}:
-                if group[key] is None or not 0 <= float(group[key]) < (1 if key.startswith("beta") else np.inf):
-                    raise ValueError(f"{key} must be at least 0{' and below 1' * ('beta' in key)}, got {group[key]}")
-
-    def _update_param_group(self, parameters: dict[str, Any]) -> Any:
-        """Take on a group's options."""
-        for key, default in self._default_dict.items():
-            setattr(self, f"_{key}", parameters.get(key, default))
-        return parameters.get("params")
-
-    def _add_param_group(self, param_group: dict[str, Any]) -> None:
-        if "params" not in param_group:
-            raise ValueError(f"a parameter group needs 'params', got only {list(param_group)}")
-        if isinstance(params := param_group["params"], set):
-            raise TypeError("a group's parameters must be in a list, since a set has no stable order")
-        params = param_group["params"] = _tensors([params] if isinstance(params, Tensor) else params)
-        taken = {id(param) for param in self._parameters()}
-        if repeated := [param.name for param in params if id(param) in taken]:
-            raise ValueError(f"{repeated[0]} appears in more than one parameter group")
-        for param in params:
-            vars(param)["optimize_attr"] = {"learning_rate": param_group.get("learning_rate", 1.0)}
-        self._assign_decay(param_group)
-        self._param_groups.append(param_group)
-
-    def _assign_decay(self, group: dict[str, Any]) -> None:
-        regularizer = _as_regularizer(group.setdefault("weight_decay", self.regularization))
-        for param in group["params"]:
-            param.regularizer = regularizer
-
-    def _groups(self) -> list[dict[str, Any]]:
-        """The groups that the user gave: none, for a plain list of parameters."""
-        return self._param_groups if self._param_groups and isinstance(self._param_groups[0], dict) else []
-
-    def _parameters(self) -> list[Tensor]:
-        groups = self._groups()
-        return [param for group in groups for param in group["params"]] if groups else self._param_groups
+    def _get_auxiliary_var(self, key: str) -> Any:
+        return self._auxiliary_vars.get(key)
 
     # Learning rates
 
@@ -171,83 +82,42 @@ class Optimizer:
             raise TypeError(f"set_lr takes a number, got {type(value).__name__}")
         if isinstance(self._learning_rate, LRScheduler):
             raise RuntimeError("set_lr cannot override the optimizer's LRScheduler")
-        self._learning_rate = float(value)
+        self._learning_rate, self._rate_was_set = float(value), True
 
     def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
         if not isinstance(scheduler, LRScheduler):
             raise TypeError(f"set_lr_scheduler takes an LRScheduler, got {type(scheduler).__name__}")
         self._learning_rate = scheduler
 
-    def _global_learning_rate(self, program: Any = None) -> Tensor:
-        return to_tensor(self.get_lr(), "float32")
+    def _rate_override(self) -> float | None:
+        """A constant rate is left to its variable, which may have been loaded or set through the scope."""
+        return self.get_lr() if self._rate_was_set or isinstance(self._learning_rate, LRScheduler) else None
+
+    def _rate_variable(self, param: Tensor) -> Tensor:
+        from yuloh.optimizer import static
+
+        if (program := static.default_main_program()) not in self._rate_variables:
+            self._rate_variables[program] = static.new_rate(self.get_lr(), _rate_dtype(param), self._rate_override)
+        return self._rate_variables[program]
+
+    def _rate_input(self, param: Tensor) -> Any:
+        """The global rate as an operator takes it. In a program it follows the scheduler and `set_lr`."""
+        if current_mode().recorder is None or isinstance(self._learning_rate, Tensor):
+            return self._current_rate()
+        return self._rate_variable(param) if is_variable(param) else Live(self.get_lr)
+
+    def _global_learning_rate(self, program: Any = None) -> Tensor | None:
+        if not self._rate_variables:
+            rate = Live(self.get_lr) if current_mode().recorder else self.get_lr()
+            return self._learning_rate if is_variable(self._learning_rate) else full([], rate, "float32")  # type: ignore[arg-type,return-value]
+        from yuloh.optimizer import static
+
+        return self._rate_variables.get(program or static.default_main_program())
 
     def _create_param_lr(self, param_and_grad: Pair) -> Tensor:
         param = param_and_grad[0]
-        return to_tensor(_rate_for(param, self.get_lr()), "float64" if param._spec.dtype == E.FLOAT64 else "float32")
-
-    # Accumulators
-
-    def _state(self, param: Tensor) -> dict[str, Accumulator]:
-        """The accumulators that the rule needs for a parameter, by kind."""
-        return {}
-
-    def _create_accumulators(self, block: Any, parameters: Iterable[Tensor]) -> None:
-        for param in parameters:
-            if self._multi_precision and param._spec.dtype in E.HALVES:
-                self._create_master_weight(param)
-            for kind, (fill_value, shape, dtype) in self._state(param).items():
-                self._add_accumulator(kind, param, dtype, fill_value, shape)
-
-    def _add_accumulator(
-        self,
-        name: str,
-        param: Tensor,
-        dtype: DTypeLike = None,
-        fill_value: Any = 0.0,
-        shape: Iterable[int] | None = None,
-        type: Any = None,
-        device: Any = None,
-    ) -> Tensor:
-        """The parameter's accumulator of some kind, made now unless it exists or was loaded."""
-        owner, table = param.name.removesuffix(_MASTER_SUFFIX), self._accumulators[name]
-        if owner not in table:
-            table[owner] = _filled_like(param, fill_value, shape, dtype)
-            table[owner].name = f"{self._master_weights.get(owner, param).name}_{name}_0"
-        return table[owner]
-
-    def _get_accumulator(self, name: str, param: Tensor) -> Tensor:
-        try:
-            return self._accumulators[name][param.name.removesuffix(_MASTER_SUFFIX)]
-        except KeyError:
-            raise KeyError(f"{param.name} has no accumulator {name!r}") from None
-
-    _get_accumulator_master = _get_accumulator
-
-    def get_opti_var_name_list(self) -> list[str]:
-        return [item.name for table in self._accumulators.values() for item in table.values()]
-
-    def _create_master_weight(self, param: Tensor) -> Tensor:
-        if param.name not in self._master_weights:
-            master = self._master_weights[param.name] = _filled_like(param, param)
-            master.name = param.name + _MASTER_SUFFIX
-        return self._master_weights[param.name]
-
-    def _is_dtype_fp16_or_bf16(self, dtype: DTypeLike) -> bool:
-        return numpy_dtype(dtype) in E.HALVES
-
-    def _set_auxiliary_var(self, key: str, val: Any) -> None:
-        self._auxiliary_vars[key] = val
-
-    def _get_auxiliary_var(self, key: str) -> Any:
-        return self._auxiliary_vars.get(key)
-
-    def _prepare(self, params: list[Tensor]) -> None:
-        self._create_accumulators(None, params)
-        everyone = self._prepared | dict.fromkeys(params)
-        name, uses = collections.Counter(param.name for param in everyone).most_common(1)[0]
-        if uses > 1 and (self._accumulators or self._master_weights):
-            raise ValueError(f"{uses} parameters are named {name}, and an optimizer keeps their state by name")
-        self._prepared = everyone
+        rate = _rate_for(param, self._rate_input(param))
+        return rate if is_variable(rate) else full([], rate, _rate_dtype(param))
 
     # Stepping
 
@@ -283,20 +153,19 @@ class Optimizer:
             self._update_param_group(group)
         if (clip := group.get("grad_clip", self._grad_clip)) is not None:
             pairs = clip(pairs)
-        if new := [param for param, _ in pairs if param not in self._prepared]:
-            self._prepare(new)
+        block = next((grad.block.program.current_block() for _, grad in pairs[:1] if is_variable(grad)), None)
+        rate = self._rate_input(pairs[0][0]) if pairs else None
+        self._prepare(block, [param for param, _ in pairs])
         fuse = all(getattr(getattr(self, hook), "__func__", None) is own for hook, own in _HOOKS.items())
-        rate, update = self._current_rate(), self._update
+        update = self._update
         for param, grad, decay in self._regularized(pairs, self.regularization, fuse):
             if fuse:
                 update(param, grad, _rate_for(param, rate), decay)
             else:
-                self._append_optimize_op(None, (param, grad))
-        self._finish_update(None, pairs)
+                self._append_optimize_op(block, (param, grad))
+        self._finish_update(block, pairs)
 
-    def apply_gradients(self, params_grads: Iterable[Pair]) -> list[Any]:
-        """Clip, regularize and apply the given gradients."""
-        pairs = [(param, grad) for param, grad in params_grads if grad is not None and param._spec.requires_grad]
+    def _apply(self, pairs: list[Pair]) -> None:
         groups = [*self._groups(), {"params": ()}] if self._groups() else [{}]
         places = {param: index for index, group in enumerate(self._groups()) for param in group["params"]}
         shares: list[list[Pair]] = [[] for _ in groups]
@@ -308,8 +177,25 @@ class Optimizer:
                     self._apply_group(share, group)
         return []
 
+    def apply_gradients(self, params_grads: Iterable[Pair]) -> list[Any]:
+        """Clip, regularize and apply the given gradients. In a program, give the operators that do so."""
+        return self.apply_optimize(None, None, params_grads)
+
+    def apply_optimize(self, loss: Any, startup_program: Any, params_grads: Iterable[Pair]) -> list[Any]:
+        """`apply_gradients`, with a choice of the program that gives the accumulators their first values."""
+        pairs = [(_owner(param), grad) for param, grad in params_grads if grad is not None and not param.stop_gradient]
+        if not (pairs and is_variable(pairs[0][1])):
+            self._apply(pairs)
+            return []
+        from yuloh.optimizer.static import optimizing
+
+        with optimizing(pairs[0][1].block.program, startup_program) as ops:
+            self._apply(sorted(pairs, key=lambda pair: pair[0].name))
+        return ops
+
     def _apply_optimize(self, loss: Any, startup_program: Any, params_grads: Any, param_group_idx: int = 0) -> list:
-        return self.apply_gradients(params_grads["params"] if isinstance(params_grads, dict) else params_grads)
+        pairs = params_grads["params"] if isinstance(params_grads, dict) else params_grads
+        return self.apply_optimize(loss, startup_program, pairs)
 
     def step(self, closure: Callable[[], Tensor] | None = None) -> Tensor | None:
         """Update each parameter that has a gradient. `closure`, if given, runs first, and its loss is returned."""
@@ -330,11 +216,16 @@ class Optimizer:
         no_grad_set: Iterable[Tensor | str] | None = None,
         callbacks: Any = None,
     ) -> list[Pair]:
-        """The parameters, with the gradients that `loss.backward()` has left them."""
+        """The parameters, with the gradients that `loss.backward()` has left them or that this adds to a program."""
         if not isinstance(loss, Tensor):
             raise TypeError(f"loss must be a tensor, got {type(loss).__name__}")
+        parameters = list(parameters or self._parameters())
+        if is_variable(loss) and not any(is_variable(getattr(param, "grad", None)) for param in parameters):
+            from yuloh.static.gradients import append_backward
+
+            return append_backward(loss, parameters or None, no_grad_set, callbacks)  # type: ignore[arg-type,return-value]
         excluded = {item if isinstance(item, str) else item.name for item in no_grad_set or ()}
-        return _with_gradients(param for param in parameters or self._parameters() if param.name not in excluded)
+        return _with_gradients(param for param in parameters if param.name not in excluded)
 
     def minimize(
         self,
@@ -343,9 +234,9 @@ class Optimizer:
         parameters: Iterable[Tensor] | None = None,
         no_grad_set: Iterable[Tensor | str] | None = None,
     ) -> tuple[list[Any], list[Pair]]:
-        """Like `step`, for a choice of parameters. In dynamic mode, call `loss.backward()` first."""
+        """`backward`, then `apply_gradients`. In dynamic mode, call `loss.backward()` first."""
         pairs = self.backward(loss, startup_program, parameters, no_grad_set)
-        return self.apply_gradients(pairs), pairs
+        return self._apply_optimize(loss, startup_program, pairs), pairs
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Reset the gradients to zeros, which costs nothing, or drop them so that `step` skips unused parameters."""
@@ -361,33 +252,22 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The accumulators by their unique names, and any "master_weights" and "LR_Scheduler"."""
-        state: dict[str, Any] = {item.name: item for table in self._accumulators.values() for item in table.values()}
-        if self._master_weights:
-            state["master_weights"] = dict(self._master_weights)
+        state = super().state_dict()
         if isinstance(self._learning_rate, LRScheduler):
             state["LR_Scheduler"] = self._learning_rate.state_dict()
         return state
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Replace the state by a copy of a saved one, which may come from another build of the same model."""
-        matched = checkpoint.match(state_dict, self._parameters())
-        for param, entries in matched:
-            if missing := self._state(param).keys() - entries.keys():
-                raise ValueError(f"the saved state of {param.name} lacks {', '.join(sorted(missing))}")
+        with using_mode(recorder=None):
+            matched = self._matched(state_dict)
         if isinstance(self._learning_rate, LRScheduler):
             if "LR_Scheduler" in state_dict:
                 self._learning_rate.set_state_dict(state_dict["LR_Scheduler"])
             else:
                 warnings.warn("the saved state has no LR_Scheduler, so the schedule stays where it is", stacklevel=2)
-        for table in (self._accumulators, self._master_weights, self._prepared, self._already_create_accumulator):
-            table.clear()
-        with using_mode(grad=False, casting=None):
-            for param, entries in matched:
-                half = param._spec.dtype in E.HALVES
-                if (master := entries.pop(checkpoint.MASTER, None)) is not None and half:
-                    store(self._create_master_weight(param), master)
-                for kind, value in entries.items():
-                    self._add_accumulator(kind, param, value.dtype if half else None, value, value.shape)
+        with using_mode(recorder=None, grad=False, casting=None):
+            self._restore(matched)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         self.set_state_dict(state_dict)
@@ -396,7 +276,15 @@ class Optimizer:
 _HOOKS = {hook: vars(Optimizer)[hook] for hook in ("_append_optimize_op", "_create_param_lr")}
 
 
+def _rate_dtype(param: Tensor) -> str:
+    return "float64" if param._spec.dtype == E.FLOAT64 else "float32"
+
+
+def scaled_rate(rate: Any, ratio: float) -> Any:
+    return rate if ratio == 1 else scale(rate, ratio) if isinstance(rate, Tensor) else rate * ratio
+
+
 def _rate_for(param: Tensor, rate: Any) -> Any:
     attributes = getattr(param, "optimize_attr", None)
     ratio = attributes.get("learning_rate", 1) if attributes else 1
-    return rate if ratio == 1 else rate * ratio
+    return ratio if is_variable(ratio) else scaled_rate(rate, ratio)  # as in Paddle, a variable is the rate itself

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from yuloh.core.selected_rows import SelectedRows
+from yuloh.core.selected_rows import whole_rows
 from yuloh.core.tensor import Tensor
 from yuloh.ops import updates
-from yuloh.optimizer.optimizer import Accumulator, Clip, Decay, Optimizer, Parameters, Rate, Scalar
+from yuloh.optimizer.groups import Decay, Parameters, Scalar
+from yuloh.optimizer.optimizer import Clip, Optimizer, Rate
+from yuloh.optimizer.state import Accumulator
 
 
 class SGD(Optimizer):
@@ -24,7 +26,7 @@ class SGD(Optimizer):
         self._multi_precision = multi_precision
 
     def _update(self, param: Tensor, grad: Tensor, rate: Scalar, decay: Scalar | None) -> None:
-        rows, grad = grad.whole_rows() if isinstance(grad, SelectedRows) and decay is None else (None, grad)
+        rows, grad = whole_rows(grad) if grad.is_selected_rows() and decay is None else (None, grad)
         updates.sgd(param, grad, rate, decay, self._master_weights.get(param.name), rows)
 
 

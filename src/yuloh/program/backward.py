@@ -119,9 +119,6 @@ class _Backward:
         for slot, names in op.inputs.items():
             if any(name in tracked for name in names):
                 gradient.outputs[f"{slot}@GRAD"] = [self.new_part(name) if name in tracked else EMPTY for name in names]
-        if op.type == "lookup_table_sparse":
-            for name in gradient.output_arg_names:
-                self.block.var(name).kind = Kind.SELECTED_ROWS
         gradient.origin = op.origin
         self.recorder.append(gradient)
 

@@ -26,6 +26,7 @@ class Gradient(Definition):
 
     def __init__(self, forward: OpDesc) -> None:
         self.forward, self.on_host = forward, forward.definition.on_host
+        self.sparse = [slot for slot in forward.definition.sparse if slot not in forward.outputs]
         self.arriving: dict[str, str] = {}  # from the forward operator's output slots to this one's input slots
         for slot in forward.outputs:
             self.arriving[slot] = f"{slot}@GRAD"

@@ -272,6 +272,8 @@ class Block:
         self.ops.insert(len(self.ops) if index is None else index, op)
         for name in op.output_arg_names:
             self._var_recursive(name).op = op
+        for name in (name for slot in op.definition.sparse for name in op.output(slot) if name != EMPTY):
+            self._var_recursive(name).kind = Kind.SELECTED_ROWS
         self.program.changed()
         return op
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -56,6 +56,7 @@ class Variable(Tensor):
     tensor: Tensor | None = None  # an eager tensor that the program reads and writes under this name
     layout: tuple[int, ...] | None = None  # the order of axes in memory that a stored value should get
     initial: Variable | None = None  # its twin in the startup program
+    override: Callable[[], float | None] | None = None  # may give a number to store in it before a run
 
     examples: tuple[Example, ...] = ()  # none while the shape is unknown
     varies = False  # some unknown size went into it, even if its own examples agree

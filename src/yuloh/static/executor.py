@@ -9,6 +9,7 @@ import numpy as np
 
 from yuloh.core.conversion import as_array
 from yuloh.core.mode import using_mode
+from yuloh.core.mutation import store
 from yuloh.core.place import Place, as_place
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.core.views import lay_out
@@ -103,6 +104,9 @@ class Executor:
         with using_mode(recorder=None, grad=False, casting=None):
             stored = {var.name: _stored(var, scope) for var in runnable.stored}
             values = {name: tensor for name, tensor in stored.items() if tensor is not None}
+            for var in runnable.stored:
+                if var.override and var.name in values and (number := var.override()) is not None:
+                    store(values[var.name], number)
             fed = {name: _fed(block.vars[name], data) for name, data in (feed or {}).items() if name in block.vars}
             values |= {name: tensor.clone() if name in stored else tensor for name, tensor in fed.items()}
             runnable.run(Frame(values))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from yuloh.core.parameter import Parameter
+from yuloh.core.tensor import Tensor
 from yuloh.program.backward import append_gradients
 from yuloh.program.ir import Block
 from yuloh.program.variable import Variable
@@ -12,9 +14,10 @@ from yuloh.program.variable import Variable
 
 def _variables(items: Any, block: Block, what: str) -> list[Variable]:
     found = list(items) if isinstance(items, list | tuple | set) else [items]
-    if strays := [item for item in found if not isinstance(item, Variable | str)]:
+    if strays := [item for item in found if not isinstance(item, Tensor | str)]:
         raise TypeError(f"{what} takes variables and their names, got {type(strays[0]).__name__}")
-    return [block._var_recursive(item if isinstance(item, str) else item.name) for item in found]
+    variable = block.program.recorder.variable
+    return [block._var_recursive(item) if isinstance(item, str) else variable(item, block) for item in found]
 
 
 def _block_of(target: Any, what: str) -> Block:
@@ -27,15 +30,17 @@ def append_backward(
     loss: Variable,
     parameter_list: Iterable[Variable | str] | None = None,
     no_grad_set: Iterable[Variable | str] | None = None,
+    callbacks: Sequence[Callable[..., None]] | None = None,
 ) -> list[tuple[Variable, Variable]]:
     """Append the gradient operators of `loss`, and give each trainable parameter that it reaches with its gradient.
 
     Every variable on the way that does not stop gradients gets one too, named like `x@GRAD`.
     """
     block = _block_of(loss, "loss")
-    parameters = _variables(
-        block.program.all_parameters() if parameter_list is None else parameter_list, block, "parameter_list"
-    )
+    if parameter_list is None:
+        variables = block.program.global_block().vars.values()
+        parameter_list = [var for var in variables if isinstance(var, Parameter) or isinstance(var.tensor, Parameter)]
+    parameters = _variables(list(parameter_list), block, "parameter_list")
     barriers = {var.name for var in _variables(no_grad_set or (), block, "no_grad_set")}
     inputs = [var for var in block.program.global_block().vars.values() if var.is_data and not var.stop_gradient]
     found = append_gradients([loss], [*parameters, *inputs], None, barriers)

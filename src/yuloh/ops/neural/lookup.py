@@ -110,7 +110,7 @@ def _look_up_sparsely(x: Tensor, weight: Tensor, padding_idx: int | None) -> Ten
     return rows
 
 
-@operator("lookup_table_sparse", names={"x": "Ids", "weight": "W"}, run=_look_up_sparsely)
+@operator("lookup_table_sparse", names={"x": "Ids", "weight": "W"}, run=_look_up_sparsely, sparse=["W@GRAD"])
 def _sparse_embedding(x: Value, weight: Value, padding_idx: int | None) -> Value:
     return _embedding(x, weight, padding_idx, False)
 
