@@ -33,6 +33,7 @@ from yuloh.framework.random import *
 from yuloh.lazy import lazy_attributes as _lazy_attributes
 from yuloh.ops.array import *
 from yuloh.ops.math import *
+from yuloh.ops.neural.torch_style import softmax
 
 __version__ = "3.3.1"  # the level of Paddle's API, since libraries test it
 

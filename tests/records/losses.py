@@ -173,7 +173,7 @@ RECORDS = [
             Call(normal(0, 3), integers(0, 3, 0), reduction="none"),
         ],
         errors=[
-            (Call(normal(2, 3), np.array([0, 3])), ValueError, r"cross_entropy: label 3 is outside \[0, 3\)"),
+            (Call(normal(2, 3), np.array([0, 3])), IndexError, r"cross_entropy: label 3 is outside \[0, 3\)"),
             (Call(normal(2, 3), np.array([0, -1])), ValueError, "label -1"),
             (Call(normal(2, 3), np.array([0, 1, 2])), ValueError, r"labels of shape \[2\], got \[3\]"),
             (Call(normal(2, 3), np.array([0, 1]), normal(2)), ValueError, r"weight of shape \[3\]"),

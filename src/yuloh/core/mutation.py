@@ -15,6 +15,7 @@ from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method, set_history, wrap
 from yuloh.core.views import base_of, live_views, positions_in_base
 from yuloh.engine import Value
+from yuloh.engine.dtypes import category
 
 
 @method
@@ -150,7 +151,10 @@ def in_place(function: Callable[..., Tensor], reshapes: bool = False) -> Callabl
             args = tuple(unaliased(item, target) for item in args)
             kwargs = {key: unaliased(item, target) for key, item in kwargs.items()}
         try:
-            return overwrite(target, function(*args, **kwargs))
+            result = function(*args, **kwargs)
+            if category(result._spec.dtype) > category(target._spec.dtype):
+                raise ValueError(f"a result of {result._spec.dtype} cannot be written into {target._spec.dtype}")
+            return overwrite(target, result)
         except USER_ERRORS as error:
             blame(name, error)
             raise

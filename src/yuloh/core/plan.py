@@ -17,6 +17,7 @@ import numpy as np
 from yuloh import engine as E
 from yuloh.core.errors import USER_ERRORS, blame
 from yuloh.core.history import Branch, Node, Rule, new_node, tick, writes
+from yuloh.core.mode import using_mode
 from yuloh.core.spec import spec_for
 from yuloh.core.tensor import Tensor, set_history, wrap
 from yuloh.core.views import link_view
@@ -59,7 +60,8 @@ class Gradient(Rule):
         self.input_count = len(graph.inputs)
         seeds = {index: Value(graph.outputs[index].type) for index in outputs}
         sources = [graph.inputs[index] for index in traced.tracked]
-        found = pull_back(graph, [seeds.get(index) for index in range(len(graph.outputs))], sources)
+        with using_mode(tracing=True):  # a derivative may call other operators
+            found = pull_back(graph, [seeds.get(index) for index in range(len(graph.outputs))], sources)
         self.parents = traced.tracked
         gradients = [E.zeros_like(source) if gradient is None else gradient for source, gradient in zip(sources, found)]
 

@@ -34,7 +34,12 @@ def compile(graph: Graph, updates: dict[int, int] | None = None) -> Executable:
             names[result] = source.refer(primitive.compute(**node.params))
             continue
         if primitive is CAST:
-            call = source.call(np.array, names[node.inputs[0]], source.refer(result.dtype))
+            wraps = (
+                node.inputs[0].type.weak and result.dtype.kind in "iu"
+            )  # NumPy refuses a Python number that does not fit
+            call = source.call(
+                np.array, array(node.inputs[0]) if wraps else names[node.inputs[0]], source.refer(result.dtype)
+            )
         else:
             takes_scalars = isinstance(primitive.compute, np.ufunc)
             arguments = [names[value] if takes_scalars else array(value) for value in node.inputs]

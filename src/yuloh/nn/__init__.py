@@ -13,3 +13,4 @@ from yuloh.nn.layer.pooling import *
 from yuloh.nn.layer.rnn import *
 from yuloh.nn.layer.transformer import *
 from yuloh.nn.layer.vision import *
+from yuloh.nn.layer import loss

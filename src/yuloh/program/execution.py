@@ -56,7 +56,9 @@ class _Stretch:
             written |= dict.fromkeys(op.output_arg_names)
         self.stored = [name for name in written if owner.block._var_recursive(name).is_stored]
         self.kept = [name for name in written if name in self.stored or owner.last_read.get(name, -1) >= stop]
-        self.names = [*self.readers, *(name for name in self.stored if name not in self.readers)]
+        self.constants = {name for name in self.readers if owner.block._var_recursive(name).is_constant}
+        self.names = [name for name in self.readers if name not in self.constants or name in self.steering]
+        self.names += [name for name in self.stored if name not in self.readers]
         self.dying = [
             name
             for name in self.readers
@@ -70,7 +72,7 @@ class _Stretch:
         specs = [None if tensor is None else tensor._spec for tensor in tensors]
         key = (current_mode().grad, *specs, *[plain(values.get(name)) for name in self.steering])
         if (entry := self.plans.pop(key, None)) is None:
-            entry = self._plan(tensors)
+            entry = self._plan(tensors, values)
             if len(self.plans) >= MAX_PLANS:
                 del self.plans[next(iter(self.plans))]
         plan, lives, results = self.plans[key] = entry
@@ -79,11 +81,13 @@ class _Stretch:
             values.pop(name, None)
         values.update(zip(results, outputs))
 
-    def _plan(self, tensors: list[Any]) -> tuple[Callable[..., Any], list[Live], list[str]]:
+    def _plan(self, tensors: list[Any], values: dict[str, Any]) -> tuple[Callable[..., Any], list[Live], list[str]]:
         given = {name: tensor for name, tensor in zip(self.names, tensors) if tensor is not None}
         inputs = {name: Value(tensor._spec.type) for name, tensor in given.items()}
 
         def read(name: str) -> Value:
+            if name in self.constants and name in values:
+                return E.constant(values[name]._data)
             if name not in inputs:
                 raise unset(self.owner.block._var_recursive(name), self.readers.get(name, self.ops[0]).type)
             return inputs[name]

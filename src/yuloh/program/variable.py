@@ -52,6 +52,7 @@ class Variable(Tensor):
     kind = Kind.DENSE_TENSOR
     lod_level = 0
     is_data = False
+    is_constant = False  # its tensor is read-only and always the same, so the compiler may fold it
     op: OpDesc | None = None  # the last that writes it
     tensor: Tensor | None = None  # an eager tensor that the program reads and writes under this name
     layout: tuple[int, ...] | None = None  # the order of axes in memory that a stored value should get

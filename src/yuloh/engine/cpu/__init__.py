@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from yuloh.engine import interpreter
+from yuloh.engine import constants, interpreter
 from yuloh.engine.device import Device
 from yuloh.engine.graph import Graph, Node
 from yuloh.engine.interpreter import Executable
@@ -34,6 +34,7 @@ class Cpu(Device):
     kernel_threshold: float = 8192
 
     def compile(self, graph: Graph, updates: dict[int, int] | None = None) -> Executable:
+        graph = constants.fold(graph)
         if self._suits_kernels(graph):
             from yuloh.engine.cpu import native
 

@@ -12,7 +12,7 @@ import numpy as np
 from yuloh.engine.cpu.fusion import Formula, Group, stored_formulas
 from yuloh.engine.cpu.kernels import contraction, convolution, loop, movement, pooling
 from yuloh.engine.cpu.kernels.arithmetic import has_vector_type, is_fusible
-from yuloh.engine.cpu.kernels.epilogue import with_epilogue
+from yuloh.engine.cpu.kernels.epilogue import chain_products, with_epilogue
 from yuloh.engine.cpu.kernels.fused import Domain
 from yuloh.engine.cpu.layout import Buffer, Order, View, dense_strides, prevailing_order
 from yuloh.engine.cpu.rules import Builder, rule_for
@@ -70,7 +70,7 @@ class Lowering(Builder):
                 commands += self._generate(self._followers[position], after=item)
             else:
                 commands += self._generate(item) if isinstance(item, Group) else [item]
-        return commands, [self._views[value] for value in self.graph.outputs]
+        return chain_products(commands), [self._views[value] for value in self.graph.outputs]
 
     def _ready_at(self, values: Sequence[Value]) -> float:
         return max((self._ready.get(value, -1) for value in values), default=-1)
@@ -119,7 +119,10 @@ class Lowering(Builder):
         launch, unfinished = group.launch(self._views, self._wanted, after.blocks if after else None)
         commands: list[Command] = [launch]
         if after:
-            commands = [with_epilogue(after, launch)] if launch.blocks else [after, launch]
+            results = [self._views[value] for value in group.members if value in self._wanted]
+            commands = (
+                [with_epilogue(after, launch, [] if unfinished else results)] if launch.blocks else [after, launch]
+            )
         for reduction, partials, final in unfinished:
             fold = functools.partial(reduction.over, axes=0, keepdims=True)
             commands += lower_formula(fold, [partials], final[np.newaxis])

@@ -25,7 +25,7 @@ Slots: TypeAlias = list[Any]  # the arrays of one run
 
 
 class Blocks(NamedTuple):
-    """A dense matrix in memory, of which each task writes one block, in row-major order."""
+    """A dense matrix in memory, of which each task has one block, in row-major order."""
 
     result: View
     shape: tuple[int, int]
@@ -43,7 +43,8 @@ class Launch:
     reuses: Sequence[tuple[Buffer, Buffer]] = ()
     # A kernel of one task stops the run by returning non-zero. This then raises, given arrays for the pointers.
     explain: Callable[..., Any] | None = None
-    blocks: Blocks | None = None
+    blocks: Blocks | None = None  # what each task writes
+    needs: Blocks | None = None  # and all that it reads of one operand
 
     @property
     def shows_arrays(self) -> bool:

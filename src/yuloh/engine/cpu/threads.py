@@ -124,4 +124,10 @@ def pool_address() -> int:
     return address
 
 
-os.register_at_fork(after_in_child=pool_address.cache_clear)
+def _forget_pool() -> None:
+    """A child has none of its parent's threads, and may be given other limits."""
+    pool_address.cache_clear()
+    thread_count.cache_clear()
+
+
+os.register_at_fork(after_in_child=_forget_pool)

@@ -40,8 +40,10 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 
 def _frozen(value: Any, dtype: DType) -> np.ndarray:
+    if isinstance(value, np.ndarray) and value.dtype == dtype and not value.flags.writeable:
+        return value
     with np.errstate(all="ignore"):
-        array = np.array(value, dtype)
+        array = np.array(np.asarray(value), dtype)  # an integer that does not fit wraps, as any cast does
     array.flags.writeable = False
     return array
 

@@ -106,17 +106,19 @@ def along_axis(index: Value, axis: int) -> list[Value]:
     return [index if a == axis else iota(index.shape, a) for a in range(index.ndim)]
 
 
-def _in_range(index: np.ndarray, low: int, high: int, what: str, spare: int | None) -> np.ndarray:
+def _in_range(index: np.ndarray, low: int, high: int, what: str, spare: int | None, error: type) -> np.ndarray:
     if index.size and (index.min() < low or index.max() >= high):
         stray = index[(index < low) | (index >= high)]
         if (stray := stray[stray != spare]).size:
-            raise ValueError(f"{what} {stray.flat[0]} is outside [{low}, {high})")
+            raise error(f"{what} {stray.flat[0]} is outside [{low}, {high})")
     return np.array(index)
 
 
 IN_RANGE = Primitive("in_range", lambda index, **_: Type(index.shape, index.dtype), _in_range, exact=True)
 
 
-def in_range(index: Value, low: int, high: int, what: str = "index", spare: int | None = None) -> Value:
+def in_range(
+    index: Value, low: int, high: int, what: str = "index", spare: int | None = None, error: type = ValueError
+) -> Value:
     """`index`, checked when the graph runs: each element lies in [low, high) or equals `spare`."""
-    return IN_RANGE(index, low=low, high=high, what=what, spare=spare)
+    return IN_RANGE(index, low=low, high=high, what=what, spare=spare, error=error)

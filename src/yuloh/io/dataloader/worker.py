@@ -72,6 +72,7 @@ def serve(
     global _worker_info
     _worker_info = info
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the loader too, which then stops its workers
+    os.environ["OMP_NUM_THREADS"] = "1"  # the cores belong to the training loop and the other workers
     random.seed(info.seed)
     np.random.seed(info.seed)
     default_generator.manual_seed(tensor_seed)

@@ -36,7 +36,7 @@ class Labels:
                 f"{list(before + after)}, got {list(label.shape)}"
             )
         classes = E.reshape(E.cast(label, E.INT64), (*before, 1, *after))
-        self.classes = E.in_range(classes, 0, scores.shape[axis], "label", ignore_index)
+        self.classes = E.in_range(classes, 0, scores.shape[axis], "label", ignore_index, IndexError)
         self.counted = E.not_equal(self.classes, -1 if ignore_index is None else ignore_index)
         self.is_true = E.equal(E.iota(scores.shape, axis, E.INT32), E.cast(self.classes, E.INT32))
 

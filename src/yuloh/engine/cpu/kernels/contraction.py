@@ -14,10 +14,14 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from yuloh.engine.constants import Same, derived
 from yuloh.engine.cpu.jit import kernel, routine
 from yuloh.engine.cpu.kernels.transposition import transposed
 from yuloh.engine.cpu.language import Expr, Function, Kernel, Pointer, Variable, unravel
-from yuloh.engine.cpu.layout import View, merge_axes
+from yuloh.engine.cpu.layout import View, dense_strides, merge_axes
 from yuloh.engine.cpu.rules import Builder, rule
 from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
@@ -84,9 +88,9 @@ def _pack(f: Function, dtype: DType, how: str) -> None:
 
 
 @kernel
-def _contraction(k: Kernel, dtype: DType, height: int, vectors: int) -> None:
+def _contraction(k: Kernel, dtype: DType, height: int, vectors: int, constant: bool) -> None:
     lanes = current_target().lanes(dtype)
-    width, panel = vectors * lanes, k.scratch(dtype, _DEPTH * vectors * lanes)
+    width = vectors * lanes
     counts = [k.integer("batch", axis, "size") for axis in range(_RANK)]
     *batch, part, row_block, column_block = unravel(k.task, [*counts, *map(k.integer, ("parts", "downs", "acrosses"))])
     a, b, c, addend = (
@@ -115,20 +119,31 @@ def _contraction(k: Kernel, dtype: DType, height: int, vectors: int) -> None:
     a_rows, c_rows, addend_rows = (offsets("row", name, top, rows, _ROWS) for name in ("a", "c", "addend"))
     for start in k.loop(first, last, k.integer("depth")):
         depth, opening = (last - start).at_most(k.integer("depth")), start == first
-        a_steps, b_steps = (offsets("k", name, start, depth, _DEPTH) for name in ("a", "b"))
+        a_steps = offsets("k", "a", start, depth, _DEPTH)
+        b_steps = a_steps if constant else offsets("k", "b", start, depth, _DEPTH)
         # What the sums are added to: first the addend, if there is one, and then the blocks before.
         adds = ~opening | ((k.integer("adds") != 0) & (part == 0))
         base = opening.select(addend.address(), c.address()).as_pointer(dtype)
         base_rows = opening.select(addend_rows.address(), c_rows.address()).as_pointer(INT64)
         for column in k.loop(left, right, width):
-            stride, columns = k.integer("n_stride"), (right - column).at_most(width)
-            k.call(k.integer("pack"), panel, b + column * stride, b_steps, depth, columns, width, stride)
+            stride, columns, extent = k.integer("n_stride"), (right - column).at_most(width), k.integer("k", "total")
+            if constant:
+                # Weights come from far away, so the first tiles each fetch a slice of the panel that is needed next.
+                panel = b + column * extent + start * width
+                coming = panel + (column + width < right).select(
+                    width * extent, (left - column) * extent + depth * width
+                )
+            else:
+                panel = k.scratch(dtype, _DEPTH * width)
+                k.call(k.integer("pack"), panel, b + column * stride, b_steps, depth, columns, width, stride)
             masks = [k.first(columns - v * lanes, lanes) for v in range(vectors)]
             for row in k.loop(0, rows, height):
                 tile = [(row + i).at_most(rows - 1) for i in range(height)]  # a short tile repeats its last row
                 lines = [a + a_rows[i] for i in tile]
                 sums = [[Variable(k.constant(0, dtype, lanes)) for _ in masks] for _ in tile]
                 for step in k.loop(0, depth):
+                    if constant:
+                        (coming + ((row // height).at_most(vectors - 1) * depth + step) * lanes).prefetch(far=True)
                     offset, weights = (
                         a_steps[step],
                         [(panel + step * width + v * lanes).load(lanes) for v in range(vectors)],
@@ -164,6 +179,25 @@ def _best_tile(rows: int, columns: int, lanes: int) -> tuple[int, int]:
         return _ceil(rows, height) * _ceil(columns, vectors * lanes) * per_step
 
     return min(current_target().tiles, key=cycles)
+
+
+def _packed(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, width: int) -> View:
+    """A constant operand as [batch, panel, k, column within the panel], starting on a cache line."""
+    source, item = b.buffer.constant, b.dtype.itemsize
+    assert source is not None
+    shape, strides = tuple(axis.size for axis in (*batch, *ks, n)), tuple(axis.b * item for axis in (*batch, *ks, n))
+
+    def pack() -> np.ndarray:
+        start = as_strided(source, (2,), (b.offset * item,))[1:]
+        matrices = as_strided(start, shape, strides).reshape(math.prod(shape[: len(batch)]), -1, n.size)
+        layout = (len(matrices), _ceil(n.size, width), matrices.shape[1], width)
+        memory = np.zeros(math.prod(layout) + 64 // item, b.dtype)
+        panels = memory[-memory.ctypes.data % 64 // item :][: math.prod(layout)].reshape(layout)
+        for index, column in enumerate(range(0, n.size, width)):
+            panels[:, index, :, : n.size - column] = matrices[..., column : column + width]
+        return panels
+
+    return View.constant(derived(("panels", Same(source), b.offset, len(batch), shape, strides, width), pack))
 
 
 def _label(batches: int, height: int, depth: int, width: int) -> str:
@@ -213,6 +247,10 @@ def contract(
 
     runs = groups["k"][-1:] and groups["k"][-1].b == 1 and (len(groups["k"]) == 1 or groups["k"][-1].size % lanes == 0)
     packing = "copying" if n.b == 1 or n.size == 1 else "transposing" if runs else "gathering"
+    if constant := b.buffer.constant is not None and all(axis.b for axis in groups["batch"]):
+        b = _packed(b, groups["batch"], groups["k"], n, width)
+        strides = dense_strides((*(axis.size for axis in groups["batch"]), b.size // batches))
+        groups["batch"] = [axis._replace(b=stride) for axis, stride in zip(groups["batch"], strides)]
     integers: dict[Hashable, int] = {
         "parts": parts,
         "downs": downs,
@@ -221,7 +259,7 @@ def contract(
         "depth": _block(blocks["k"], _ceil(blocks["k"], _DEPTH), lanes),
         "adds": addend is not None,
         "n_stride": n.b,
-        "pack": _pack(c.dtype, packing),
+        "pack": 0 if constant else _pack(c.dtype, packing),
         "list_offsets": _list_offsets(),
     }
     for name in blocks:
@@ -232,9 +270,24 @@ def contract(
     target = View.new((parts, *c.shape), c.dtype, (0, *(1 + axis for axis in c.order))) if parts > 1 else c
     pointers: dict[Hashable, View] = {"a": a, "b": b, "c": target, "addend": addend or target}
     label = _label(batches, height, depth, n.size)
-    launch = Launch(_contraction(c.dtype, *tile), batches * parts * downs * acrosses, pointers, integers, label)
-    if whole and batches == parts == 1 and merge_axes((axis.size, axis.c) for axis in rows) == [(height, n.size)]:
-        launch.blocks = Blocks(c, (height, n.size), (blocks["row"], blocks["n"]))
+    launch = Launch(
+        _contraction(c.dtype, *tile, constant), batches * parts * downs * acrosses, pointers, integers, label
+    )
+
+    def as_matrix(field: str, columns: int) -> bool:
+        """Whether an operand's batches and rows follow one another in memory, and each task's share is whole rows."""
+        merged = merge_axes((axis.size, getattr(axis, field)) for axis in (*batch, *rows))
+        return (
+            merged == [(batches * height, columns)]
+            and parts == 1
+            and (batches == 1 or height % min(blocks["row"], height) == 0)
+        )
+
+    row_block = min(blocks["row"], height)
+    if whole and as_matrix("c", n.size):
+        launch.blocks = Blocks(c, (batches * height, n.size), (row_block, blocks["n"]))
+    if acrosses == 1 and as_matrix("a", depth) and merge_axes((axis.size, axis.a) for axis in ks) == [(depth, 1)]:
+        launch.needs = Blocks(a, (batches * height, depth), (row_block, depth))
     builder.emit(launch)
     if parts > 1:
         builder.compute(

@@ -67,8 +67,8 @@ def _checked(
 
 
 @rule(IN_RANGE, lambda node: node.inputs[0].dtype in (INT32, INT64))
-def _in_range(builder: Builder, index: View, low: int, high: int, what: str, spare: int | None) -> View:
-    explain = functools.partial(IN_RANGE.compute, low=low, high=high, what=what, spare=spare)
+def _in_range(builder: Builder, index: View, low: int, high: int, spare: int | None, **wording: Any) -> View:
+    explain = functools.partial(IN_RANGE.compute, low=low, high=high, spare=spare, **wording)
     builder.copy(result := builder.place(), _checked(builder, index, low, high, spare, explain))
     return result
 

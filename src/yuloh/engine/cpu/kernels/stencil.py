@@ -16,7 +16,7 @@ import numpy as np
 from yuloh.engine.cpu.jit import kernel
 from yuloh.engine.cpu.language import Expr, Kernel, Variable, unravel
 from yuloh.engine.cpu.layout import View, dense_strides
-from yuloh.engine.cpu.schedule import Launch
+from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.dtypes import INT32, INT64, DType
 from yuloh.engine.graph import Shape
@@ -147,4 +147,7 @@ def visit_windows(
         table = _table(window, extent, transposed, unit * channels, tap_units[axis], unit * (visit == "maximum"))
         pointers["table", axis], integers["entry_size", axis] = View.constant(table), table.shape[1]
     label = f"{visit} windows {list(source.shape)} to {list(target.shape)}"
-    return Launch(_stencil(visit, source.dtype, len(windows), vectors), tasks, pointers, integers, label)
+    launch = Launch(_stencil(visit, source.dtype, len(windows), vectors), tasks, pointers, integers, label)
+    if visit not in ("correlated", "maximum"):  # which write more than the target
+        launch.blocks = Blocks(target, (target.size // channels, channels), (each * space[-1], channels))
+    return launch

@@ -1,0 +1,74 @@
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from engine_checks import by_numpy, graph_of, scrambled
+
+from yuloh import engine as E
+from yuloh.engine import constants
+from yuloh.engine.cpu import CPU, native, rewrites
+
+
+def frozen(array):
+    array.flags.writeable = False
+    return array
+
+
+def planned(formula, *arrays):
+    return native.schedule(rewrites.prepare(constants.fold(graph_of(formula, arrays)), {}), arrays, {})
+
+
+def conv_with_norm(groups, inputs, outputs, size):
+    rng = np.random.default_rng(0)
+    w = frozen(scrambled(rng, outputs, inputs // groups, size, size))
+    mean, scale, bias = (frozen(scrambled(rng, 1, outputs, 1, 1)) for _ in range(3))
+
+    def formula(x):
+        y = E.convolution(x, E.constant(w), [E.Sliding(size, 2, before=size // 2, after=size // 2)] * 2, groups)
+        deviation = E.sqrt(E.absolute(E.constant(scale)) + 0.5)
+        return E.maximum((y - E.constant(mean)) / deviation * 2 + E.constant(bias), 0)
+
+    return formula
+
+
+@pytest.mark.parametrize(("groups", "inputs", "outputs", "size"), [(1, 40, 70, 3), (2, 40, 24, 1), (40, 40, 40, 3)])
+def test_folded_and_packed_weights_give_the_same_results(groups, inputs, outputs, size):
+    formula, x = conv_with_norm(groups, inputs, outputs, size), scrambled(np.random.default_rng(1), 2, inputs, 31, 29)
+    np.testing.assert_allclose(planned(formula, x)(x)[0], by_numpy(formula, x)[0], atol=2e-4)
+    assert not any(word in command.label for command in planned(formula, x).commands for word in ("sqrt", "divide"))
+
+
+def test_a_constant_matrix_may_be_any_view():
+    rng = np.random.default_rng(0)
+    w, x = frozen(scrambled(rng, 3, 90, 2100, gaps=True)), scrambled(rng, 3, 7, 2095)
+
+    def formula(x):
+        return E.matmul(x, E.swap_axes(E.flip(E.narrow(E.constant(w), 2, 5, 2095), 1))) * 0.5
+
+    np.testing.assert_allclose(CPU.compile(graph_of(formula, [x]))(x)[0], by_numpy(formula, x)[0], atol=1e-3)
+
+
+def test_all_sizes_share_one_set_of_weights_which_goes_with_them():
+    formula = conv_with_norm(1, 32, 64, 1)
+    schedules = [planned(formula, np.zeros((1, 32, side, 48), "f")) for side in (48, 96)]
+    panels = [
+        max((v.buffer.constant for v in s.commands[0].views() if v.buffer.constant is not None), key=np.size)
+        for s in schedules
+    ]
+    assert panels[0] is panels[1]
+    reference = weakref.ref(panels[0])
+    del schedules, panels
+    gc.collect()
+    assert reference() is None
+
+
+def test_attention_is_one_launch():
+    q, k, v = np.random.default_rng(0).standard_normal((3, 64, 48, 32), "f")
+
+    def attention(q, k, v):
+        return E.matmul(E.softmax(E.matmul(q, E.swap_axes(k)) * 0.2), v)
+
+    schedule = planned(attention, q, k, v)
+    assert len(schedule.commands) == 1
+    np.testing.assert_allclose(schedule(q, k, v)[0], by_numpy(attention, q, k, v)[0], atol=1e-5)
