@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,9 @@ from yuloh.engine.source import Source, listed
 
 OPERATORS: dict[str, Operator] = {}
 MAX_PLANS = 2048  # per operator; the older half goes when it is reached
+
+# While set, this is called with an operator and its arguments in place of the operator's formula.
+stand_in: ContextVar[Callable[[Operator, dict[str, Any]], Any] | None] = ContextVar("stand_in", default=None)
 
 _INPUT_ANNOTATIONS = {"Value": False, "Operand": False, "Sequence[Value]": True}  # whether it is a list
 _SCALAR_ANNOTATIONS = {"bool", "int", "float", "str", "None"}
@@ -97,7 +101,7 @@ class Operator:
     def call(self, arguments: dict[str, Any]) -> Any:
         mode = current_mode()
         if mode.tracing:
-            return self.body(**{name: self._traced(name, item) for name, item in arguments.items()})
+            return self._formula({name: self._traced(name, item) for name, item in arguments.items()})
         out = arguments.get("out")
         try:
             for name in self.inputs:
@@ -122,6 +126,9 @@ class Operator:
             raise
         return _delivered(plan(*inputs), out)
 
+    def _formula(self, arguments: dict[str, Any]) -> Any:
+        return other(self, arguments) if (other := stand_in.get()) else self.body(**arguments)
+
     def _traced(self, name: str, item: Any) -> Any:
         """An argument as one formula passes it to another."""
         return E.as_value(item) if self.is_list.get(name) is False and item is not None else item
@@ -145,7 +152,7 @@ class Operator:
         """Run the formula on values."""
         arguments = {name: self._traced(name, item) for name, item in arguments.items()}
         with using_mode(tracing=True):
-            returned = self.body(**(self._cast(arguments, casting) if casting else arguments))
+            returned = self._formula(self._cast(arguments, casting) if casting else arguments)
         results = list(returned) if isinstance(returned, list | tuple) else [returned]
         shown = len(results) - len(self.updates)
         updates = {

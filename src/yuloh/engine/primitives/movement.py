@@ -13,6 +13,7 @@ import numpy as np
 from yuloh.engine.dtypes import INT64, DType
 from yuloh.engine.graph import Node, Operand, Primitive, Shape, Type, Value
 from yuloh.engine.primitives.elementwise import as_value, broadcast_shapes, cast, equal, promote, where
+from yuloh.engine.sizes import Size, from_start, larger, smaller
 
 __all__ = [
     "Span", "normalize_axis", "normalize_axes", "reshape", "expand_dims", "squeeze", "transpose", "swap_axes",
@@ -168,8 +169,20 @@ class Span(NamedTuple):
         """What a Python slice selects from an axis of this size."""
         if key == slice(None):
             return cls(0, size)
+        if any(isinstance(item, Size) for item in (size, key.start, key.stop)):
+            return cls._without_branching(key, size)
         chosen = range(size)[key]
         return cls(chosen.start, len(chosen), chosen.step) if chosen else cls(0, 0)
+
+    @classmethod
+    def _without_branching(cls, key: slice, size: int) -> Span:
+        step = range(0)[:: key.step].step
+        low, high = (0, size) if step > 0 else (-1, size - 1)
+        start, stop = (
+            default if given is None else smaller(larger(from_start(given, size), low), high)
+            for given, default in zip((key.start, key.stop), (low, high) if step > 0 else (high, low))
+        )
+        return cls(start, larger(-((start - stop) // step), 0), step)
 
     def as_slice(self) -> slice:
         stop = self.start + self.length * self.step
@@ -231,9 +244,9 @@ def update_slice(x: Value, part: Operand, spans: Sequence[Span]) -> Value:
 
 def pad(x: Value, widths: Sequence[tuple[int, int]], value: Operand = 0) -> Value:
     """Add (before, after) elements to each axis. A negative width removes some."""
-    cuts = [(max(-before, 0), max(-after, 0)) for before, after in widths]
+    cuts = [(larger(-before, 0), larger(-after, 0)) for before, after in widths]
     x = strided_slice(x, [Span(a, size - a - b) for size, (a, b) in zip(x.shape, cuts, strict=True)])
-    widths = [(max(before, 0), max(after, 0)) for before, after in widths]
+    widths = [(larger(before, 0), larger(after, 0)) for before, after in widths]
     if not any(before or after for before, after in widths):
         return x
     frame = full([before + size + after for size, (before, after) in zip(x.shape, widths)], value, x.dtype)
@@ -302,5 +315,5 @@ DIAGONAL.derivative(lambda g, y, x: where(equal(iota(x.shape, -2), iota(x.shape,
 
 def diagonal(x: Value) -> Value:
     """The main diagonal of the last two axes."""
-    side = min(x.shape[-2:])
+    side = smaller(*x.shape[-2:])
     return DIAGONAL(narrow(narrow(x, -1, 0, side), -2, 0, side))

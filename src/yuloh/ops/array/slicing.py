@@ -47,7 +47,7 @@ def strided_slice(x: Value, axes: Ints, starts: Ints, ends: Ints, strides: Ints,
 def narrow(input: Value, dim: int, start: int, length: int) -> Value:
     """`length` positions of one axis, which must all exist."""
     size = extent(input, dim)
-    return E.narrow(input, dim, start + size if start < 0 else start, length)
+    return E.narrow(input, dim, E.from_start(start, size), length)
 
 
 @operator("crop_tensor")

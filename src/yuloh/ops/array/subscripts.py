@@ -60,7 +60,7 @@ def _locate(x: Value, key: Frozen) -> tuple[list[E.Span], list[int]]:
             spans.append(E.Span.of(slice(*item) if isinstance(item, tuple) else item, size))
             shape.append(spans[-1].length)
         elif -size <= item < size:
-            spans.append(E.Span(item + size if item < 0 else item, 1))
+            spans.append(E.Span(E.from_start(item, size), 1))
         else:
             raise IndexError(f"index {item} is out of bounds for axis {len(spans)} with size {size}")
     return spans, shape

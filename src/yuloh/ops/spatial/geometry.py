@@ -89,7 +89,7 @@ def sliding_windows(
     elif padding.upper() == "VALID":
         pairs = [(0, 0)] * dims
     elif padding.upper() == "SAME":
-        totals = [max(size - 1 - (extent - 1) % step, 0) for extent, size, step in zip(extents, kernel, strides)]
+        totals = [E.larger(size - 1 - (n - 1) % step, 0) for n, size, step in zip(extents, kernel, strides)]
         pairs = [(total // 2, total - total // 2) for total in totals]
         dilations = (1,) * dims  # Paddle's SAME does not dilate, and weights trained there rely on that
     else:
@@ -100,3 +100,8 @@ def sliding_windows(
 def covered_extent(window: E.Sliding, positions: int) -> int:
     """The shortest axis along which the window has this many positions."""
     return (positions - 1) * window.stride + window.reach - window.before - window.after
+
+
+def filter_order(rank: int) -> tuple[int, ...]:
+    """The order in memory in which the kernels read a filter's axes: the taps first."""
+    return (*range(2, rank), 1, 0)

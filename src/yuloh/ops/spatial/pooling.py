@@ -29,8 +29,8 @@ def _overhanging(x: Value, windows: Sequence[E.Sliding], ceil_mode: bool) -> lis
     def extended(window: E.Sliding, extent: int) -> E.Sliding:
         slack = extent + window.before + window.after - window.size
         # Paddle rounds the number of steps toward zero, which lets a lone window overhang by less than a stride.
-        if extent > 0 and slack > -window.stride and (ceil_mode or slack < 0):
-            return window._replace(after=window.after + -slack % window.stride)
+        if extent > 0 and slack > -window.stride:
+            return window._replace(after=window.after + (-slack % window.stride if ceil_mode else E.larger(-slack, 0)))
         return window
 
     return [extended(window, extent) for window, extent in zip(windows, x.shape[2:])]
@@ -63,7 +63,7 @@ def _taps_counted(x: Value, sums: Value, axis: int, window: E.Sliding, exclusive
     """For each position along an axis, the taps that lie in the image or, unless `exclusive`, in its padding."""
     low, high = (window.before, 0) if exclusive else (0, window.after)
     high += window.before + x.shape[axis]
-    if low == 0 and (sums.shape[axis] - 1) * window.stride + window.size <= high:
+    if low == 0 and E.larger((sums.shape[axis] - 1) * window.stride + window.size - high, 0) == 0:
         return window.size
     start = E.iota(sums.shape, axis) * window.stride
     return E.maximum(E.minimum(start + window.size, high) - E.maximum(start, low), 0)

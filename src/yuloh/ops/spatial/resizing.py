@@ -124,7 +124,7 @@ def interpolate(
     for axis, (own, new, scale) in enumerate(zip(y.shape[2:], extents, scales), 2):
         if own == new and (scale in (None, 1) or align_corners):
             continue
-        span, steps = (own - 1, max(new - 1, 1)) if align_corners else (own, new) if scale is None else (1, scale)
+        span, steps = (own - 1, E.larger(new - 1, 1)) if align_corners else (own, new) if scale is None else (1, scale)
         step = E.cast(E.as_value(span) / steps, real)
         index = E.iota((1,) * axis + (new,) + (1,) * (y.ndim - axis - 1), axis, real)
         at = (index + 0.5) * step - 0.5 if centred else index * step
