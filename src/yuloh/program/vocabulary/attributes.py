@@ -62,7 +62,7 @@ class Attribute:
         return self.stored(name, item)
 
 
-def attribute(default: Any, **settings: Any) -> Any:
+def attribute(default: Any, /, **settings: Any) -> Any:
     """An attribute with a default, or a required one given as its type, such as `int` or `list[float]`.
 
     An empty list is of `kind`, by default int. `to` is the formula's parameter, where that has another name. `slots`
@@ -94,6 +94,18 @@ class _DType(Attribute):
 def dtype_code(default: str | None = "float32", **settings: Any) -> Any:
     """A dtype, kept as the number that Paddle's files give it. The formula gets None for -1."""
     return _DType(int, False, -1 if default is None else TYPE_CODES[default], **settings)
+
+
+class _Whole(Attribute):
+    def argument(self, name: str, item: Any) -> Any:
+        if not isinstance(item, Tensor) or item.size != 1:
+            raise TypeError(f"input {self.slots} must be a variable with one element")
+        return item
+
+
+def tensor_in(slot: str) -> Any:
+    """An input whose element decides a shape, and whose dtype matters too. The formula gets the tensor."""
+    return _Whole(float, False, None, slots=slot)
 
 
 class _FreshSeed(Attribute):

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.tensor import Tensor
 from yuloh.engine import Shape, Value
 from yuloh.ops import array as A
-from yuloh.ops import math as M
-from yuloh.program.vocabulary.attributes import FRESH_SEED, attribute, dtype_code
+from yuloh.program.vocabulary.attributes import FRESH_SEED, attribute, dtype_code, tensor_in
 from yuloh.program.vocabulary.entry import defines, entry, only, registered, unused
 
 _SHAPE = attribute((), slots="ShapeTensor ShapeTensorList*")
-_FLOATS = attribute((), kind=float)
 _RANDOM = {"seed": 0, "fresh_seed": FRESH_SEED}
 _full, _uniform, _gaussian = map(registered, ("fill_constant", "uniform_random", "gaussian_random"))
 
@@ -38,15 +36,17 @@ def _fill_like_batch(x: Value, shape: Shape, *, input_dim_idx: int = 0, output_d
     return _fill_constant(None, sizes, **fill)
 
 
-@defines(
-    "assign_value",
-    "-> Out",
-    shape=list[int],
-    dtype=dtype_code(),
-    **dict.fromkeys(["values", "fp32_values", "fp64_values"], _FLOATS),
+LISTED_VALUES = {
+    "shape": (),
+    "dtype": dtype_code(),
+    **dict.fromkeys(["values", "fp16_values", "fp32_values", "fp64_values"], attribute((), kind=float)),
     **dict.fromkeys(["bool_values", "int32_values", "int64_values"], ()),
-)
-def _assign_value(shape: Shape, dtype: E.DType, **lists: tuple[Any, ...]) -> Value:
+}
+
+
+@defines("assign_value", "-> Out", **LISTED_VALUES)
+def listed_values(shape: Shape, dtype: E.DType, **lists: tuple[Any, ...]) -> Value:
+    """The elements are in whichever of the lists is not empty."""
     return E.constant(np.array(max(lists.values(), key=len)).astype(dtype).reshape(shape))
 
 
@@ -57,14 +57,12 @@ def _empty(shape: Shape, dtype: E.DType) -> Value:
 
 entry("fill_any_like", "X -> Out", registered("fill_any_like"), value=0.0, dtype=dtype_code(None))
 entry("fill_zeros_like", "X -> Out", lambda x: E.zeros_like(x))
-entry(
-    "range",
-    "-> Out",
-    lambda start, end, step, dtype: A.arange(start, end, step, dtype),
-    **{name: attribute(float, slots=name.title()) for name in ("start", "end", "step")},
-    dtype=dtype_code(None),
-)
 entry("linspace", "Start Stop -> Out", registered("linspace"), num=attribute(int, slots="Num"), dtype=dtype_code())
+
+
+@defines("range", "-> Out", **{name: tensor_in(name.title()) for name in ("start", "end", "step")})
+def _range(start: Tensor, end: Tensor, step: Tensor) -> Any:
+    return A.arange(start, end, step, start.dtype)
 
 
 @defines("eye", "-> Out", num_rows=int, num_columns=-1, dtype=dtype_code())
@@ -112,8 +110,8 @@ def _gaussian_random(shape: Shape, mean: float, std: float, dtype: E.DType, seed
 def _truncated_gaussian_random(
     shape: Shape, mean: float, std: float, a: float, b: float, dtype: E.DType, seed: int, fresh_seed: Value
 ) -> Value:
-    drawn = _uniform(seed or fresh_seed, shape, math.erf(a / math.sqrt(2)), math.erf(b / math.sqrt(2)), E.FLOAT64)
-    return E.cast(mean + std * math.sqrt(2) * M.erfinv(drawn), dtype)
+    bounds = mean + a * std, mean + b * std
+    return registered("truncated_gaussian_random")(seed or fresh_seed, shape, mean, std, *bounds, dtype)
 
 
 @defines("randint", "-> Out", shape=_SHAPE, low=0, high=0, dtype=dtype_code("int64"), **_RANDOM)

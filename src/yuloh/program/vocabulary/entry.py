@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +15,7 @@ from yuloh.program.ir import OpDesc, Reference, Slots
 from yuloh.program.vocabulary.attributes import FRESH_SEED, Attribute, attribute, check_extra
 
 if TYPE_CHECKING:
+    from yuloh.program.execution import Frame
     from yuloh.program.tracing import Tracer
 
 
@@ -38,11 +40,18 @@ class Entry(Definition):
     """The formula takes the inputs by position and the attributes by keyword, and gives the outputs in order.
 
     It may stop short of the outputs that only Paddle's own gradient kernels read, such as XShape.
+    With `host`, a function on tensors that is called in the same way, the formula only gives the results' types.
     """
 
-    def __init__(self, slots: str, formula: Callable[..., Any], attributes: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        slots: str,
+        formula: Callable[..., Any],
+        attributes: Mapping[str, Any],
+        host: Callable[..., Any] | None = None,
+    ) -> None:
         self.inputs, self.outputs = map(parse_slots, slots.split("->"))
-        self.formula = formula
+        self.formula, self.host, self.on_host = formula, host, host is not None
         self.attributes: dict[str, Attribute] = {name: attribute(item) for name, item in attributes.items()}
         # The inputs that stand for attributes. Of those for one attribute, the last that is given counts.
         self.steering = {
@@ -76,7 +85,7 @@ class Entry(Definition):
                 )
         return inputs, attrs
 
-    def trace(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], tracer: Tracer) -> Slots:
+    def _call(self, function: Callable[..., Any], inputs: Slots, attrs: dict[str, Any]) -> Slots:
         positional, named = [], {}
         for slot in self.inputs:
             given = inputs.get(slot.name) or []
@@ -88,11 +97,18 @@ class Entry(Definition):
         for name, declared in self.attributes.items():
             if declared.to != "":
                 named[declared.to or name] = declared.argument(name, attrs.get(name, declared.default))
-        with using_mode(tracing=True):
-            returned = self.formula(*positional, **named)
-        one = isinstance(returned, E.Value) or (isinstance(returned, list) and self.outputs[0].is_list)
+        returned = function(*positional, **named)
+        one = not isinstance(returned, list | tuple) or (len(self.outputs) == 1 and self.outputs[0].is_list)
         results = zip(self.outputs, [returned] if one else returned)
         return {slot.name: list(result) if slot.is_list else [result] for slot, result in results}
+
+    def trace(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], tracer: Tracer) -> Slots:
+        with using_mode(tracing=True):
+            return self._call(self.formula, inputs, attrs)
+
+    def run(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Frame) -> Slots:
+        assert self.host is not None
+        return self._call(self.host, inputs, attrs)
 
 
 def _check_slots(what: str, given: Slots, declared: list[Slot], required: Collection[str]) -> None:
@@ -113,7 +129,9 @@ def entry(types: str, slots: str, formula: Callable[..., Any], /, **attributes: 
     """
     if not hasattr(formula, "operator"):
         parameters = inspect.signature(formula).parameters.values()
-        attributes = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY} | attributes
+        attributes = {
+            p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is not p.empty
+        } | attributes
     DEFINITIONS.update(dict.fromkeys(types.split(), Entry(slots, formula, attributes)))
 
 
@@ -127,6 +145,27 @@ def defines(types: str, slots: str, /, **attributes: Any) -> Callable[[Callable[
     return register
 
 
+def on_host(type: str, slots: str, run: Callable[..., Any], describe: Callable[..., Any], /, **attributes: Any) -> None:
+    """Define an operator that computes with a size which depends on data, and so cannot be compiled."""
+    DEFINITIONS[type] = Entry(slots, describe, attributes, run)
+
+
+def alike(types: str, /, **attributes: Any) -> None:
+    """Take operators of the registry as they are: their inputs, and their attributes that have a plain default."""
+    for type in types.split():
+        operator, words, found = OPERATORS[type], [], {}
+        for name, slot in operator.inputs.items():
+            optional = operator.parameters[name].default is not inspect.Parameter.empty
+            words.append(f"{slot}{'?' * optional}{'*' * operator.is_list[name]}:{name}")
+        for name, key in operator.attributes.items():
+            default = operator.parameters[name].default
+            if key in attributes or isinstance(default, int | float | str):
+                found[key] = attribute(attributes.get(key, default), to=name)
+        many = "list[" in str(operator.body.__annotations__.get("return")) and len(operator.outputs) == 1
+        slots = " ".join([*words, "->", *operator.outputs]) + "*" * many
+        entry(type, slots, registered(type), **attributes | found)
+
+
 def unused(default: Any, **settings: Any) -> Any:
     """An attribute that is checked, and that the formula does not need."""
     return attribute(default, to="", **settings)
@@ -137,6 +176,7 @@ def only(value: Any) -> Any:
     return unused(value, check=lambda given: given == value)
 
 
+@functools.cache
 def registered(type: str) -> Callable[..., Any]:
     """An operator of the registry, whether or not it has a public name."""
     return OPERATORS[type].dispatcher()

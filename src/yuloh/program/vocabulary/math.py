@@ -1,4 +1,4 @@
-"""Arithmetic, products, reductions and sorting. What the registry already spells as Paddle does is not here."""
+"""Arithmetic, products, reductions and sorting."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from yuloh import engine as E
 from yuloh.engine import Shape, Value
 from yuloh.ops import array as A
 from yuloh.ops import math as M
+from yuloh.ops.scaling import clip_by_norm
 from yuloh.program.vocabulary.attributes import attribute, dtype_code
-from yuloh.program.vocabulary.entry import defines, entry, only, registered, unused
+from yuloh.program.vocabulary.entry import alike, defines, entry, only, registered, unused
 
 
 def _aligned(combine: Callable[[Value, Value], Value]) -> Callable[..., Value]:
@@ -41,10 +42,23 @@ for _type in (
     entry(_type, "X Y -> Out", _aligned(registered(_type)))
 entry("elementwise_div", "X Y -> Out", _aligned(_divide))
 entry("elementwise_pow", "X Y -> Out", _aligned(M.pow))
-entry("sum", "X* -> Out", registered("sum"))
-entry("assign", "X -> Out", registered("assign"))
+alike(
+    "exp expm1 log log1p log2 log10 sqrt rsqrt square reciprocal abs sign floor ceil round trunc erf erfinv lgamma digamma"
+)
+alike(
+    "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh sigmoid stanh real imag conj angle complex as_real as_complex"
+)
+alike("logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor bitwise_not")
+alike("isnan_v2 isinf_v2 isfinite_v2 equal_all matmul_v2 bmm mv dot kron cross trace lerp squared_l2_norm")
+alike("logit", eps=1e-6)
+alike("dist", p=2.0)
+alike("cumprod", dim=int)
+alike("kthvalue", k=1, axis=-1)
+entry("searchsorted", "SortedSequence Values -> Out", M.searchsorted, out_int32=False, right=False)
+entry("clip_by_norm", "X -> Out", clip_by_norm, max_norm=float)
 entry("cast", "X -> Out", M.cast, out_dtype=dtype_code(to="dtype"))
 entry("mean", "X -> Out", M.mean)
+entry("sum", "X* -> Out", registered("sum"))
 
 
 @defines("scale", "X ScaleTensor? -> Out")
