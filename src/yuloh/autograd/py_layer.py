@@ -10,7 +10,7 @@ import numpy as np
 
 from yuloh.core import tape
 from yuloh.core.history import Branch, Node, new_node
-from yuloh.core.mode import current_mode, using_mode
+from yuloh.core.mode import current_mode, recording_tape, using_mode
 from yuloh.core.mutation import is_recorded, overwrite
 from yuloh.core.spec import Spec
 from yuloh.core.tensor import Tensor, set_history, wrap
@@ -143,6 +143,8 @@ class PyLayer:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward` without recording it, and enter `backward` in the history as its gradient."""
+        if recording := recording_tape():
+            return recording.py_layer(cls, args, kwargs)
         arguments = [item for item in (*args, *kwargs.values()) if _tensors_in(item)]
         inputs = [tensor for item in arguments for tensor in _tensors_in(item)]
         versions = {id(tensor): tensor.inplace_version for tensor in inputs}

@@ -42,6 +42,8 @@ class Live:
 class Recorder(abc.ABC):
     """Takes the calls of operators while a program is being built."""
 
+    tape: Any = None  # takes `backward`, `.grad` and hooks, where those are to mean what they do in eager mode
+
     def __init__(self) -> None:
         self.modes: dict[Any, Mode] = {}
 
@@ -53,6 +55,12 @@ class Recorder(abc.ABC):
     def fixed_seed(self) -> int | None:
         """The seed for the next random operator, if it is to draw the same numbers in every run."""
         return None
+
+    def inspecting(self, tensor: Tensor) -> None:  # noqa: B027
+        """Note that Python is reading the elements of an eager tensor."""
+
+    def changing_stop_gradient(self, var: Any, stop: bool) -> None:  # noqa: B027
+        """Note that a variable's `stop_gradient` is about to be set."""
 
     @abc.abstractmethod
     def record(self, operator: Operator, arguments: dict[str, Any]) -> Any: ...
@@ -85,6 +93,11 @@ class Mode:
 _modes: dict[Any, Mode] = {}
 _current = ContextVar("mode", default=Mode(True, False, None, None).but())  # noqa: B039 - a Mode never changes
 current_mode = _current.get
+
+
+def recording_tape() -> Any:
+    """What stands in for the eager tape, while `to_static` captures a function."""
+    return (recorder := current_mode().recorder) and recorder.tape
 
 
 def change_mode(**changes: Any) -> Mode:

@@ -12,7 +12,7 @@ import numpy as np
 
 from yuloh.core.conversion import as_tensor
 from yuloh.core.history import ZEROS, Branch, Node, Rule, new_node, owner, writes
-from yuloh.core.mode import using_mode
+from yuloh.core.mode import CaptureError, recording_tape, using_mode
 from yuloh.core.mutation import clone, is_recorded
 from yuloh.core.selected_rows import SelectedRows
 from yuloh.core.spec import Spec
@@ -172,7 +172,10 @@ def run_backward(
     outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_graph: bool, create_graph: bool = False
 ) -> None:
     """Add to `.grad` of every leaf that the outputs depend on. A seed of None means ones."""
-    _Pass(retain_graph, create_graph).run(outputs, seeds)
+    if tape := recording_tape():
+        tape.backward(outputs, seeds, retain_graph)
+    else:
+        _Pass(retain_graph, create_graph).run(outputs, seeds)
 
 
 def gradients(
@@ -184,6 +187,8 @@ def gradients(
     barriers: Sequence[Tensor] = (),
 ) -> list[Tensor | None]:
     """The gradient for each input, or None if none reaches it. No gradient passes through `barriers`."""
+    if tape := recording_tape():
+        return tape.gradients(outputs, inputs, seeds, create_graph, barriers)
     walk = _Pass(retain_graph, create_graph)
     nodes = [tensor._node if tensor._spec.requires_grad else None for tensor in inputs]
     walk.targets = {node: None for node in nodes if node}
@@ -267,6 +272,8 @@ def _watched_node(tensor: Tensor, purpose: str) -> Node:
 @method
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
     """Call `hook` with this tensor's gradient in each backward pass. What it returns replaces the gradient."""
+    if (tape := recording_tape()) and not self.stop_gradient:
+        return tape.register_hook(self, hook)
     node = _watched_node(self, "register_hook")
     if node.hooks is None:
         node.hooks = {}
@@ -277,6 +284,8 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Hook
 def retain_grads(self: Tensor) -> None:
     """Keep the gradient in `.grad` although this tensor is not a leaf."""
     if not self.stop_gradient:
+        if recording_tape():
+            raise CaptureError("a program does not keep the gradients of its intermediate results")
         _watched_node(self, "retain_grads").keeps_grad = True
 
 

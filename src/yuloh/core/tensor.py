@@ -13,7 +13,7 @@ import numpy as np
 
 from yuloh.core.dtype import BY_NUMPY, dtype
 from yuloh.core.history import ZEROS, Node, new_leaf, writes
-from yuloh.core.mode import current_mode
+from yuloh.core.mode import CaptureError, current_mode, recording_tape
 from yuloh.core.place import Place, current_device
 from yuloh.core.spec import Spec, spec_for
 from yuloh.engine.device import Device
@@ -168,6 +168,8 @@ class Tensor:
 
     @property
     def grad(self) -> Tensor | None:
+        if (recorder := current_mode().recorder) and recorder.tape:
+            return recorder.tape.grad(self)
         if (node := self._node) is None:
             return None
         if node.grad is ZEROS:
@@ -179,13 +181,18 @@ class Tensor:
         if grad is not None and not (isinstance(grad, Tensor) and grad._spec.type == self._spec.type):
             got = grad._spec.type if isinstance(grad, Tensor) else type(grad).__name__
             raise ValueError(f"(InvalidArgument) the gradient of a {self._spec.type} tensor cannot be {got}")
+        if tape := recording_tape():
+            tape.set_grad(self, grad)
+            return
         if self._node is None:
             self._node = new_leaf(self._spec)
         self._node.grad = grad
 
     def clear_gradient(self, set_to_zero: bool = True) -> None:
         """Reset the gradient to zeros, or drop it."""
-        if (node := self._node) is not None and node.grad is not None:
+        if (recorder := current_mode().recorder) and recorder.tape:
+            recorder.tape.clear_gradient(self, set_to_zero)
+        elif (node := self._node) is not None and node.grad is not None:
             node.grad = ZEROS if set_to_zero and (node.grad is ZEROS or not node.grad.is_selected_rows()) else None
 
     def clear_grad(self) -> None:
@@ -221,6 +228,8 @@ class Tensor:
 
     def _replace_data(self, array: np.ndarray) -> None:
         """Move to other memory, perhaps of another type, staying the same tensor to layers and optimizers."""
+        if recording_tape():
+            raise CaptureError(f"a program cannot move {self.name} to other memory; use set_value")
         before, self._data = self._spec, array
         self._spec = spec_for(array.shape, array.dtype, before.device, before.requires_grad)
         self._base = self._sharers = None
@@ -231,24 +240,30 @@ class Tensor:
     def _take_layout(self, order: tuple[int, ...]) -> None:
         self._replace_data(np.ascontiguousarray(self._data.transpose(order)).transpose(np.argsort(order)))
 
+    def _inspected(self) -> np.ndarray:
+        """The array, for Python to read. A capture must learn that it depends on these elements."""
+        if recorder := current_mode().recorder:
+            recorder.inspecting(self)
+        return self._data
+
     def numpy(self) -> np.ndarray:
         """A copy of the elements. bfloat16 comes as its bit patterns in uint16, as in Paddle."""
-        array = np.array(self._data, order="C")
+        array = np.array(self._inspected(), order="C")
         return array.view(np.uint16) if array.dtype == BFLOAT16 else array
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("a tensor converts to NumPy by copying; use numpy.from_dlpack to share its memory")
-        return self.numpy() if dtype is None else np.array(self._data, dtype, order="C")
+        return self.numpy() if dtype is None else np.array(self._inspected(), dtype, order="C")
 
     def tolist(self) -> Any:
-        return self._data.tolist()
+        return self._inspected().tolist()
 
     def item(self, *args: int) -> Any:
         """One element as a Python number: the only one, or the one at a flat position or at coordinates."""
         if not args and self._data.size != 1:
             raise ValueError(f"(InvalidArgument) a tensor of shape {list(self._spec.shape)} is not a single number")
-        return self._data.item(*args)
+        return self._inspected().item(*args)
 
     def __bool__(self) -> bool:
         return bool(self.item())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from yuloh.core.mode import CaptureError
+from yuloh.core.mode import CaptureError, current_mode
 from yuloh.core.parameter import Parameter
 from yuloh.core.place import current_device
 from yuloh.core.spec import Spec, spec_for
@@ -103,7 +103,7 @@ class Variable(Tensor):
 
     @property
     def size(self) -> Any:
-        return self.numel() if -1 in self.sizes else super().size
+        return self.numel() if -1 in self.sizes else self.shape.numel()
 
     @property
     def type(self) -> Kind:
@@ -124,6 +124,8 @@ class Variable(Tensor):
 
     @stop_gradient.setter
     def stop_gradient(self, stop: bool) -> None:
+        if recorder := current_mode().recorder:
+            recorder.changing_stop_gradient(self, stop)
         self._tracked, self.blocks_gradient = not stop, bool(stop)
 
     @property

@@ -7,6 +7,7 @@ import re
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,6 +29,9 @@ __all__ = ["Layer", "Parameter"]
 _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
 
 Hook = Callable[..., Any]
+
+# While a `to_static` function runs eagerly, what to call in place of the `forward` of the layers that it uses.
+stand_ins: ContextVar[dict[Layer, Any] | None] = ContextVar("stand_ins", default=None)
 
 
 class HookRemoveHelper:
@@ -111,6 +115,8 @@ class Layer(Members):
     def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
         if self._forward_pre_hooks or self._forward_post_hooks:
             return self._dygraph_call_func(*inputs, **kwargs)
+        if (compiled := stand_ins.get()) and self in compiled:
+            return compiled[self](*inputs, **kwargs)
         return self.forward(*inputs, **kwargs)
 
     def _dygraph_call_func(self, /, *inputs: Any, **kwargs: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from yuloh.core.conversion import as_tensor, to_tensor
 from yuloh.core.dlpack import share_array
 from yuloh.core.dtype import BY_NAME, DTypeLike, as_dtype, numpy_dtype
+from yuloh.core.mode import using_mode
 from yuloh.core.mutation import clone, store, write
 from yuloh.core.place import Place, as_place
 from yuloh.core.tensor import Tensor, method, set_history
@@ -27,7 +28,8 @@ def set_value(self: Tensor, value: Any) -> None:
     source = value if isinstance(value, Tensor | np.ndarray) else to_tensor(value, self.dtype)
     if self.shape != list(source.shape):
         raise AssertionError(f"set_value: {self.name} has shape {list(self.shape)}, not {list(source.shape)}")
-    store(self, as_tensor(source))
+    with using_mode(grad=False):
+        store(self, as_tensor(source))
 
 
 @method
@@ -35,7 +37,7 @@ def copy_(self: Tensor, other: Tensor, blocking: bool = True, *, non_blocking: b
     """Like `set_value`, but a tensor of another shape brings its shape along."""
     other = as_tensor(other)
     if other.shape == self.shape:
-        store(self, other)
+        set_value(self, other)
     else:
         self._replace_data(other.detach().astype(self.dtype)._data)
     return self

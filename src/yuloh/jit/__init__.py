@@ -1,0 +1,4 @@
+"""Compiling eager functions and layers into programs."""
+
+from yuloh.jit.api import enable_to_static, explain, ignore_module, not_to_static, to_static
+from yuloh.jit.static_function import StaticFunction
