@@ -138,7 +138,7 @@ class Operator:
             if not str(self.parameters[name].annotation).endswith("None"):
                 raise TypeError(f"{name} must be a tensor, got None")
             return None
-        if self.is_list[name]:
+        if self.is_list[name] and not (isinstance(item, Tensor) and item.is_dense_tensor_array_type()):
             return [as_tensor(element) for element in item]
         item = item.item() if isinstance(item, np.generic) else item
         return item if type(item) in NUMBER_TYPES or type(item) is Live else as_tensor(item)

@@ -201,6 +201,9 @@ class Tensor:
     def is_selected_rows(self) -> bool:
         return False
 
+    def is_dense_tensor_array_type(self) -> bool:
+        return False
+
     def detach(self) -> Tensor:
         """The same memory, without the history."""
         if recorder := current_mode().recorder:

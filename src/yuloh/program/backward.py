@@ -13,7 +13,7 @@ from yuloh.core.mode import using_mode
 from yuloh.core.mutation import clone
 from yuloh.core.tensor import Tensor
 from yuloh.ops.array import ones, ones_like
-from yuloh.program.definitions import Definition, Formula
+from yuloh.program.definitions import Alias, Definition, Formula
 from yuloh.program.gradient import Gradient
 from yuloh.program.ir import EMPTY, Block, OpDesc, Role, Slots
 from yuloh.program.variable import Example, Kind, Variable
@@ -75,7 +75,8 @@ class _Backward:
         slots = {"X": [part.name for part in parts]}, {"Out": [self.new_part(name)]}
         (total,) = self.parts.pop(name)
         total.kind = min(part.kind for part in parts)
-        definition = _Sum() if all(part.kind is Kind.DENSE_TENSOR for part in parts) else _SumOfParts()
+        may_be_unset = all(part.op and part.op.definition.on_host for part in parts)  # as in a branch that did not run
+        definition = _Sum() if not may_be_unset and all(p.kind is Kind.DENSE_TENSOR for p in parts) else _SumOfParts()
         self.recorder.append(self.recorder.new_op("sum", definition, *slots, {}))
         return total
 
@@ -99,8 +100,9 @@ class _Backward:
         """A name that keeps the value which the operator read."""
         var = self.block._var_recursive(name)
         twin = self.recorder.temporary(name, var._spec.dtype, var.examples)
-        copy = self.recorder.new_op("assign", Formula(clone.operator), {"X": [name]}, {"Out": [twin.name]}, {})  # type: ignore[attr-defined]
-        copy.role, twin._tracked = op.role, var._tracked
+        definition = Alias() if op.definition.on_host else Formula(clone.operator)  # type: ignore[attr-defined]
+        copy = self.recorder.new_op("assign", definition, {"X": [name]}, {"Out": [twin.name]}, {})
+        copy.role, twin._tracked, twin.kind = op.role, var._tracked, var.kind
         self.block.insert(copy, op.idx)
         return twin.name
 
@@ -108,7 +110,7 @@ class _Backward:
         self, op: OpDesc, tracked: Collection[str], stale: Collection[str], totals: dict[str, Any]
     ) -> None:
         definition = Gradient(op)
-        kept = {} if definition.on_host else {name: self.snapshot(op, name) for name in stale}
+        kept = {name: self.snapshot(op, name) for name in stale}
         gradient = self.recorder.new_op(f"{op.type}_grad", definition, dict(op.inputs), {}, dict(op.attrs))
         for name, twin in kept.items():
             gradient._rename_input(name, twin)

@@ -111,6 +111,18 @@ class Formula(Definition):
         self.arguments(op.inputs, dict.fromkeys(op.attrs))
 
 
+class Alias(Definition):
+    """An `assign` of what a graph cannot hold: an array, or a variable that may not have been written."""
+
+    on_host = takes_unset = True
+
+    def infer(self, op: OpDesc) -> None:
+        op.block._var_recursive(op.outputs["Out"][0]).describe_as_any_of([op.block._var_recursive(op.inputs["X"][0])])
+
+    def run(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Frame) -> Slots:
+        return {"Out": inputs["X"]}
+
+
 # What `append_op` means by a name, where that is not simply the registry's operator.
 DEFINITIONS: dict[str, Definition] = {}
 

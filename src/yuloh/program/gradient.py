@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from yuloh import engine as E
 from yuloh.core.mode import current_mode, using_mode
+from yuloh.core.mutation import clone, is_recorded
 from yuloh.core.tape import gradients
 from yuloh.core.tensor import Tensor
 from yuloh.engine.derivatives import pull_back
@@ -61,7 +62,7 @@ class Gradient(Definition):
         return _mapped(wanted, lambda value: E.zeros_like(value) if found[value] is None else found[value])
 
     def run(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Frame) -> Slots:
-        sources, outputs = frame.tapes[self.forward]
+        sources, outputs, originals = frame.tapes[self.forward]
         pairs = [
             pair
             for result, gradient in self._pairs(outputs, inputs)
@@ -70,7 +71,7 @@ class Gradient(Definition):
         ]
         wanted = self._wanted(op, sources)
         asked, results, seeds = _leaves(wanted), [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-        found = dict(zip(asked, gradients(results, asked, seeds, True, current_mode().grad)))
+        found = dict(zip(asked, gradients(results, asked, seeds, True, current_mode().grad, originals)))
         return _mapped(wanted, lambda tensor: zeros_like(tensor) if found[tensor] is None else found[tensor])
 
 
@@ -89,6 +90,8 @@ def _leaves(slots: Slots) -> list[Any]:
 
 
 def _as_leaf(tensor: Tensor) -> Tensor:
+    if is_recorded(tensor):  # the whole run is being differentiated too
+        return clone(tensor)
     leaf = tensor.detach()
     leaf.stop_gradient = not E.is_inexact(tensor._spec.dtype)
     return leaf
@@ -96,10 +99,10 @@ def _as_leaf(tensor: Tensor) -> Tensor:
 
 def run_taped(op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Frame) -> Slots:
     """Run a host operator with a history of its own, and leave that in the frame for its gradient operator."""
-    sources = _mapped(inputs, _as_leaf)
+    sources, originals = _mapped(inputs, _as_leaf), [tensor for tensor in _leaves(inputs) if is_recorded(tensor)]
     if isinstance(op.definition, Gradient):  # its results will depend on the forward operator's leaves
         sources |= frame.tapes[op.definition.forward][0]
     with using_mode(grad=True):
         outputs = op.definition.run(op, sources, attrs, frame)
-    frame.tapes[op] = sources, outputs
-    return _mapped(outputs, Tensor.detach)
+    frame.tapes[op] = sources, outputs, originals
+    return outputs if originals else _mapped(outputs, Tensor.detach)

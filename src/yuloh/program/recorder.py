@@ -11,14 +11,15 @@ import numpy as np
 
 from yuloh import engine as E
 from yuloh.core.conversion import plain
-from yuloh.core.mode import CaptureError, Recorder, current_mode, using_mode
-from yuloh.core.operator import Applied, Operator, operator
+from yuloh.core.mode import CaptureError, Live, Recorder, current_mode, using_mode
+from yuloh.core.operator import OPERATORS, Applied, Operator, operator
 from yuloh.core.rng import Generator
 from yuloh.core.tensor import Size, Tensor
 from yuloh.engine import Value
 from yuloh.ops.array import stack
+from yuloh.program.arrays import operator_on_array
 from yuloh.program.defaults import default_main_program
-from yuloh.program.definitions import Formula, definition_of
+from yuloh.program.definitions import Alias, Formula, definition_of
 from yuloh.program.inference import describe, try_examples
 from yuloh.program.ir import EMPTY, Block, OpDesc, Program, Reference, Role, Slots, mapped
 from yuloh.program.tracing import blaming
@@ -67,13 +68,13 @@ class ProgramRecorder(Recorder):
     def is_static(self) -> bool:
         return type(self) is ProgramRecorder and self.program is default_main_program()
 
-    def fixed_seed(self) -> int | None:
+    def fixed_seed(self) -> Any:
         if not self.program.random_seed:
             return None
         self.program.seeds_drawn += 1
         generator = Generator()
         generator.set_state((self.program.random_seed, self.program.seeds_drawn))
-        return generator.next_seed()
+        return Live(generator.next_seed, int) if self.program.current_block_idx else generator.next_seed()  # it may loop
 
     def variable(self, tensor: Tensor, block: Block | None = None) -> Variable:
         """The variable that stands for a tensor in a block, by default the current one."""
@@ -109,6 +110,9 @@ class ProgramRecorder(Recorder):
         return block.declare(Variable(block, self.program.unused_name(f"{hint}.tmp"), dtype, examples))
 
     def record(self, operator: Operator, arguments: dict[str, Any]) -> Any:
+        for item in map(arguments.get, operator.inputs):
+            if isinstance(item, Tensor) and item.is_dense_tensor_array_type():
+                return operator_on_array(operator.type, item, arguments.get("axis"))
         definition = Formula(operator)
         op = self.new_op(operator.type, definition, {}, {}, {})
         for name, slot in operator.inputs.items():
@@ -142,6 +146,22 @@ class ProgramRecorder(Recorder):
 
     def append(self, op: OpDesc, view: bool = False) -> OpDesc:
         return op.block.insert(op)
+
+    def copy(self, source: Variable, target: Variable) -> None:
+        """Add an `assign` between two variables, and leave the target's description as it is."""
+        is_plain = not (source.may_be_unset or source.is_dense_tensor_array_type())
+        definition = Formula(OPERATORS["assign"]) if is_plain else Alias()
+        self.append(self.new_op("assign", definition, {"X": [source.name]}, {"Out": [target.name]}, {}))
+        target.may_be_unset |= source.may_be_unset
+        self.overwritten(target, source._tracked and current_mode().grad)
+
+    def assign(self, result: Tensor, out: Tensor) -> None:
+        """Write a result, of any shape, under the name of `out`."""
+        source, target = self.variable(result), self.variable(out)
+        may_keep_old = target.is_stored or target.block is not self.program.current_block()
+        is_alike = target.examples and (target._spec.dtype, target.ndim) == (source._spec.dtype, source.ndim)
+        target.describe_as_any_of([target, source] if may_keep_old and is_alike else [source])
+        self.copy(source, target)
 
     def overwritten(self, var: Variable, tracked: bool) -> None:
         """Note that an operator writes to a variable that already had a value."""

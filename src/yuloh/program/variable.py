@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from yuloh.core.mode import CaptureError, current_mode
+from yuloh.core.mode import CaptureError, current_mode, current_mode
 from yuloh.core.parameter import Parameter
 from yuloh.core.place import current_device
 from yuloh.core.spec import Spec, spec_for
@@ -46,8 +46,16 @@ def examples_of(shape: Sequence[int | None]) -> tuple[Example, ...]:
     return tuple(Example(tuple(guess if n is None or n < 0 else n for n in shape)) for guess in EXAMPLE_SIZES)
 
 
+def desc_of(subject: Any) -> Any:
+    from yuloh.program import descs  # it builds on this module
+
+    return descs.desc_of(subject)
+
+
 class Variable(Tensor):
     """A named value in a block."""
+
+    desc = property(desc_of)
 
     kind = Kind.DENSE_TENSOR
     lod_level = 0
@@ -62,6 +70,7 @@ class Variable(Tensor):
     examples: tuple[Example, ...] = ()  # none while the shape is unknown
     varies = False  # some unknown size went into it, even if its own examples agree
     is_faithful = True  # the first example holds in a real run, and is not a guess
+    may_be_unset = False  # only one side of a branch writes it, or only the body of a loop
     blocks_gradient = False  # `stop_gradient` was asked for, rather than inherited from the inputs
 
     def __init__(self, block: Block, name: str, dtype: DType, examples: Sequence[Example] = ()) -> None:
@@ -87,6 +96,13 @@ class Variable(Tensor):
         self.varies = any(choice.varies for choice in choices)
         self.is_faithful = alike and all(choice.is_faithful for choice in choices)
         self.describe(first._dtype, [Example(example.shape) for example in first.examples] if alike else merged)
+
+    def twin(self, block: Block, name: str) -> Variable:
+        """A temporary, not yet declared, for values like this one's."""
+        twin = Variable(block, name, self._dtype, self.examples)
+        for setting in ("kind", "varies", "is_faithful", "blocks_gradient", "_tracked"):
+            setattr(twin, setting, getattr(self, setting))
+        return twin
 
     @property
     def sizes(self) -> Shape:
@@ -138,11 +154,43 @@ class Variable(Tensor):
         return self.persistable or self.tensor is not None
 
     @property
+    def is_parameter(self) -> bool:
+        return isinstance(self, Parameter)
+
+    def admits(self, tensor: Tensor) -> bool:
+        """Whether a tensor has the declared dtype and shape."""
+        sizes, shape = self.sizes, tensor._spec.shape
+        fits = len(shape) == len(sizes) and all(size in (-1, given) for size, given in zip(sizes, shape))
+        return not self.examples or (fits and tensor._spec.dtype == self._dtype)
+
+    def get_value(self, scope: Any = None) -> Tensor:
+        """A copy of the elements that a persistable variable has in a scope."""
+        from yuloh.program.state import value_of  # it builds on this module
+
+        return value_of(self, scope)
+
+    def set_value(self, value: Any, scope: Any = None) -> None:
+        """Set the elements that a persistable variable has in a scope. Anywhere else, this is an operator."""
+        from yuloh.program.state import set_value
+
+        recorder = current_mode().recorder
+        if self.is_stored and (recorder is None or recorder.is_static):
+            set_value(self, value, scope)
+        else:
+            super().set_value(value)  # type: ignore[misc]
+
+    @property
     def grad_name(self) -> str:
         return f"{self.name}@GRAD"
 
     def is_selected_rows(self) -> bool:
         return self.kind is Kind.SELECTED_ROWS
+
+    def is_dense_tensor_array_type(self) -> bool:
+        return self.kind is Kind.DENSE_TENSOR_ARRAY
+
+    def _receive(self, result: Tensor) -> None:
+        self.block.program.recorder.assign(result, self)
 
     def detach(self) -> Tensor:
         return self.block.program.recorder.detached(self)
@@ -189,6 +237,9 @@ class Variable(Tensor):
         return f"{role} {self.name} : {described}"
 
     __str__ = __repr__
+
+    def to_string(self, throw_on_error: bool = True, with_details: bool = False) -> str:
+        return repr(self)
 
     def __format__(self, spec: str) -> str:
         return format(str(self), spec)

@@ -9,6 +9,7 @@ from yuloh.core.mutation import clone
 from yuloh.core.tensor import Tensor
 from yuloh.ops.array import *
 from yuloh.ops.math import *
+from yuloh.tensor.array import *
 
 
 class _CallableModule(_Module):
