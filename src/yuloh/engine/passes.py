@@ -9,6 +9,7 @@ import numpy as np
 
 from yuloh.engine.dtypes import FLOAT32, HALVES
 from yuloh.engine.graph import Graph, Node, Primitive, Type, Value
+from yuloh.engine.observer import observed, observing
 from yuloh.engine.primitives.composite import Composite
 from yuloh.engine.primitives.elementwise import CAST, CONSTANT, Elementwise, alias, cast, copy, stop_gradient
 from yuloh.engine.primitives.movement import BROADCAST, RESHAPE, broadcast_to, reshape
@@ -17,7 +18,15 @@ from yuloh.engine.sizes import Bindings, Size
 
 def lower(graph: Graph) -> Graph:
     """Ready a differentiated graph for a back end."""
-    return merge_duplicates(sink_views(widen_halves(inline_composites(graph))))
+    observed("traced", graph)
+    for rewrite in (inline_composites, widen_halves, sink_views, merge_duplicates):
+        graph = observed(rewrite.__name__, rewrite(graph))
+    return graph
+
+
+def _lower_region(graph: Graph) -> Graph:
+    with observing(None):  # it is shown as a part of the graph around it
+        return lower(graph)
 
 
 def _map_regions(node: Node, transform: Any) -> dict[str, Any]:
@@ -32,7 +41,7 @@ def inline_composites(graph: Graph) -> Graph:
             return inputs
         if isinstance(node.primitive, Composite):
             return Graph(inputs, [node.primitive.compute(*inputs, **node.params)])(*inputs, rewrite=rewrite)
-        return Node(node.primitive, inputs, _map_regions(node, lower), [value.type for value in node.outputs]).outputs
+        return Node(node.primitive, inputs, _map_regions(node, _lower_region), [value.type for value in node.outputs]).outputs
 
     return graph.rewritten(rewrite)
 

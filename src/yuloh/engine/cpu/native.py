@@ -14,6 +14,7 @@ from yuloh.engine.cpu.rules import is_native
 from yuloh.engine.cpu.schedule import Command, Schedule, lifetimes
 from yuloh.engine.graph import Graph
 from yuloh.engine.interpreter import Executable
+from yuloh.engine.observer import observed
 from yuloh.engine.primitives.elementwise import copy
 
 __all__ = ["compile", "schedule", "is_native"]
@@ -23,7 +24,7 @@ _MAX_LAYOUTS = 64
 
 def compile(graph: Graph, updates: dict[int, int]) -> Executable:
     """Plans a schedule for each combination of strides that the inputs come in."""
-    graph = rewrites.prepare(graph, updates)
+    graph = observed("prepare", rewrites.prepare(graph, updates))
     numbers = [(index, value.dtype) for index, value in enumerate(graph.inputs) if value.type.weak]
     schedules: dict[Any, Executable] = {}
 
@@ -35,7 +36,7 @@ def compile(graph: Graph, updates: dict[int, int]) -> Executable:
         if (planned := schedules.get(key)) is None:
             if len(schedules) >= _MAX_LAYOUTS:
                 schedules.clear()
-            planned = schedules[key] = schedule(graph, arrays, updates)
+            planned = schedules[key] = observed("schedule", schedule(graph, arrays, updates))
         return planned(*arrays)
 
     return run
