@@ -5,12 +5,13 @@ from yuloh.core.place import CPUPlace
 from yuloh.device import CUDAPinnedPlace, CUDAPlace, CustomPlace, XPUPlace
 from yuloh.framework.dtype import *
 from yuloh.framework.execution import *
-from yuloh.framework.execution import _current_expected_place
+from yuloh.framework.execution import _current_expected_place, in_pir_mode, use_pir_api
 from yuloh.framework.flags import *
 from yuloh.framework.io import *
 from yuloh.framework.random import *
 from yuloh.lazy import lazy_attributes as _lazy_attributes
 
-in_dygraph_mode, _current_expected_place_ = in_dynamic_mode, _current_expected_place  # noqa: F405
+in_dygraph_mode = in_dynamic_or_pir_mode = in_dynamic_mode  # noqa: F405
+_current_expected_place_ = _current_expected_place
 
 __getattr__, __dir__ = _lazy_attributes(__name__, {"ParamAttr": "yuloh.nn.param_attr"})

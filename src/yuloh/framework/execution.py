@@ -13,6 +13,14 @@ def in_dynamic_mode() -> bool:
     return current_mode().recorder is None
 
 
+def use_pir_api() -> bool:
+    """False: programs are made of blocks, named variables and operators, as before Paddle's newer representation."""
+    return False
+
+
+in_pir_mode = use_pir_api
+
+
 def enable_static() -> None:
     """From now on, operators are added to the default main program instead of running."""
     from yuloh.program.defaults import default_main_program  # eager scripts need not load it

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +10,13 @@ import numpy as np
 
 from yuloh.core.conversion import plain
 from yuloh.core.dtype import DTypeLike, numpy_dtype
+from yuloh.core.mutation import store
 from yuloh.core.names import unique_name
 from yuloh.core.parameter import Parameter
 from yuloh.core.place import Place, as_place
-from yuloh.core.tensor import wrap
-from yuloh.engine import is_inexact
+from yuloh.core.tensor import Tensor, wrap
+from yuloh.engine import is_inexact, normalize_axis
+from yuloh.engine.device import Device
 from yuloh.nn.initializer import Constant, Initializer, XavierUniform
 from yuloh.nn.initializer.initializer import global_initializers, in_static_mode, initializing
 
@@ -61,6 +63,55 @@ class ParamAttr:
         raise TypeError(f"expected a ParamAttr, a name, an initializer, a regularizer or a bool, got {arg!r}")
 
 
+@dataclass(eq=False, init=False)
+class WeightNormParamAttr(ParamAttr):
+    """In static mode, a weight trained as a direction `<name>_v` and a length `<name>_g` for each slice along `dim`."""
+
+    def __init__(
+        self,
+        dim: int | None = None,
+        name: str | None = None,
+        initializer: Initializer | None = None,
+        learning_rate: float = 1.0,
+        regularizer: Any = None,
+        trainable: bool = True,
+        do_model_average: bool = False,
+        need_clip: bool = True,
+    ) -> None:
+        super().__init__(name, initializer, learning_rate, regularizer, trainable, do_model_average, need_clip)
+        self.dim = dim
+
+    def _weight(self, name: str, shape: Sequence[int], dtype: DTypeLike, initializer: Initializer) -> Tensor:
+        if not in_static_mode():
+            raise RuntimeError("WeightNormParamAttr belongs to static mode; use paddle.nn.utils.weight_norm instead")
+        kept = None if self.dim is None else normalize_axis(self.dim, len(shape))
+        v = _declared(f"{name}_v", shape, dtype, initializer, self)
+
+        def lengths() -> Tensor:
+            axes = [axis for axis in range(len(shape)) if axis != kept]
+            return (v * v).sum(axes, keepdim=True).sqrt() if axes else v.abs()
+
+        g = _declared(f"{name}_g", (norms := lengths()).shape, dtype, lambda g, _: store(g, lengths()), self)
+        return v * (g / norms)
+
+
+def _declared(
+    name: str, shape: Sequence[int], dtype: Any, initializer: Any, attr: ParamAttr, device: Device | None = None
+) -> Parameter:
+    if in_static_mode():
+        from yuloh.program.persistent import static_parameter  # eager scripts need not load it
+
+        parameter: Any = static_parameter(name, shape, dtype, initializer)
+    else:
+        parameter = Parameter(wrap(np.zeros(shape, dtype), device), False, name)
+        with initializing():
+            initializer(parameter)
+    parameter.trainable, parameter.optimize_attr = attr.trainable, {"learning_rate": attr.learning_rate}
+    parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
+    parameter.do_model_average = attr.do_model_average
+    return parameter
+
+
 def new_parameter(
     scope: str,
     shape: Sequence[int],
@@ -81,19 +132,23 @@ def new_parameter(
         raise TypeError(f"(InvalidType) a parameter of dtype {dtype} needs an initializer")
 
     name = attr.name or unique_name(f"{scope}.{'b' if is_bias else 'w'}")
-    initializer, device = initializer or (Constant() if is_bias else XavierUniform()), as_place(device)
-    if in_static_mode():
-        from yuloh.program.persistent import static_parameter  # eager scripts need not load it
+    initializer = initializer or (Constant() if is_bias else XavierUniform())
+    if isinstance(attr, WeightNormParamAttr):
+        return attr._weight(name, shape, dtype, initializer)
+    return _declared(name, shape, dtype, initializer, attr, as_place(device).device)
 
-        parameter: Any = static_parameter(name, shape, dtype, initializer)
-    else:
-        parameter = Parameter(wrap(np.zeros(shape, dtype), device.device), False, name)
-        with initializing():
-            initializer(parameter)
-    parameter.trainable, parameter.optimize_attr = attr.trainable, {"learning_rate": attr.learning_rate}
-    parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
-    parameter.do_model_average = attr.do_model_average
-    return parameter
+
+def new_state(scope: str, make: Callable[..., Tensor]) -> Tensor:
+    """A tensor that is computed once and may then be updated in place, by each run of a program too."""
+    with initializing():
+        first = make()
+    if not in_static_mode():
+        return first
+    from yuloh.program.persistent import persistent_variable
+
+    return persistent_variable(
+        unique_name(f"{scope}.state"), first.shape, first.dtype, lambda var, _: store(var, first)
+    )
 
 
 def create_parameter(

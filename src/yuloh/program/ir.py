@@ -8,13 +8,14 @@ import enum
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mode import CastPolicy
 from yuloh.core.names import unique_name
-from yuloh.program.variable import Kind, StaticParameter, Variable, examples_of
+from yuloh.program.variable import Kind, StaticParameter, Variable, desc_of, examples_of
 
 if TYPE_CHECKING:
     from yuloh.program.definitions import Definition
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 
 Slots: TypeAlias = dict[str, list[Any]]
 EMPTY = "@EMPTY@"  # the name at a position in a slot that has no variable
+
+# The path of the current `name_scope`, and how often each prefix has been used inside it.
+name_scopes: ContextVar[tuple[str, dict[str, int]]] = ContextVar("name_scopes", default=("/", {}))
 
 
 class Role(enum.IntEnum):
@@ -63,6 +67,9 @@ class OpDesc:
     differentiable: bool = True  # it was not recorded under `no_grad`
     casting: CastPolicy | None = None
     origin: str = field(default="", repr=False)  # the user's line
+    name_scope: str = field(default_factory=lambda: name_scopes.get()[0], repr=False)
+
+    desc = property(desc_of)
 
     @property
     def input_names(self) -> list[str]:
@@ -111,12 +118,12 @@ class OpDesc:
         return {name: self.attr(name) for name in (*self.attrs, "op_role")}
 
     def has_attr(self, name: str) -> bool:
-        return name in self.attrs or name == "op_role"
+        return name in self.attrs or name in ("op_role", "op_namescope")
 
     def attr(self, name: str) -> Any:
         if not self.has_attr(name):
             raise ValueError(f"(NotFound) operator {self.type} has no attribute {name!r}, only {self.attr_names}")
-        value = self.attrs.get(name, self.role)
+        value = self.attrs.get(name, self.role if name == "op_role" else self.name_scope)
         return list(value) if type(value) is tuple else value
 
     def _set_attr(self, name: str, val: Any) -> None:
@@ -147,6 +154,8 @@ def _renamed(slots: Slots, old: str, new: str) -> Slots:
 
 class Block:
     """Operators that run in order, and the variables that they declare. It also sees its ancestors' variables."""
+
+    desc = property(desc_of)
 
     def __init__(self, program: Program, idx: int, parent_idx: int = -1) -> None:
         self.program, self.idx, self.parent_idx = program, idx, parent_idx
@@ -297,6 +306,9 @@ class Block:
 
     _rename_var = rename_var
 
+    def to_string(self, throw_on_error: bool = True, with_details: bool = False) -> str:
+        return repr(self)
+
     def __repr__(self) -> str:
         lines = [*map(repr, self.vars.values()), "", *map(repr, self.ops)]
         return f"{{ // block_idx:{self.idx}  parent_idx:{self.parent_idx}\n    " + "\n    ".join(lines) + "\n}"
@@ -304,6 +316,8 @@ class Block:
 
 class Program:
     """Blocks of operators. Block 0 runs, and its control-flow operators run the others."""
+
+    desc = property(desc_of)
 
     def __init__(self) -> None:
         self.blocks = [Block(self, 0)]
@@ -388,6 +402,34 @@ class Program:
                 }
                 op.definition = op.definition.relinked(ops)
         return twin
+
+    def clone(self, for_test: bool = False) -> Program:
+        """A copy. `for_test` leaves out gradients and updates, and gives dropout and the like their inference forms."""
+        from yuloh.program.pruning import for_inference  # this and the next few build on this module
+
+        return for_inference(self) if for_test else self.copy()
+
+    def _prune(self, targets: Any) -> Program:
+        return self._prune_with_input((), targets)
+
+    def _prune_with_input(self, feeded_var_names: Sequence[str], targets: Any) -> Program:
+        """A copy with only what the targets need, given the variables that will be fed."""
+        from yuloh.program.pruning import pruned
+
+        fed = [feeded_var_names] if isinstance(feeded_var_names, str) else feeded_var_names
+        return pruned(self, targets if isinstance(targets, list | tuple) else [targets], fed)
+
+    def state_dict(self, mode: str = "all", scope: Any = None) -> dict[str, Any]:
+        """Copies of the parameters ("param"), of the other persistable variables ("opt") or of both, by name."""
+        from yuloh.program.state import persistables, value_of
+
+        return {var.name: value_of(var, scope) for var in persistables(self, mode)}
+
+    def set_state_dict(self, state_dict: Mapping[str, Any], scope: Any = None) -> None:
+        """Give the persistable variables that it names their values. Its other entries draw a warning."""
+        from yuloh.program.state import set_state
+
+        set_state(self, state_dict, scope)
 
     def __deepcopy__(self, memo: Any) -> Program:
         return self.copy()

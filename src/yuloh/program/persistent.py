@@ -41,7 +41,7 @@ def _constant(value: complex) -> Filler:
     return lambda var, block: initialize(var, lambda: full(var.sizes, value, var.dtype), block)
 
 
-def _add_to_startup(var: Variable, initializer: Filler) -> None:
+def add_to_startup(var: Variable, initializer: Filler) -> None:
     """Programs that share a startup program share the variable too, which is initialized only once."""
     with recording_startup() as block:
         var.initial = twin = block.program.recorder.variable(var)
@@ -72,12 +72,12 @@ def persistent_variable(
     """
     var = default_main_program().global_block().create_var(name, shape, dtype, persistable=True, stop_gradient=True)
     var.layout = layout
-    _add_to_startup(var, initializer if callable(initializer) else _constant(initializer))
+    add_to_startup(var, initializer if callable(initializer) else _constant(initializer))
     return var
 
 
 def static_parameter(name: str, shape: Sequence[int], dtype: DTypeLike, initializer: Filler) -> Variable:
     """Like `persistent_variable`. A name that is used again gives the same parameter."""
     parameter = default_main_program().global_block().create_parameter(shape, dtype, name)
-    _add_to_startup(parameter, initializer)
+    add_to_startup(parameter, initializer)
     return parameter

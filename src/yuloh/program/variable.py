@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from yuloh.core.mode import CaptureError, current_mode, current_mode
+from yuloh.core.mode import CaptureError, current_mode
 from yuloh.core.parameter import Parameter
 from yuloh.core.place import current_device
 from yuloh.core.spec import Spec, spec_for

@@ -12,12 +12,12 @@ from yuloh.core.mode import using_mode
 from yuloh.core.mutation import store
 from yuloh.core.place import Place, as_place
 from yuloh.core.tensor import Tensor, wrap
-from yuloh.core.views import lay_out
 from yuloh.program import regions  # noqa: F401 - defines the control-flow operators
 from yuloh.program.defaults import default_main_program
 from yuloh.program.execution import Frame, compiled, unset
 from yuloh.program.ir import Block, OpDesc, Program
 from yuloh.program.scope import DenseTensor, Scope, global_scope
+from yuloh.program.state import held, hold
 from yuloh.program.variable import Variable
 
 
@@ -27,20 +27,12 @@ def _fed(var: Variable, data: Any) -> Tensor:
         data = data._held()
     typed = isinstance(data, np.ndarray | np.generic | Tensor)
     tensor = data if isinstance(data, Tensor) else wrap(as_array(data, None if typed else var.dtype))
-    sizes, shape = var.sizes, tensor._spec.shape
-    fits = len(shape) == len(sizes) and all(size in (-1, given) for size, given in zip(sizes, shape))
-    if var.is_data and var.examples and not (fits and tensor._spec.dtype == var._spec.dtype):
+    if var.is_data and not var.admits(tensor):
         reader = next((op.type for op in var.block.ops if var.name in op.reads), "fetch")
         raise ValueError(
             f"(InvalidArgument) {var.name}, which operator {reader} reads, is declared as {var._spec.type} "
             f"but was fed {tensor._spec.type}"
         )
-    return tensor
-
-
-def _laid_out(tensor: Tensor, var: Variable) -> Tensor:
-    if var.layout is not None and len(var.layout) == tensor.ndim:
-        lay_out(tensor, var.layout)
     return tensor
 
 
@@ -102,7 +94,7 @@ class Executor:
         runnable = compiled(block, names + forced, effects=not use_prune or not fetched)
 
         with using_mode(recorder=None, grad=False, casting=None):
-            stored = {var.name: _stored(var, scope) for var in runnable.stored}
+            stored = {var.name: held(var, scope) for var in runnable.stored}
             values = {name: tensor for name, tensor in stored.items() if tensor is not None}
             for var in runnable.stored:
                 if var.override and var.name in values and (number := var.override()) is not None:
@@ -112,13 +104,7 @@ class Executor:
             runnable.run(Frame(values))
             for var in runnable.stored:
                 if isinstance(new := values.get(var.name), Tensor) and new is not stored[var.name] and var.persistable:
-                    (scope.find_var(var.name) or scope.var(var.name)).get_tensor().tensor = _laid_out(new, var)
+                    hold(var, new, scope)
             if missing := [name for name in names if name not in values]:
                 raise unset(block.var(missing[0]), "fetch")
             return [_delivered(values[name], return_numpy) for name in names]
-
-
-def _stored(var: Variable, scope: Scope) -> Tensor | None:
-    if var.tensor is not None:
-        return var.tensor
-    return held.get_tensor().tensor if (held := scope.find_var(var.name)) else None

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from yuloh.core.dtype import DTypeLike
-from yuloh.core.mode import using_mode
 from yuloh.core.parameter import Parameter
 from yuloh.core.tensor import Tensor
+from yuloh.nn.initializer.initializer import initializing
 from yuloh.nn.layer.layers import Layer
 from yuloh.nn.layer.stateless import Stateless
 from yuloh.ops import neural as F
@@ -112,7 +112,7 @@ class Embedding(Layer):
         else:
             self.weight = self.create_parameter(self._size, weight_attr, dtype, device=device)
             if padding is not None:
-                with using_mode(grad=False):
+                with initializing():
                     self.weight[padding] = 0
         if _freeze:
             self.weight.stop_gradient = True

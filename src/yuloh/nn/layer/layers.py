@@ -14,7 +14,7 @@ import numpy as np
 
 from yuloh.core.conversion import as_tensor
 from yuloh.core.dtype import DTypeLike, numpy_dtype
-from yuloh.core.mutation import store
+from yuloh.core.mode import using_mode
 from yuloh.core.names import unique_name
 from yuloh.core.parameter import Parameter, convert
 from yuloh.core.place import Place, as_place
@@ -243,6 +243,7 @@ class Layer(Members):
             state = state if (changed := hook(state)) is None else changed
         return state
 
+    @using_mode(recorder=None)
     def _match_state(
         self, state_dict: Mapping[str, Any], structured: bool
     ) -> tuple[dict[str, tuple[Tensor, Tensor]], dict[str, str], list[str]]:
@@ -269,8 +270,9 @@ class Layer(Members):
         pairs, problems, unexpected = self._match_state(state_dict, use_structured_name)
         for key, problem in problems.items():
             warnings.warn(f"Skip loading for {key}: {problem}.", stacklevel=2)
-        for target, source in pairs.values():
-            store(target, source)
+        with using_mode(recorder=None, grad=False):  # once, and not at each run of a program
+            for target, source in pairs.values():
+                target.set_value(source if source.dtype is target.dtype else source.astype(target.dtype))
         return list(problems), unexpected
 
     set_dict = load_dict = set_state_dict

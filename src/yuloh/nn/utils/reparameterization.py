@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,10 @@ from yuloh.core.mutation import clone, store
 from yuloh.core.parameter import Parameter
 from yuloh.core.tensor import Tensor
 from yuloh.engine import normalize_axis
-from yuloh.nn.initializer import Normal
+from yuloh.nn.initializer.initializer import initializing
 from yuloh.nn.layer import common, conv
 from yuloh.nn.layer.layers import Layer
+from yuloh.nn.param_attr import ParamAttr, new_state
 from yuloh.ops import array
 
 __all__ = ["weight_norm", "remove_weight_norm", "spectral_norm"]
@@ -42,10 +44,14 @@ def _original(layer: Layer, name: str) -> Parameter:
     return layer.get_parameter(name)
 
 
-def _parameter_from(layer: Layer, tensor: Tensor) -> Parameter:
-    parameter = layer.create_parameter(tensor.shape, dtype=tensor.dtype)
-    store(parameter, tensor)
-    return parameter
+def _parameter_from(layer: Layer, make: Callable[[], Tensor]) -> Parameter:
+    with initializing():
+        tensor = make()
+    return layer.create_parameter(tensor.shape, ParamAttr(initializer=_copying(tensor)), tensor.dtype)
+
+
+def _copying(tensor: Tensor) -> Any:
+    return lambda parameter, block=None: store(parameter, tensor)
 
 
 @dataclass(eq=False)
@@ -72,9 +78,9 @@ def weight_norm(layer: Layer, name: str = "weight", dim: int | None = 0) -> Laye
     weight = _original(layer, name)
     hook = _WeightNorm(name, None if dim is None or dim == -1 else normalize_axis(dim, weight.ndim))
     delattr(layer, name)
-    v = layer.add_parameter(f"{name}_v", _parameter_from(layer, weight))
-    lengths = hook.lengths(v.detach()).reshape([] if hook.dim is None else [-1])
-    layer.add_parameter(f"{name}_g", _parameter_from(layer, lengths))
+    v = layer.add_parameter(f"{name}_v", _parameter_from(layer, lambda: weight * 1))
+    shape = [] if hook.dim is None else [-1]
+    layer.add_parameter(f"{name}_g", _parameter_from(layer, lambda: hook.lengths(v).reshape(shape)))
     hook(layer, ())
     layer.register_forward_pre_hook(hook)
     return layer
@@ -85,7 +91,7 @@ def remove_weight_norm(layer: Layer, name: str = "weight") -> Layer:
     if (key := _hook_key(layer, _WeightNorm, name)) is None:
         raise ValueError(f"{name!r} of {type(layer).__name__} has no weight norm")
     hook: Any = layer._forward_pre_hooks.pop(key)
-    setattr(layer, name, _parameter_from(layer, hook.weight(layer)))
+    setattr(layer, name, _parameter_from(layer, lambda: hook.weight(layer)))
     delattr(layer, f"{name}_v")
     delattr(layer, f"{name}_g")
     return layer
@@ -129,7 +135,7 @@ def spectral_norm(
     layer.add_parameter(f"{name}_orig", weight)
     setattr(layer, name, weight * 1)
     for part, size in ("u", weight.shape[dim]), ("v", weight.size // weight.shape[dim]):
-        Normal()(start := array.zeros([size], weight.dtype))
-        layer.register_buffer(f"{name}_{part}", hook.unit(start))
+        vector = new_state(layer.full_name(), lambda size=size: hook.unit(array.randn([size], weight.dtype)))
+        layer.register_buffer(f"{name}_{part}", vector)
     layer.register_forward_pre_hook(hook)
     return layer

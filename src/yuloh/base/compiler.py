@@ -1,0 +1,5 @@
+"""Settings for compiling a program."""
+
+from yuloh.static.settings import BuildStrategy, CompiledProgram, ExecutionStrategy
+
+__all__ = ["BuildStrategy", "CompiledProgram", "ExecutionStrategy"]

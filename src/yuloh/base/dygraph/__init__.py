@@ -1,0 +1,3 @@
+"""Eager mode."""
+
+from yuloh.base.dygraph.base import *

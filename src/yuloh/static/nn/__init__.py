@@ -1,0 +1,6 @@
+"""Layers and control flow for programs, as functions."""
+
+from yuloh.static.nn.common import *
+from yuloh.static.nn.control_flow import case, cond, py_func, static_pylayer, switch_case, while_loop
+from yuloh.static.nn.convolution import *
+from yuloh.static.nn.normalization import *
