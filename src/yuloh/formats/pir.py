@@ -96,7 +96,7 @@ def _read_type(item: Any) -> Type:
     kind = item["#"]
     if kind == "0.t_vec":
         return list(map(_read_type, item["D"]))
-    if kind not in ("0.t_dtensor", "1.t_dtensor_array"):
+    if kind not in ("0.t_dtensor", "1.t_dense_tensor_array"):
         return None
     element, shape = item["D"][0]["#"], item["D"][1]
     if element not in _DTYPES:
@@ -162,7 +162,9 @@ def _type_fields(type: Type) -> Any:
         return {"#": "0.t_vec", "D": list(map(_type_fields, type))}
     described = [{"#": _ELEMENT_KINDS[type.dtype]}, list(type.shape), "NCHW"]
     return (
-        {"#": "1.t_dtensor_array", "D": described} if type.is_array else {"#": "0.t_dtensor", "D": [*described, [], 0]}
+        {"#": "1.t_dense_tensor_array", "D": described}
+        if type.is_array
+        else {"#": "0.t_dtensor", "D": [*described, [], 0]}
     )
 
 

@@ -13,7 +13,7 @@ from yuloh.core.views import lay_out
 from yuloh.nn.initializer import Normal
 from yuloh.nn.layer.layers import Layer
 from yuloh.ops import spatial as F
-from yuloh.ops.spatial.geometry import Padding, Sizes, is_channels_last, padding_pairs, sizes
+from yuloh.ops.spatial.geometry import Padding, Sizes, filter_order, is_channels_last, padding_pairs, sizes
 
 __all__ = [
     "Conv1D", "Conv2D", "Conv3D", "Conv1d", "Conv2d", "Conv3d", "Conv1DTranspose", "Conv2DTranspose", "Conv3DTranspose",
@@ -22,10 +22,6 @@ __all__ = [
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 _CONVOLVE = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
 _CONVOLVE_TRANSPOSED = {1: F.conv1d_transpose, 2: F.conv2d_transpose, 3: F.conv3d_transpose}
-
-
-def filter_order(rank: int) -> tuple[int, ...]:
-    return (*range(2, rank), 1, 0)
 
 
 def _taps_first(weight: Tensor) -> Tensor:

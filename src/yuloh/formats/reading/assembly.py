@@ -1,0 +1,135 @@
+"""Building a Program from what a file says, with the checks that both generations need."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from yuloh.core.conversion import plain
+from yuloh.core.errors import USER_ERRORS
+from yuloh.core.tensor import Tensor
+from yuloh.ops.spatial.geometry import filter_order
+from yuloh.program.definitions import Formula, definition_of
+from yuloh.program.ir import Block, OpDesc, Program, Slots
+from yuloh.program.regions import outer_names
+from yuloh.program.variable import Kind, StaticParameter, Variable, examples_of
+from yuloh.program.vocabulary.entry import Entry
+
+MAX_RANK = 32
+
+# The slots of the operators that run a block: for the condition, and for what the block reads.
+REGIONS = {"conditional_block": ("Cond", "Input"), "while": ("Condition", "X")}
+# What a file may name besides formulas. Others that run on the host, such as py_func, could reach Python or the disk.
+_STRUCTURAL = {
+    *REGIONS,
+    *("select_input", "create_array", "write_to_array", "read_from_array", "lod_array_length"),
+    *("tensor_array_to_tensor", "masked_select", "assign"),
+}
+
+
+@dataclass
+class Model:
+    """A program, the names of the variables to feed and to fetch, and the elements of its persistable variables."""
+
+    program: Program
+    feeds: list[str]
+    fetches: list[str]
+    parameters: dict[str, Tensor] = field(default_factory=dict)
+
+
+def is_loadable(type: str) -> bool:
+    try:
+        return isinstance(definition_of(type), Entry | Formula) or type in _STRUCTURAL
+    except ValueError:
+        return False
+
+
+def refuse(unknown: Iterable[str]) -> None:
+    if names := sorted(set(unknown)):
+        raise NotImplementedError(f"it has operators that are not supported: {', '.join(names)}")
+
+
+def in_order(columns: Sequence[tuple[Any, str]], what: str) -> list[str]:
+    """Names, from pairs that give each a position."""
+    found = {column: name for column, name in columns if type(column) is int}
+    if sorted(found) != list(range(len(columns))):
+        raise ValueError(f"its {what} are numbered {[column for column, _ in columns]}, and not from 0 up")
+    return [found[column] for column in sorted(found)]
+
+
+class Assembler:
+    """Appends to the current block. Types are taken from the file; a run works them out again, and trusts none."""
+
+    def __init__(self, origin: str) -> None:
+        self.program, self.origin = Program(), origin
+        self._written: set[str] = set()
+
+    @property
+    def block(self) -> Block:
+        return self.program.current_block()
+
+    def declare(self, name: str, dtype: np.dtype, shape: Sequence[int], is_array: bool = False) -> Variable:
+        return self._declare(Variable, self.block, name, dtype, shape, is_array)
+
+    def declare_stored(self, name: str, dtype: np.dtype, shape: Sequence[int], is_parameter: bool) -> Variable:
+        var = self._declare(StaticParameter if is_parameter else Variable, self.program.blocks[0], name, dtype, shape)
+        var.persistable = True
+        self._written.add(name)
+        return var
+
+    def _declare(
+        self, kind: Any, block: Block, name: str, dtype: np.dtype, shape: Sequence[int], is_array: bool = False
+    ) -> Variable:
+        if name in block.vars:
+            raise ValueError(f"variable {name} is declared twice")
+        if len(shape) > MAX_RANK or any(size >= 2**63 for size in shape):
+            raise ValueError(f"variable {name} cannot have the shape {list(shape)!s:.80}")
+        var = kind(block, name, dtype, examples_of(shape))
+        var.is_faithful, var.kind = not var.varies, Kind.DENSE_TENSOR_ARRAY if is_array else Kind.DENSE_TENSOR
+        var._tracked = kind is StaticParameter
+        return block.declare(var)
+
+    def feed(self, name: str) -> None:
+        if (var := self.program.global_block().vars.get(name)) is None or var.persistable or var.is_data:
+            raise ValueError(f"its input {name} is not declared, is stored, or is fed twice")
+        var.is_data = True
+        self._written.add(name)
+
+    def add(self, type: str, inputs: Slots, outputs: Slots, attrs: Mapping[str, Any]) -> OpDesc:
+        block, definition = self.block, definition_of(type)
+        op = OpDesc(
+            block, type, definition, inputs, outputs, {k: plain(v) for k, v in attrs.items()}, origin=self.origin
+        )
+        try:
+            definition.check(op)
+            sources = [block._var_recursive(name) for name in op.reads]
+            targets = [block._var_recursive(name) for name in op.output_arg_names]
+            if not definition.takes_unset and not block.idx:
+                self._check_written(op.reads)
+        except USER_ERRORS as error:
+            raise ValueError(f"operator {type}: {error}") from error
+        self._written.update(op.output_arg_names)
+        for var in targets:
+            var._tracked |= var._dtype.kind not in "biu" and any(source._tracked for source in sources)
+        for var in map(block._var_recursive, op.input("Filter")):
+            var.layout = filter_order(var.ndim) if var.persistable and var.ndim > 2 else None
+        return block.insert(op)
+
+    def add_region(self, type: str, condition: str, body: Block) -> None:
+        used, written = outer_names(body)
+        if type == "while" and condition not in written:
+            raise ValueError(f"a loop never writes its condition {condition}, and so would not end")
+        self.add(type, dict(zip(REGIONS[type], ([condition], used))), {"Out": written}, {"sub_block": body})
+
+    def _check_written(self, names: Iterable[str]) -> None:
+        if unset := [name for name in names if name not in self._written]:
+            raise ValueError(f"{unset[0]} is read before anything writes it")
+
+    def finish(self, feeds: list[str], fetches: list[str]) -> Model:
+        if not fetches:
+            raise ValueError("it has no outputs")
+        self._check_written(self.program.global_block().var(name).name for name in fetches)
+        return Model(self.program, feeds, fetches)
