@@ -160,3 +160,21 @@ def test_transposing_copies(shape, dtype):
     x = np.arange(np.prod(shape)).astype(dtype).reshape(shape)
     turned = np.moveaxis(x, -1, len(shape) // 3)
     np.testing.assert_array_equal(by_kernels(lambda x: E.reshape(x, [-1]), turned)[0], turned.ravel())
+
+
+@pytest.mark.parametrize(
+    ("batch", "side", "padding", "tile"),
+    [(3, 23, (1, 1), 4), (40, 6, (1, 1), 3), (120, 2, (1, 1), 2), (2, 30, (0, 3), 4)],
+)
+def test_winograd_stays_near_the_direct_sum(batch, side, padding, tile):
+    rng = np.random.default_rng(0)
+    x, w, bias = scrambled(rng, batch, 100, side, side), scrambled(rng, 90, 100, 3, 3), scrambled(rng, 90, 1, 1)
+
+    def formula(x, w, bias):
+        return E.convolution(x, w, [E.Sliding(3, 1, 1, *padding)] * 2) + bias
+
+    assert any(f"winograd {tile + 2} to {tile}" in launch.label for launch in launches(formula, x, w, bias))
+    assert_kernels_agree(formula, x, w, bias, gradients=True, tolerance=5e-6)
+    assert_kernels_agree(lambda *values: E.absolute(formula(*values)), x, w, bias, tolerance=5e-6)
+    w.flags.writeable = False
+    assert_kernels_agree(lambda x, bias: formula(x, E.constant(w), bias), x, bias, gradients=True, tolerance=5e-6)

@@ -210,9 +210,9 @@ class Pointer:
             name, arguments = self._access(("store", "scatter"), raw.lanes, mask, stride)
             self.f.intrinsic(name, [raw, *arguments])
 
-    def prefetch(self, far: bool = False) -> None:
-        """Ask for a cache line, with `far` only into the second level. Any address will do."""
-        self.f.intrinsic("llvm.prefetch.p0", [self, "i32 0", f"i32 {3 - far}", "i32 1"])
+    def prefetch(self) -> None:
+        """Ask for a cache line. Any address will do."""
+        self.f.intrinsic("llvm.prefetch.p0", [self, "i32 0", "i32 3", "i32 1"])
 
     # Sequentially consistent atomics on 64-bit integers. Those that write give the value that was there.
 

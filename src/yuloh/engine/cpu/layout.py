@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from yuloh.engine.dtypes import DType
 from yuloh.engine.graph import Shape
@@ -22,6 +23,8 @@ class Buffer:
 
     size: int | None = None
     constant: np.ndarray | None = None
+    # A constant that is never needed as it is, but only packed: a key for it, and what makes it.
+    recipe: tuple[Hashable, Callable[[], np.ndarray]] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +82,13 @@ class View:
         )
         return same and self.has_strides(other.strides)
 
+    def of_constant(self) -> np.ndarray:
+        """The elements, if the buffer is a constant or has a recipe."""
+        source = self.buffer.recipe[1]() if self.buffer.recipe else self.buffer.constant
+        assert source is not None
+        start = as_strided(source, (2,), (self.offset * self.dtype.itemsize,))[1:]
+        return as_strided(start, self.shape, self.byte_strides)
+
     def restrided(self, shape: Iterable[int], strides: Iterable[int], skip: int = 0) -> View:
         """Other elements of the same memory, for kernels only."""
         return replace(self, shape=tuple(shape), strides=tuple(strides), offset=self.offset + skip)
@@ -89,7 +99,7 @@ class View:
 
     def through(self, function: Callable[[Any], Any]) -> View:
         """The view that a NumPy function would make of this one. It is tried on an array without memory."""
-        phantom = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), self.shape, self.strides)
+        phantom = as_strided(np.empty(1, np.uint8), self.shape, self.strides)
         result = function(phantom)
         skip = result.ctypes.data - phantom.ctypes.data
         return replace(self.restrided(result.shape, result.strides, skip), path=(*self.path, function))

@@ -28,6 +28,7 @@ _TAKEN, _THREADS, _ACQUIRE, _RELEASE, _KERNEL, _INTEGERS, _POINTERS = range(7)
 _STATE, _LOCK, _INDEX, _NEXT, _END = 0, 1, 2, 8, 9
 _IDLE, _POSTED, _RUNNING, _ASLEEP = range(4)
 _SPINS = 30_000  # about half a millisecond, which outlasts the Python between two operators
+_NAP = 50  # microseconds
 
 
 @functools.cache
@@ -74,8 +75,18 @@ def _worker(f: Function) -> None:
         _pause(f)
         spins.value += 1
         with f.when(spins.value > _SPINS), f.when(state.replace_if(_IDLE, _ASLEEP)):
-            f.call(pool[_ACQUIRE], seat[_LOCK], 1)
+            f.call(pool[_ACQUIRE], seat[_LOCK], -1, 0)
             spins.value = 0
+
+
+def _await_worker(f: Function, pool: Pointer, state: Pointer) -> None:
+    """A worker that takes long has probably lost its core. Napping offers it this one."""
+    spins = f.variable(0)
+    with f.as_long_as(lambda: state.atomic_load() == _RUNNING):
+        _pause(f)
+        spins.value += 1
+        with f.when(spins.value > _SPINS // 2):
+            f.call(pool[_ACQUIRE], _seat(pool, 0)[_LOCK], _NAP, 0)
 
 
 def launch(f: Function, pool: Pointer, kernel: Expr, integers: Pointer, pointers: Pointer, tasks: Expr) -> None:
@@ -99,8 +110,7 @@ def launch(f: Function, pool: Pointer, kernel: Expr, integers: Pointer, pointers
         for index in f.loop(1, helpers):
             state = _seat(pool, index) + _STATE
             state.replace_if(_POSTED, _IDLE)
-            with f.as_long_as(lambda: state.atomic_load() == _RUNNING):  # noqa: B023 - called at once
-                _pause(f)
+            _await_worker(f, pool, state)
         (pool + _TAKEN).atomic("xchg", 0)
 
 
@@ -115,12 +125,16 @@ def pool_address() -> int:
     size = (count + 1) * _RECORD
     address = (_python_api("PyMem_RawCalloc", word, word)(size + _RECORD, 8) + 127) & -128  # never freed
     pool = np.ctypeslib.as_array((ctypes.c_int64 * size).from_address(address)).reshape(-1, _RECORD)
-    acquire, release = _python_api("PyThread_acquire_lock", word, word), _python_api("PyThread_release_lock", word)
+    acquire, release = (
+        _python_api("PyThread_acquire_lock_timed", word, word, word),
+        _python_api("PyThread_release_lock", word),
+    )
     pool[0, [_THREADS, _ACQUIRE, _RELEASE]] = count, ctypes.cast(acquire, word).value, ctypes.cast(release, word).value
-    for index, seat in enumerate(pool[2:], 1):
+    for index, seat in enumerate(pool[1:]):
         seat[_INDEX], seat[_LOCK] = index, (lock := _python_api("PyThread_allocate_lock")())
-        acquire(lock, 1)
-        _python_api("PyThread_start_new_thread", word, word)(_worker(), seat.ctypes.data)
+        acquire(lock, 0, 0)  # held, so that acquiring it again is sleeping
+        if index:
+            _python_api("PyThread_start_new_thread", word, word)(_worker(), seat.ctypes.data)
     return address
 
 

@@ -11,17 +11,17 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from yuloh.engine.constants import Same, derived
 from yuloh.engine.cpu.jit import kernel, routine
 from yuloh.engine.cpu.kernels.transposition import transposed
 from yuloh.engine.cpu.language import Expr, Function, Kernel, Pointer, Variable, unravel
 from yuloh.engine.cpu.layout import View, dense_strides, merge_axes
+from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.cpu.rules import Builder, rule
 from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
@@ -34,6 +34,7 @@ _RANK = 4  # the axes that batch, row and k may each have
 _DEPTH = 256  # of a packed panel
 _ROWS = 528  # of a task
 _TASK_WORK = 1 << 18  # multiply-adds; fewer are not worth another core's attention
+_BURST_STEPS = 16
 _SMALL_WORK = 4096
 _TABLE_LANES = 8
 
@@ -87,6 +88,15 @@ def _pack(f: Function, dtype: DType, how: str) -> None:
             (panel + k * width + column).store(start.load(lanes, mask, stride if how == "gathering" else None))
 
 
+def _prefetching(k: Kernel, depth: Expr, address: Variable, burst: Expr) -> Iterator[Expr]:
+    """The steps of a tile, with a few lines fetched between runs of them. Inside a step, a prefetch makes LLVM spill."""
+    for start in k.loop(0, depth, _BURST_STEPS):
+        for _ in k.loop(0, burst):
+            address.value.as_pointer(INT64).prefetch()
+            address.value += 64
+        yield from k.loop(start, (start + _BURST_STEPS).at_most(depth))
+
+
 @kernel
 def _contraction(k: Kernel, dtype: DType, height: int, vectors: int, constant: bool) -> None:
     lanes = current_target().lanes(dtype)
@@ -128,11 +138,11 @@ def _contraction(k: Kernel, dtype: DType, height: int, vectors: int, constant: b
         for column in k.loop(left, right, width):
             stride, columns, extent = k.integer("n_stride"), (right - column).at_most(width), k.integer("k", "total")
             if constant:
-                # Weights come from far away, so the first tiles each fetch a slice of the panel that is needed next.
-                panel = b + column * extent + start * width
-                coming = panel + (column + width < right).select(
-                    width * extent, (left - column) * extent + depth * width
-                )
+                # Weights come from far away, so each tile fetches a slice of the panel that is needed next.
+                panel, beside = b + column * extent + start * width, (column + width) * extent
+                below = (start + depth < last).select(left * extent + (start + depth) * width, beside + first * width)
+                coming = Variable((b + (column + width < right).select(beside + start * width, below)).address())
+                burst = (_BURST_STEPS * width * dtype.itemsize // 64 * height + rows - 1) // rows
             else:
                 panel = k.scratch(dtype, _DEPTH * width)
                 k.call(k.integer("pack"), panel, b + column * stride, b_steps, depth, columns, width, stride)
@@ -141,9 +151,7 @@ def _contraction(k: Kernel, dtype: DType, height: int, vectors: int, constant: b
                 tile = [(row + i).at_most(rows - 1) for i in range(height)]  # a short tile repeats its last row
                 lines = [a + a_rows[i] for i in tile]
                 sums = [[Variable(k.constant(0, dtype, lanes)) for _ in masks] for _ in tile]
-                for step in k.loop(0, depth):
-                    if constant:
-                        (coming + ((row // height).at_most(vectors - 1) * depth + step) * lanes).prefetch(far=True)
+                for step in _prefetching(k, depth, coming, burst) if constant else k.loop(0, depth):
                     offset, weights = (
                         a_steps[step],
                         [(panel + step * width + v * lanes).load(lanes) for v in range(vectors)],
@@ -182,22 +190,20 @@ def _best_tile(rows: int, columns: int, lanes: int) -> tuple[int, int]:
 
 
 def _packed(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, width: int) -> View:
-    """A constant operand as [batch, panel, k, column within the panel], starting on a cache line."""
-    source, item = b.buffer.constant, b.dtype.itemsize
-    assert source is not None
-    shape, strides = tuple(axis.size for axis in (*batch, *ks, n)), tuple(axis.b * item for axis in (*batch, *ks, n))
+    """A constant operand as [batch, panel, k, column within the panel]."""
+    b = b.restrided((axis.size for axis in (*batch, *ks, n)), (axis.b for axis in (*batch, *ks, n)))
+    layout = (math.prod(b.shape[: len(batch)]), _ceil(n.size, width), math.prod(axis.size for axis in ks), width)
 
     def pack() -> np.ndarray:
-        start = as_strided(source, (2,), (b.offset * item,))[1:]
-        matrices = as_strided(start, shape, strides).reshape(math.prod(shape[: len(batch)]), -1, n.size)
-        layout = (len(matrices), _ceil(n.size, width), matrices.shape[1], width)
-        memory = np.zeros(math.prod(layout) + 64 // item, b.dtype)
-        panels = memory[-memory.ctypes.data % 64 // item :][: math.prod(layout)].reshape(layout)
+        matrices = b.of_constant().reshape(layout[0], layout[2], n.size)
+        panels = ALLOCATOR.allocate(math.prod(layout) * b.dtype.itemsize).view(b.dtype).reshape(layout)
         for index, column in enumerate(range(0, n.size, width)):
             panels[:, index, :, : n.size - column] = matrices[..., column : column + width]
+        panels[:, -1, :, n.size - column :] = 0
         return panels
 
-    return View.constant(derived(("panels", Same(source), b.offset, len(batch), shape, strides, width), pack))
+    source = Same(b.buffer.constant) if b.buffer.constant is not None else b.buffer.recipe and b.buffer.recipe[0]
+    return View.constant(derived(("panels", source, b.offset, b.shape, b.strides, layout), pack))
 
 
 def _label(batches: int, height: int, depth: int, width: int) -> str:
@@ -247,7 +253,9 @@ def contract(
 
     runs = groups["k"][-1:] and groups["k"][-1].b == 1 and (len(groups["k"]) == 1 or groups["k"][-1].size % lanes == 0)
     packing = "copying" if n.b == 1 or n.size == 1 else "transposing" if runs else "gathering"
-    if constant := b.buffer.constant is not None and all(axis.b for axis in groups["batch"]):
+    if constant := (b.buffer.constant is not None or b.buffer.recipe is not None) and all(
+        axis.b for axis in groups["batch"]
+    ):
         b = _packed(b, groups["batch"], groups["k"], n, width)
         strides = dense_strides((*(axis.size for axis in groups["batch"]), b.size // batches))
         groups["batch"] = [axis._replace(b=stride) for axis, stride in zip(groups["batch"], strides)]

@@ -11,6 +11,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from yuloh.engine.cpu.kernels import winograd
 from yuloh.engine.cpu.kernels.contraction import Axis, contiguous_addend, contract
 from yuloh.engine.cpu.kernels.stencil import task_count, visit_windows
 from yuloh.engine.cpu.layout import Order, View, channels_last
@@ -69,7 +70,11 @@ def _convolution(
         builder.emit(visit_windows("weighted", windows, x, y, weights=w))
         return y
     y = builder.result(order)
-    x, addend = _under_windows(builder, x, windows, y.shape[2:]), contiguous_addend(builder, addend, y, 1)
+    addend = contiguous_addend(builder, addend, y, 1)
+    if tiling := winograd.best_tiling(windows, groups, y, x.shape[1], w.buffer.constant is not None):
+        winograd.convolve(builder, tiling, x, w, tuple(window.before for window in windows), y, addend)
+        return y
+    x = _under_windows(builder, x, windows, y.shape[2:])
     outputs, inputs, extra = w.shape[0] // groups, w.shape[1], addend.strides if addend else (0,) * len(y.shape)
     rows, ks = [Axis(y.shape[0], a=x.strides[0], c=y.strides[0], addend=extra[0])], []
     for axis, window in enumerate(windows, 2):
@@ -91,6 +96,9 @@ def _filter_gradient(builder: Builder, x: View, g: View, windows: Windows, group
         partials = View.new((tasks, *w.shape), w.dtype, (0, *(1 + axis for axis in _filter_order(rank))))
         builder.emit(visit_windows("correlated", windows, x, g, weights=partials))
         builder.compute(functools.partial(reduce_sum, axes=0, keepdims=True), [partials], w[None])
+        return w
+    if tiling := winograd.best_tiling(windows, groups, g, x.shape[1]):
+        winograd.filter_gradient(builder, tiling, x, g, tuple(window.before for window in windows), w)
         return w
     x, outputs, inputs = _under_windows(builder, x, windows, g.shape[2:]), w.shape[0] // groups, w.shape[1]
     rows, ks = [], [Axis(g.shape[0], a=x.strides[0], b=g.strides[0])]
@@ -136,7 +144,12 @@ def _input_gradient(builder: Builder, g: View, w: View, windows: Windows, groups
         x = builder.result(order, exactly=True)
         builder.emit(visit_windows("weighted", windows, g, x, transposed=True, weights=w))
         return x
-    x, phases = builder.result(order), [_phases(window, extent) for window, extent in zip(windows, extents)]
+    x = builder.result(order)
+    if tiling := winograd.best_tiling(windows, groups, x, g.shape[1], w.buffer.constant is not None):
+        before = tuple(2 - window.before for window in windows)
+        winograd.convolve(builder, tiling, g, w[:, :, ::-1, ::-1], before, x, None, transposed=True)
+        return x
+    phases = [_phases(window, extent) for window, extent in zip(windows, extents)]
     if any(sum(phase.length for phase in along) < extent for along, extent in zip(phases, extents)):
         builder.clear(x)
     if not all(phases):
