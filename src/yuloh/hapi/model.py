@@ -16,6 +16,7 @@ import yuloh
 from yuloh import Tensor, nn
 from yuloh.core.conversion import as_tensor
 from yuloh.hapi.callbacks import Callback, CallbackList, EarlyStopping, LRScheduler, ModelCheckpoint, ProgBarLogger
+from yuloh.hapi.compiled_step import EAGER_STEPS, CompiledStep
 from yuloh.hapi.model_summary import summary
 from yuloh.hapi.nesting import as_list, leaves
 from yuloh.hapi.precision import Precision
@@ -90,6 +91,7 @@ class Model:
         self._precision = Precision(amp_configs)
         self._precision.decorate(self.network, optimizer)
         self._optimizer, self._loss, self._metrics = optimizer, loss, as_list(metrics)
+        self._compiled_step: CompiledStep | None = None
 
     def parameters(self, *args: Any, **kwargs: Any) -> list[Any]:
         return self.network.parameters(*args, **kwargs)
@@ -115,6 +117,14 @@ class Model:
         self._accumulating = True
         if update:
             self._update()
+        return self._measure(outputs, labels, losses)
+
+    def _train_compiled(self, inputs: Any, labels: Any) -> tuple[list[Any], list[Any]]:
+        """`_train` with an update, as one program."""
+        self.mode, self._last_inputs, labels = "train", _tensors(inputs), _tensors(labels)
+        self.network.train()
+        self._compiled_step = self._compiled_step or CompiledStep()
+        outputs, losses = self._compiled_step(self.network, self._loss, self._optimizer, self._last_inputs, labels)
         return self._measure(outputs, labels, losses)
 
     def _require_prepared(self) -> None:
@@ -211,13 +221,15 @@ class Model:
         sizes = as_list(batch_size)
         loader = _loader(train_data, sizes[0], num_workers, shuffle, drop_last)
         eval_loader = _loader(eval_data, sizes[-1], num_workers)
-        steps, remaining = _steps(loader), num_iters
+        steps, remaining, counter = _steps(loader), num_iters, itertools.count()
         require(steps != 0, "the training data makes no batch")
         if num_iters is not None and steps is not None:
             epochs = math.ceil(num_iters / steps)
 
         def run(step: int, inputs: list[Any], labels: list[Any]) -> dict[str, Any]:
             update = (step + 1) % accumulate_grad_batches == 0 or step + 1 == steps
+            if next(counter) >= EAGER_STEPS and accumulate_grad_batches == 1 and self._precision.level == "O0":
+                return self._figures(self._train_compiled(inputs, labels)[0])
             return self._figures(self._train(inputs, labels, update)[0])
 
         for callback in (given := as_list(callbacks)):

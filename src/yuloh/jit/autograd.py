@@ -14,7 +14,7 @@ from yuloh.core.mutation import clone
 from yuloh.core.tape import HookHandle
 from yuloh.core.tensor import Tensor
 from yuloh.jit.dy2static import convert
-from yuloh.jit.nesting import filled, outline
+from yuloh.jit.nesting import filled, leaves_of, outline
 from yuloh.ops.array import zeros_like
 from yuloh.program.backward import _SumOfParts, append_gradients
 from yuloh.program.definitions import Definition
@@ -222,7 +222,6 @@ class ProgramTape:
 
         def apply(tensors: list[Tensor]) -> list[Tensor]:
             args, kwargs = _replaced(shape, leaves, [int(x) if size else x for x, size in zip(tensors, as_ints)])  # type: ignore[misc]
-            outline(layer.apply(*args, **kwargs), outputs := [])
-            return _tensors(outputs)
+            return _tensors(leaves_of(layer.apply(*args, **kwargs)))
 
         return _replaced(returned, results, self._call("py_layer", apply, inputs, likes))

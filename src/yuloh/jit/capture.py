@@ -13,7 +13,7 @@ from yuloh.core.mode import CaptureError, using_mode
 from yuloh.core.parameter import Parameter
 from yuloh.core.tensor import Tensor
 from yuloh.jit.dy2static import convert
-from yuloh.jit.nesting import filled, outline
+from yuloh.jit.nesting import filled, leaves_of, outline
 from yuloh.jit.recorder import CaptureRecorder
 from yuloh.jit.watch import PLAIN, Watch
 from yuloh.nn import Layer
@@ -46,8 +46,8 @@ def _argument_names(function: Callable[..., Any], args: Sequence[Any], kwargs: M
     positional += [f"x{index}" for index in range(len(positional), len(args))]
     names = []
     for name, argument in (*zip(positional, args), *kwargs.items()):
-        outline(argument, leaves := [])
-        names += [name] if len(leaves) == 1 else [f"{name}_{index}" for index in range(len(leaves))]
+        count = len(leaves_of(argument))
+        names += [name] if count == 1 else [f"{name}_{index}" for index in range(count)]
     return names
 
 

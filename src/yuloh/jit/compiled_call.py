@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import io
-import operator
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -22,24 +19,12 @@ from yuloh.core.tensor import Tensor
 from yuloh.jit import dy2static
 from yuloh.jit.autograd import CLEARED, held_by
 from yuloh.jit.capture import ConcreteProgram
+from yuloh.jit.effects import Effects, HeldOutput
 from yuloh.jit.sizes import Assume, BrokenAssumption, SizeVariable
-from yuloh.jit.watch import MISSING, Slot, Watch
+from yuloh.jit.watch import Slot, Watch
 from yuloh.program.execution import Frame, compiled
 from yuloh.program.ir import Block, OpDesc
 from yuloh.program.variable import Variable
-
-_spec_of = operator.attrgetter("_spec")
-
-
-class _HeldOutput(io.StringIO):
-    """Keeps what this thread prints, and lets the others' through."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._stream, self._thread = sys.stdout, threading.get_ident()
-
-    def write(self, text: str) -> int:
-        return super().write(text) if threading.get_ident() == self._thread else self._stream.write(text)
 
 
 def _assumptions(op: OpDesc) -> list[OpDesc]:
@@ -63,8 +48,7 @@ class CompiledCall:
         full_graph: bool,
     ) -> None:
         self.concrete = concrete = ConcreteProgram(function, checked=True)
-        recorder, before, printed = concrete.recorder, Watch([function, *objects], settled=False), _HeldOutput()
-        self._assigned: list[tuple[Slot, Any]] = []  # each slot, as it was, with the variable or value that it gets
+        recorder, before, printed = concrete.recorder, Watch([function, *objects], settled=False), HeldOutput()
         try:
             with dy2static.watching() as called, contextlib.redirect_stdout(sys.stdout if full_graph else printed):
                 concrete.record(*arguments, unknown)
@@ -73,8 +57,7 @@ class CompiledCall:
                 effect = f"changes {changes[0]}" if changes else "prints"
                 raise CaptureError(f"it {effect}, which a program would not do again")
             self.watch = Watch([function, *objects, *called, *concrete.parameters])
-            if changes:
-                self._keep_effects(before)
+            self._effects = Effects(before, self.watch) if changes else None
             for tensor in recorder.inspected:
                 self.watch.add_array(lambda tensor=tensor: tensor._data, tensor.name)  # type: ignore[misc]
             with using_mode(recorder=recorder):
@@ -83,27 +66,10 @@ class CompiledCall:
             before.restore()
             raise
         concrete.finish()
-        for slot, _ in self._assigned:
-            slot.set(None if slot.value is MISSING else slot.value)
-
-    def _keep_effects(self, before: Watch) -> None:
-        changed, resized, earlier = before.changed_slots(), before.resized(), {s.place: s for s in before.slots}
-        flags = [s for s in changed if type(s.value) in (bool, type(None)) and not isinstance(s.get(), Variable)]
-        leaks = [slot for slot in self.watch.slots if isinstance(slot.value, Variable)]
-        if len(self.watch.variables) > len({id(slot.value) for slot in leaks}):
-            raise CaptureError("the function keeps a tuple of tensors outside itself; return them, or use a list")
-        self._assigned = [(slot, slot.get()) for slot in flags]
-        self._assigned += [(earlier.get(slot.place, slot._replace(value=MISSING)), slot.value) for slot in leaks]
-        kept = {slot.place for slot, _ in self._assigned}
-        lost = [slot.name for slot in changed if slot.place not in kept and not isinstance(slot.get(), list)]
-        lost += [name for container, _, name in resized if not isinstance(container, dict)]
-        lost += [probe.name for probe in before.changed_probes()] + ["its arguments"] * self.concrete.changed_arguments
-        if lost:
-            warnings.warn(f"the function changes {lost[0]}, which happens only while it is captured", stacklevel=6)
-        grown = {id(container) for container, _, _ in resized if not isinstance(container, dict)}
-        places = [slot.place for slot in (*changed, *leaks, *(s for s in self.watch.slots if id(s.holder) in grown))]
-        self.watch.forget([*places, *((id(container), MISSING) for container, _, _ in resized)])
-        self.watch.probes = [probe for probe in self.watch.probes if probe.name not in lost]
+        if self._effects:
+            self._effects.withdraw()
+            for name in [*self._effects.lost, *["its arguments"] * concrete.changed_arguments][:1]:
+                warnings.warn(f"the function changes {name}, which happens only while it is captured", stacklevel=5)
 
     def _prepare(self) -> None:
         """Work out what a run must fetch, and what it must do around the program."""
@@ -121,7 +87,7 @@ class CompiledCall:
             return var.detach() if var._tracked and var.name in released and var.tensor is None else var
 
         self._outputs = list(map(fetched, concrete.outputs))
-        self._assigned = [(slot, fetched(item)) for slot, item in self._assigned]
+        self._assigned = [(slot, fetched(item)) for slot, item in self._effects.assignments] if self._effects else []
         self._gradients = {name: fetched(item) for name, item in tape.left.items() if _outlives(block.var(name))}
         self._written = {var.name: var.name not in recorder.unrecorded for var in concrete.inputs if var.op}
         self._retracked = [var for var in concrete.inputs if var._tracked != tape.given[var.name]._spec.requires_grad]
@@ -129,10 +95,11 @@ class CompiledCall:
         items = (*self._outputs, *(item for _, item in self._assigned), *self._gradients.values())
         wanted = [*(item for item in items if isinstance(item, Variable)), *map(block.var, self._written)]
 
-        self._bound = {var.name: recorder.variable(var).tensor for var in block.vars.values() if var.tensor is not None}
+        variables = [recorder.variable(var) for var in block.vars.values() if var.tensor is not None]
+        self._bound: dict[str, Any] = {var.name: var.tensor for var in variables}
+        self._specs = {name: tensor._spec for name, tensor in self._bound.items()}
         names = {id(tensor): name for name, tensor in self._bound.items()}
         self._carried = [(slot, names[id(slot.value)]) for slot, _ in self._assigned if id(slot.value) in names]
-        self._specs = [_spec_of(slot.value) for slot, _ in self._carried]
         self._mutated = {tensor for name, tensor in self._bound.items() if block.var(name).op}
         self._names, self._expected, self._brought = [var.name for var in concrete.inputs], tape.expected, tape.brought
         self._is_recorded = any(var._tracked and var.op and var.tensor is None for var in wanted)
@@ -143,12 +110,26 @@ class CompiledCall:
         # A broken assumption abandons a run, so what has been written by then must be put back.
         checks = [(index, found) for index, op in enumerate(block.ops) for found in _assumptions(op)]
         earlier = block.ops[: checks[-1][0] + 1] if checks else []
-        self._at_risk = {self._bound[name] for op in earlier for name in op.output_arg_names if name in self._bound}
+        self._at_risk = self._bound.keys() & {name for op in earlier for name in op.output_arg_names}
         self._is_checked = bool(checks)
         self._depends_on_data = any(
             op.block.idx or not op.block._var_recursive(op.reads[0]).is_faithful for _, op in checks
         )
         tape.given.clear()
+
+    @property
+    def followed(self) -> list[Slot]:
+        return [slot for slot, _ in self._carried]
+
+    def follow(self, changed: Sequence[Slot]) -> None:
+        """Where other tensors have been put in some slots before, take whichever is there at each call."""
+        places, recorder = {slot.place for slot in changed}, self.concrete.recorder
+        fixed = {*self._mutated, *recorder.inspected, *map(self._bound.get, self._expected | self._gradients)}
+        replaced = {slot.get() for slot in changed if type(slot.get()) is Tensor} - fixed
+        for name, tensor in self._bound.items():
+            if tensor in replaced and (slots := self.watch.slots_of(tensor, places)):
+                self._carried += [(slot, name) for slot in slots]
+                self.watch.forget(slot.place for slot in slots)
 
     def fits(self, tensors: Sequence[Tensor]) -> bool:
         pairs = (pair for var, tensor in zip(self.concrete.inputs, tensors) for pair in zip(var.sizes, tensor.shape))
@@ -160,18 +141,12 @@ class CompiledCall:
             leaves = self._bound | dict(zip(self._names, tensors))
             if not all(held_by(leaves[name]) in kinds for name, kinds in self._expected.items()):
                 return False
-        if self._assigned and not self._assignments_hold():
-            return False
-        return self.watch.holds()
-
-    def _assignments_hold(self) -> bool:
-        def holds(slot: Slot) -> bool:
-            if isinstance(slot.value, Tensor):
-                return isinstance(slot.get(), Tensor)
-            return slot.value is MISSING or slot.holds()
-
-        specs = [getattr(slot.get(), "_spec", None) for slot, _ in self._carried]
-        return specs == self._specs and all(holds(slot) for slot, _ in self._assigned)
+        found: dict[str, Any] = {}
+        for slot, name in self._carried:
+            now = slot.get()
+            if getattr(now, "_spec", None) is not self._specs[name] or found.setdefault(name, now) is not now:
+                return False
+        return (not self._effects or self._effects.can_recur()) and self.watch.holds()
 
     def aliases(self, tensors: Sequence[Tensor]) -> bool:
         """Whether a write would reach one of the arguments by a way that the program does not know."""
@@ -215,7 +190,8 @@ class CompiledCall:
 
     def _try(self, frame: Frame) -> None:
         with using_mode(grad=False):
-            saved, seeds = [(tensor, clone(tensor)) for tensor in self._at_risk], default_generator.get_state()
+            saved = [(frame.values[name], clone(frame.values[name])) for name in self._at_risk]
+        seeds = default_generator.get_state()
         versions = [tensor.inplace_version for tensor, _ in saved]
         try:
             self._block.run(frame)

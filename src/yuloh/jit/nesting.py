@@ -20,6 +20,12 @@ def outline(item: Any, leaves: list[Any]) -> Any:
     return None
 
 
+def leaves_of(item: Any) -> list[Any]:
+    leaves: list[Any] = []
+    outline(item, leaves)
+    return leaves
+
+
 def filled(shape: Any, leaves: Iterator[Any]) -> Any:
     """The inverse of `outline`."""
     if shape is None:

@@ -14,7 +14,7 @@ from yuloh.core.operator import Operator, operator
 from yuloh.core.tensor import Size, Tensor
 from yuloh.engine import Value
 from yuloh.jit.autograd import ProgramTape
-from yuloh.jit.sizes import Assume, as_size
+from yuloh.jit.sizes import Assume, SizeVariable, as_size
 from yuloh.ops.array import shape
 from yuloh.program.definitions import Definition
 from yuloh.program.ir import OpDesc, Program, Reference, Slots
@@ -28,7 +28,7 @@ _CONTIGUOUS = (*_RESHAPES, "squeeze2", "unsqueeze2", _DETACH)
 
 @operator("positions")
 def _positions(x: Value) -> Value:
-    return E.reshape(E.iota([x.size], 0), x.shape)
+    return E.reshape(E.iota((x.size,), 0), x.shape)
 
 
 class _Pause(Definition):
@@ -90,7 +90,8 @@ class CaptureRecorder(ProgramRecorder):
         return Size(self._shapes[key])
 
     def value_of(self, var: Variable) -> np.ndarray:
-        first, second = [example.value for example in var.examples] or (None, None)
+        values: list[Any] = [example.value for example in var.examples]
+        first, second = values or (None, None)
         if first is None or (var.varies and not (var.is_faithful if self.checked else np.array_equal(first, second))):
             var._no_elements()
         if var.varies:
@@ -123,6 +124,9 @@ class CaptureRecorder(ProgramRecorder):
             raise CaptureError(f"{situation}. A branch or loop that a tensor steers cannot keep them in step")
 
     def record(self, operator: Operator, arguments: dict[str, Any]) -> Any:
+        # A size is an operand as a Python int is: it takes on the dtype of the others.
+        sizes = [name for name in operator.inputs if type(arguments[name]) is SizeVariable and not operator.view]
+        arguments = arguments | {name: self.attribute(arguments[name]) for name in sizes}
         inspected = len(self.inspected)
         result = super().record(operator, arguments)
         del self.inspected[inspected:]  # those were examples
@@ -165,9 +169,9 @@ class CaptureRecorder(ProgramRecorder):
                 raise CaptureError(f"{lost[0]} needs a gradient, and was written in place outside the history")
             self.unrecorded = {name for name in self.unrecorded if find(name).tensor is None}
             super().append(self.new_op("pause", _Pause(), {}, {}, {}))
-        if op.type == "memcpy" and op.differentiable and written[0].tensor is not None:
-            if any(find(name)._tracked for name in op.input_arg_names):
-                raise CaptureError(f"a program cannot give the stored tensor {written[0].name} a history")
+        has_history = op.differentiable and any(find(name)._tracked for name in op.input_arg_names)
+        if op.type == "memcpy" and has_history and written and written[0].tensor is not None:
+            raise CaptureError(f"a program cannot give the stored tensor {written[0].name} a history")
         if not op.definition.on_host:
             if any(var.tensor is not None and var._tracked for var in written):
                 op.differentiable = False

@@ -49,6 +49,12 @@ class SizeVariable(Variable):
     def __class__(self) -> type:
         return int
 
+    def __bool__(self) -> bool:
+        return self != 0
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
     def numpy(self) -> np.ndarray:
         return np.array(self.item())
 
@@ -97,4 +103,3 @@ for _name in ("add", "sub", "mul", "floordiv", "mod", "truediv", "pow"):
         _arithmetic(_name, _reflected, None if _name in ("truediv", "pow") else as_size)
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     _arithmetic(_name, False, bool)
-SizeVariable.__neg__ = lambda self: 0 - self

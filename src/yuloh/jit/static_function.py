@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import inspect
@@ -19,7 +20,7 @@ from yuloh.core.tensor import Tensor
 from yuloh.jit.capture import ConcreteProgram, capture, is_input, users_line
 from yuloh.jit.compiled_call import CompiledCall
 from yuloh.jit.dy2static import convert
-from yuloh.jit.nesting import filled, outline
+from yuloh.jit.nesting import filled, leaves_of, outline
 from yuloh.jit.sizes import BrokenAssumption
 from yuloh.jit.watch import PLAIN, Watch
 from yuloh.nn.layer.layers import Layer, stand_ins
@@ -62,6 +63,7 @@ class StaticFunction:
     """What `to_static` makes of a function or a method."""
 
     is_enabled = True
+    tries_parts = True  # when it runs eagerly, it compiles the layers that it calls
 
     def __init__(
         self, function: Callable[..., Any], input_spec: Sequence[Any] | None = None, full_graph: bool = False
@@ -163,11 +165,8 @@ class StaticFunction:
         kinds = [(x.ndim, x.dtype, x.stop_gradient) if is_input(x) else _signature(x) for x in leaves]
         shapes = [tensor._spec.shape for tensor in tensors]
         if (family := self._families.get(name := (*key[:2], *kinds))) is None:
-            declared = {}
-            for spec, argument in zip(self._input_spec or (), args):
-                outline(spec, specs := [])
-                outline(argument, given := [])
-                declared |= {id(x): item.shape for item, x in zip(specs, given) if isinstance(item, InputSpec)}
+            pairs = (pair for both in zip(self._input_spec or (), args) for pair in zip(*map(leaves_of, both)))
+            declared = {id(leaf): spec.shape for spec, leaf in pairs if isinstance(spec, InputSpec)}
             unknown = [{axis for axis, n in enumerate(declared.get(id(x), ())) if n < 0} for x in tensors]
             family = _Family(shapes, unknown)
             if len(self._families) < _MAX_SIGNATURES:
@@ -183,11 +182,11 @@ class StaticFunction:
         ]
         call = None
         if any(unknown):
-            try:
+            with contextlib.suppress(Exception):  # the code may need real ints; if not, the same error comes again
                 call = CompiledCall(self.dygraph_function, arguments, objects, unknown, self._full_graph)
-            except Exception:  # noqa: S110 - the code may need real ints; if not, the same error comes again
-                pass
         call = call or CompiledCall(self.dygraph_function, arguments, objects, (), self._full_graph)
+        if family.calls:
+            call.follow(family.calls[-1].watch.changed_slots() + family.calls[-1].followed)
         family.calls.append(call)
         self._captures.append(call.concrete)
         return call
@@ -208,8 +207,6 @@ class StaticFunction:
         family.refusals.append(watch)
         self._refusals += 1
         return result
-
-    tries_parts = True
 
     def _eagerly(self, args: Any, kwargs: Any) -> Any:
         token = stand_ins.set((stand_ins.get() or {}) | self.parts)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dis
 import functools
 import operator
+import pickle
 import random
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ import numpy as np
 from yuloh.core.rng import default_generator
 from yuloh.core.tensor import Tensor
 from yuloh.nn import Layer
+from yuloh.nn.layer.members import Registry
 from yuloh.optimizer import Optimizer
 from yuloh.program.variable import Variable
 
@@ -26,9 +29,12 @@ MISSING = object()
 _MOST_ITEMS = 4096  # a longer list is data rather than settings, and only its length is watched
 _OPAQUE = sys.stdlib_module_names - {"__main__"} | {"numpy", "scipy", "PIL", "ml_dtypes", "rich", "_pytest"}
 _OUR_MACHINERY = ("yuloh.core", "yuloh.engine", "yuloh.program", "yuloh.jit")
-_ALWAYS_READ = ("forward", *(f"__{name}__" for name in "call getattr getitem iter len enter exit wrapped".split()))
+_ALWAYS_READ = ("forward", "__call__", "__getattr__", "__getitem__", "__iter__", "__len__", "__enter__", "__wrapped__")
 _TENSOR_INTERNALS = frozenset({"_data", "_node", "_base", "_sharers", "_name"})
-_MADE_ON_DEMAND = frozenset({"_accumulators", "_master_weights", "_prepared", "_already_create_accumulator"})
+# What an optimizer fills in as it goes. Only the first two hold anything that a program uses.
+_MADE_ON_DEMAND = (
+    "_accumulators", "_master_weights", "_prepared", "_already_create_accumulator", "_first_values", "_is_recorded",
+)  # fmt: skip
 
 
 class _Attributes:
@@ -63,7 +69,10 @@ class Slot(NamedTuple):
             return MISSING
 
     def set(self, value: Any) -> None:
-        self.holder[self.key] = value
+        if isinstance(self.holder, list) and self.key >= len(self.holder):
+            self.holder.append(value)
+        else:
+            self.holder[self.key] = value
 
     def holds(self) -> bool:
         now, then = self.get(), self.value
@@ -108,6 +117,12 @@ def _names_in(code: types.CodeType) -> frozenset[str]:
     return frozenset(code.co_names).union(*nested, (item for item in code.co_consts if isinstance(item, str)))
 
 
+@functools.lru_cache(4096)
+def _globals_in(code: types.CodeType) -> frozenset[str]:
+    nested = [_globals_in(item) for item in code.co_consts if isinstance(item, types.CodeType)]
+    return frozenset(step.argval for step in dis.get_instructions(code) if "GLOBAL" in step.opname).union(*nested)
+
+
 def _package(module: str | None) -> str:
     return (module or "").partition(".")[0]
 
@@ -131,6 +146,7 @@ class Watch:
         ]
         self._settled, self._names, self._users_names = settled, set(_ALWAYS_READ), set[str]()
         self._seen: dict[int, Any] = {}
+        self._in_tuples: set[int] = set()
         self._queue = [(root, "an argument") for root in roots]
         self._unread: list[tuple[Any, Any, str]] = []  # owners, holders and keys that no code has mentioned so far
         while self._queue:
@@ -150,7 +166,7 @@ class Watch:
     def _offer(self, owner: Any, holder: Any, key: str) -> None:
         """Watch an attribute, if some code may read it."""
         if isinstance(owner, Optimizer) and key in _MADE_ON_DEMAND:
-            read = self._settled and key in ("_accumulators", "_master_weights")
+            read = self._settled and key in _MADE_ON_DEMAND[:2]
         elif isinstance(owner, Optimizer) and key == "_learning_rate":  # a program asks for it at each run
             read = isinstance(holder[key], Tensor) or not self._users_names.isdisjoint((key, "get_lr"))
         else:
@@ -175,8 +191,10 @@ class Watch:
         elif kind is np.ndarray:
             self.add_array(lambda: item, name)
         elif kind is np.random.Generator:
-            bits = item.bit_generator
-            self._generators.append(_probe(lambda: repr(bits.state), lambda _, s=bits.state: _set_state(bits, s), name))
+            state = Slot(_Attributes(item.bit_generator), "state", None, name)
+            self._generators.append(
+                _probe(lambda: pickle.dumps(state.get()), lambda s: state.set(pickle.loads(s)), name)
+            )
         elif kind is np.random.RandomState:
             self._generators.append(_probe(functools.partial(_numpy_state, item), item.set_state, name))
         elif kind is random.Random:
@@ -208,7 +226,9 @@ class Watch:
         if _package(home) in _OPAQUE or hasattr(function, "operator"):
             return
         self._names |= names
-        mentioned = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+        mentioned = {
+            name: function.__globals__[name] for name in _globals_in(function.__code__) & function.__globals__.keys()
+        }
         if _package(home) == "yuloh":  # its helpers may read attributes too
             self._queue += [
                 (f, name) for name, f in mentioned.items() if getattr(f, "__globals__", 0) is function.__globals__
@@ -223,6 +243,7 @@ class Watch:
     def _visit_container(self, item: Any, name: str) -> None:
         if isinstance(item, tuple):
             self._queue += [(part, name) for part in item[:_MOST_ITEMS]]
+            self._in_tuples.update(map(id, item[:_MOST_ITEMS]))
             return
         self.containers.append((item, dict(item) if isinstance(item, dict) else list(item), name))
         if isinstance(item, dict) and type(item).__getitem__ is not dict.__getitem__:
@@ -232,7 +253,7 @@ class Watch:
         elif len(item) <= _MOST_ITEMS:
             holder = _Items(item) if isinstance(item, collections.defaultdict) else item
             for key in item if isinstance(item, dict) else range(len(item)):
-                self._note(holder, key, name)
+                self._note(holder, key, f"attribute {key}" if isinstance(item, Registry) else name)
 
     def _visit_object(self, item: Any, name: str) -> None:
         kind, is_layer = type(item), isinstance(item, Layer)
@@ -280,6 +301,11 @@ class Watch:
     def changed_slots(self) -> list[Slot]:
         return [slot for slot in self.slots if not slot.holds()]
 
+    def slots_of(self, tensor: Tensor, places: Collection[tuple[int, Any]]) -> list[Slot]:
+        """The slots that hold a tensor, provided that it can be reached only through those at `places`."""
+        slots = [slot for slot in self.slots if slot.value is tensor]
+        return slots if id(tensor) not in self._in_tuples and all(slot.place in places for slot in slots) else []
+
     def resized(self) -> list[tuple[Any, Any, str]]:
         return [entry for entry in self.containers if len(entry[0]) != len(entry[1])]
 
@@ -288,7 +314,8 @@ class Watch:
 
     def changes(self) -> list[str]:
         """The names of what has changed, random number generators included."""
-        return [entry[-1] for entry in (*self.changed_slots(), *self.resized(), *self.changed_probes())]
+        entries: list[Any] = [*self.changed_slots(), *self.resized(), *self.changed_probes()]
+        return [entry[-1] for entry in entries]
 
     def restore(self) -> None:
         for container, items, _ in self.resized():
@@ -315,7 +342,3 @@ class _Items:
 
 def _is_data(member: Any) -> bool:
     return not hasattr(type(member), "__get__")
-
-
-def _set_state(bits: Any, state: Any) -> None:
-    bits.state = state

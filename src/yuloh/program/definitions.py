@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from yuloh.core.conversion import plain
 from yuloh.core.mode import CastPolicy
 from yuloh.core.operator import OPERATORS, Applied, Operator
 from yuloh.program.ir import EMPTY, OpDesc, Slots
@@ -70,7 +71,7 @@ class Formula(Definition):
             if given := inputs.get(operator.inputs.get(name, "")):
                 found[name] = given if operator.is_list[name] else given[0]
             elif (key := operator.attributes.get(name, name)) in attrs:
-                found[name] = attrs[key] if name in operator.inputs else operator.attribute(name, attrs[key])
+                found[name] = plain(attrs[key]) if name in operator.inputs else operator.attribute(name, attrs[key])
             elif parameter.default is not inspect.Parameter.empty:
                 found[name] = parameter.default
             elif name in ("name", "out") or str(parameter.annotation).endswith("| None"):

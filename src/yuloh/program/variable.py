@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from yuloh.core.mode import CaptureError, current_mode
+from yuloh.core.mode import CaptureError, current_mode, recording_tape
 from yuloh.core.parameter import Parameter
 from yuloh.core.place import current_device
 from yuloh.core.spec import Spec, spec_for
@@ -196,6 +196,8 @@ class Variable(Tensor):
         return self.block.program.recorder.detached(self)
 
     def _no_elements(self) -> NoReturn:
+        if recording_tape():
+            raise CaptureError(f"Python reads the elements of {self.name}, which are not known until the program runs")
         raise CaptureError(
             f"the elements of variable {self.name} are not known until its program runs. Fetch it from an Executor, "
             "or use paddle.static.nn.cond or while_loop if it is to steer the program"

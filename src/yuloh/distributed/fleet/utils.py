@@ -78,7 +78,7 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     replays_rng = kwargs.pop("preserve_rng_state", True)
     kwargs.pop("use_reentrant", None)
     mode, rng_state = current_mode(), default_generator.get_state()
-    if not mode.grad:
+    if not mode.grad or mode.recorder:
         return function(*args, **kwargs)
 
     # Lists and dicts, such as a cache, may have changed by the time of the second call.

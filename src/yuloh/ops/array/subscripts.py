@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from types import EllipsisType, NoneType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,6 +31,12 @@ _BASIC = frozenset({int, slice, NoneType, EllipsisType})
 
 # A key of those types, with each slice as a tuple so that it can be hashed.
 Frozen: TypeAlias = tuple[Any, ...]
+
+
+class _Position(NamedTuple):
+    """A 0-D tensor in a key, which a program reads as an integer when it runs."""
+
+    tensor: Tensor
 
 
 def _frozen(key: Sequence[Any]) -> Frozen:
@@ -127,10 +133,14 @@ def _item(item: Any) -> Any:
     if index._spec.dtype == E.BOOL:
         return index
     if E.is_integer(index._spec.dtype):
-        return index if index.ndim else int(index)
+        return index if index.ndim else int(index) if current_mode().recorder is None else _Position(index)
     if index.size:
         raise ValueError(f"indices must be integers or booleans, got {index._spec.dtype}")
     return index.astype("int64")
+
+
+def _with_positions(key: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple([item.tensor if type(item) is _Position else item for item in key])
 
 
 def _is_mask(item: Any) -> bool:
@@ -147,7 +157,7 @@ def _resolve(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, list[Tensor], int]:
     picks: dict[int, Tensor] = {}  # by axis of the view
     masks: dict[int, Tensor] = {}
     for item in _spelled_out(key, widths, x._spec.shape):
-        axis = sum(type(earlier) is not int for earlier in basic)
+        axis = sum(type(earlier) not in (int, _Position) for earlier in basic)
         if not isinstance(item, Tensor):
             basic.append(item)
         elif not _is_mask(item):
@@ -156,7 +166,7 @@ def _resolve(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, list[Tensor], int]:
         else:  # a 0-D mask applies to a new axis
             masks[axis] = item if item.ndim else item[None]
             basic += [slice(None)] * item.ndim or [None]
-    view = x if all(item == slice(None) for item in basic) else _view(x, tuple(basic))
+    view = x if all(item == slice(None) for item in basic) else _view(x, _with_positions(basic))
     for axis, mask in masks.items():
         if mask.shape != view.shape[axis : axis + mask.ndim]:
             raise IndexError(f"a mask of shape {list(mask.shape)} does not match {list(view.shape)} at axis {axis}")
