@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.mode import using_mode
 from yuloh.core.operator import operator
 from yuloh.core.spec import spec_for
 from yuloh.core.tensor import Tensor, wrap
@@ -30,7 +31,8 @@ class SelectedRows(Tensor):
 
     @property
     def _data(self) -> np.ndarray:  # type: ignore[override]
-        return _sum_rows(self.row_indices, self.row_values, len(self))._data
+        with using_mode(recorder=None):
+            return _sum_rows(self.row_indices, self.row_values, len(self))._data
 
     def _writable_data(self) -> np.ndarray:
         """Turn into an ordinary tensor."""

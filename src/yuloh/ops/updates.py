@@ -17,7 +17,7 @@ from yuloh.engine import Operand, Value
 __all__ = ["sgd", "momentum", "adam", "adamw", "adagrad", "rmsprop", "adadelta", "adamax", "lamb"]
 
 
-class _Step:
+class Step:
     """One update in the making. It reads in at least float32, and `weights` and `grad` are ready for the rule."""
 
     def __init__(
@@ -67,12 +67,12 @@ class _Step:
         return [self.written(self._param, new), self.written(self._master, new)]
 
 
-def _rule(name: str, *accumulators: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def rule(name: str, *accumulators: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     updates = ["param", "master_param", *accumulators]
     return operator(name, outputs=[f"{slot.title().replace('_', '')}Out" for slot in updates], updates=updates)
 
 
-@_rule("sgd")
+@rule("sgd")
 def sgd(
     param: Value,
     grad: Value,
@@ -81,11 +81,11 @@ def sgd(
     master_param: Value | None = None,
     rows: Value | None = None,
 ) -> Sequence[Value | None]:
-    step = _Step(param, grad, master_param, decay, rows)
+    step = Step(param, grad, master_param, decay, rows)
     return step.descended(step.scalar(learning_rate) * step.grad)
 
 
-@_rule("momentum", "velocity")
+@rule("momentum", "velocity")
 def momentum(
     param: Value,
     grad: Value,
@@ -97,7 +97,7 @@ def momentum(
     rescale_grad: Operand | None = None,
     use_nesterov: bool = False,
 ) -> Sequence[Value | None]:
-    step = _Step(param, grad, master_param, decay, rescale=rescale_grad)
+    step = Step(param, grad, master_param, decay, rescale=rescale_grad)
     velocity = step.scalar(mu) * step.read(velocity) + step.grad
     direction = step.grad + step.scalar(mu) * velocity if use_nesterov else velocity
     return [*step.descended(step.scalar(learning_rate) * direction), velocity]
@@ -107,7 +107,7 @@ _MOMENTS = ("moment1", "moment2", "moment2_max", "beta1_pow", "beta2_pow")
 
 
 def _adam_direction(
-    step: _Step, rate: Operand, state: Sequence[Any], beta1: Operand, beta2: Operand, epsilon: Operand
+    step: Step, rate: Operand, state: Sequence[Any], beta1: Operand, beta2: Operand, epsilon: Operand
 ) -> tuple[Value, list[Value | None]]:
     """`rate` times the bias-corrected ratio of the moments, and the new values of `_MOMENTS`."""
     moment1, moment2, moment2_max, beta1_pow, beta2_pow = state
@@ -123,7 +123,7 @@ def _adam_direction(
     return factor * (first / (E.sqrt(peak) + step.scalar(epsilon) * correction)), [*moments, *powers]
 
 
-@_rule("adam", *_MOMENTS)
+@rule("adam", *_MOMENTS)
 def adam(
     param: Value,
     grad: Value,
@@ -141,13 +141,13 @@ def adam(
     rows: Value | None = None,
 ) -> Sequence[Value | None]:
     """With `moment2_max`, this is AMSGrad."""
-    step = _Step(param, grad, master_param, decay, rows)
+    step = Step(param, grad, master_param, decay, rows)
     state = [moment1, moment2, moment2_max, beta1_pow, beta2_pow]
     change, state = _adam_direction(step, learning_rate, state, beta1, beta2, epsilon)
     return [*step.descended(change), *state]
 
 
-@_rule("adamw", *_MOMENTS)
+@rule("adamw", *_MOMENTS)
 def adamw(
     param: Value,
     grad: Value,
@@ -166,13 +166,13 @@ def adamw(
     coeff: Operand = 0.01,
 ) -> Sequence[Value | None]:
     """Adam, with the weights also shrinking by `learning_rate * coeff`, unseen by the moments."""
-    step = _Step(param, grad, master_param, decay, rows)
+    step = Step(param, grad, master_param, decay, rows)
     state = [moment1, moment2, moment2_max, beta1_pow, beta2_pow]
     change, state = _adam_direction(step, learning_rate, state, beta1, beta2, epsilon)
     return [*step.descended(change + step.scalar(learning_rate) * step.scalar(coeff) * step.weights), *state]
 
 
-@_rule("lamb", "moment1", "moment2", "beta1_pow", "beta2_pow")
+@rule("lamb", "moment1", "moment2", "beta1_pow", "beta2_pow")
 def lamb(
     param: Value,
     grad: Value,
@@ -190,7 +190,7 @@ def lamb(
     always_adapt: bool = False,
 ) -> Sequence[Value | None]:
     """AdamW's direction, rescaled to the norm of the weights where they decay or `always_adapt` is set."""
-    step = _Step(param, grad, master_param, decay)
+    step = Step(param, grad, master_param, decay)
     state = [moment1, moment2, None, beta1_pow, beta2_pow]
     direction, (first, second, _, *powers) = _adam_direction(step, 1, state, beta1, beta2, epsilon)
     direction += step.scalar(weight_decay) * step.weights
@@ -200,7 +200,7 @@ def lamb(
     return [*step.descended(rate * direction), first, second, *powers]
 
 
-@_rule("adamax", "moment", "inf_norm", "beta1_pow")
+@rule("adamax", "moment", "inf_norm", "beta1_pow")
 def adamax(
     param: Value,
     grad: Value,
@@ -214,14 +214,14 @@ def adamax(
     decay: Operand | None = None,
     master_param: Value | None = None,
 ) -> Sequence[Value | None]:
-    step = _Step(param, grad, master_param, decay)
+    step = Step(param, grad, master_param, decay)
     moment, power = step.average(moment, step.grad, beta1), step.scalar(beta1_pow)
     inf_norm = E.maximum(E.absolute(step.grad), step.scalar(beta2) * step.read(inf_norm) + step.scalar(epsilon))
     change = step.scalar(learning_rate) / (1 - power) * (moment / inf_norm)
     return [*step.descended(change), moment, inf_norm, power * step.scalar(beta1)]
 
 
-@_rule("adagrad", "moment")
+@rule("adagrad", "moment")
 def adagrad(
     param: Value,
     grad: Value,
@@ -232,13 +232,13 @@ def adagrad(
     master_param: Value | None = None,
     rows: Value | None = None,
 ) -> Sequence[Value | None]:
-    step = _Step(param, grad, master_param, decay, rows)
+    step = Step(param, grad, master_param, decay, rows)
     total = step.read(moment) + step.grad * step.grad
     change = step.scalar(learning_rate) * step.grad / (E.sqrt(total) + step.scalar(epsilon))
     return [*step.descended(change), step.written(moment, total)]
 
 
-@_rule("rmsprop", "moment", "mean_square", "mean_grad")
+@rule("rmsprop", "moment", "mean_square", "mean_grad")
 def rmsprop(
     param: Value,
     grad: Value,
@@ -253,7 +253,7 @@ def rmsprop(
     master_param: Value | None = None,
     centered: bool = False,
 ) -> Sequence[Value | None]:
-    step = _Step(param, grad, master_param, decay)
+    step = Step(param, grad, master_param, decay)
     mean_square = step.average(mean_square, step.grad * step.grad, rho)
     mean = step.average(mean_grad, step.grad, rho) if centered else None
     # Under a steady gradient, rounding can take the difference below zero.
@@ -263,7 +263,7 @@ def rmsprop(
     return [*step.descended(moment), moment, mean_square, mean]
 
 
-@_rule("adadelta", "avg_squared_grad", "avg_squared_update")
+@rule("adadelta", "avg_squared_grad", "avg_squared_update")
 def adadelta(
     param: Value,
     grad: Value,
@@ -275,7 +275,7 @@ def adadelta(
     decay: Operand | None = None,
     master_param: Value | None = None,
 ) -> Sequence[Value | None]:
-    step = _Step(param, grad, master_param, decay)
+    step = Step(param, grad, master_param, decay)
     squares, floor = step.average(avg_squared_grad, step.grad * step.grad, rho), step.scalar(epsilon)
     update = E.sqrt((step.read(avg_squared_update) + floor) / (squares + floor)) * step.grad
     updates = step.average(avg_squared_update, update * update, rho)

@@ -3,7 +3,12 @@
 from yuloh.optimizer import adamw, lr
 from yuloh.optimizer.adam import Adam, Adamax, AdamW, Lamb
 from yuloh.optimizer.adaptive import Adadelta, Adagrad, RMSProp
+from yuloh.optimizer.lbfgs import LBFGS
 from yuloh.optimizer.optimizer import Optimizer
 from yuloh.optimizer.sgd import SGD, Momentum
+from yuloh.optimizer.variants import ASGD, NAdam, RAdam, Rprop
 
-__all__ = ["Optimizer", "SGD", "Momentum", "Adam", "AdamW", "Adamax", "Lamb", "Adagrad", "RMSProp", "Adadelta"]
+__all__ = [
+    "Optimizer", "SGD", "Momentum", "Adam", "AdamW", "Adamax", "Lamb", "Adagrad", "RMSProp", "Adadelta", "NAdam",
+    "RAdam", "Rprop", "ASGD", "LBFGS",
+]  # fmt: skip

@@ -47,9 +47,9 @@ def _by_owner(state: Mapping[str, Any], names: Sequence[str]) -> tuple[dict[str,
 
 
 def _fits(param: Tensor, entries: Entries) -> bool:
-    """Whether the entries have the parameter's shape, but for powers of a beta, which have shape [1]."""
-    shapes = {tuple(item.shape) for item in entries.values()}
-    return tuple(param.shape) in shapes and shapes <= {tuple(param.shape), (1,)}
+    """Whether the entries have the parameter's shape, but for counters, of shape [1], and stacks of gradients."""
+    own, shapes = param._spec.shape, {item._spec.shape for item in entries.values()}
+    return own in shapes and all(shape in (own, (1,)) or shape[1:] == own for shape in shapes)
 
 
 def _earliest_places(owners: Sequence[Entries], params: Sequence[Tensor]) -> list[str | None]:

@@ -57,7 +57,7 @@ class Optimizer(OptimizerState):
         if grad_clip is not None and not callable(grad_clip):
             raise TypeError(f"grad_clip must be like paddle.nn.ClipGradByNorm(...), got {type(grad_clip).__name__}")
         self._learning_rate, self._grad_clip, self._name = learning_rate, grad_clip, name
-        self._rate_variables: dict[Any, Tensor] = {}  # by program
+        self._rate_variables: dict[Any, Tensor] = {}  # by their program's recorder
         self._rate_was_set = False
         self._auxiliary_vars: dict[str, Any] = {}
         super().__init__(() if parameters is None else parameters, weight_decay)
@@ -94,11 +94,11 @@ class Optimizer(OptimizerState):
         return self.get_lr() if self._rate_was_set or isinstance(self._learning_rate, LRScheduler) else None
 
     def _rate_variable(self, param: Tensor) -> Tensor:
-        from yuloh.optimizer import static
+        from yuloh.optimizer.static import new_rate
 
-        if (program := static.default_main_program()) not in self._rate_variables:
-            self._rate_variables[program] = static.new_rate(self.get_lr(), _rate_dtype(param), self._rate_override)
-        return self._rate_variables[program]
+        if (recorder := current_mode().recorder) not in self._rate_variables:
+            self._rate_variables[recorder] = new_rate(self.get_lr(), _rate_dtype(param), self._rate_override)
+        return self._rate_variables[recorder]
 
     def _rate_input(self, param: Tensor) -> Any:
         """The global rate as an operator takes it. In a program it follows the scheduler and `set_lr`."""
@@ -106,13 +106,11 @@ class Optimizer(OptimizerState):
             return self._current_rate()
         return self._rate_variable(param) if is_variable(param) else Live(self.get_lr)
 
-    def _global_learning_rate(self, program: Any = None) -> Tensor | None:
-        if not self._rate_variables:
-            rate = Live(self.get_lr) if current_mode().recorder else self.get_lr()
-            return self._learning_rate if is_variable(self._learning_rate) else full([], rate, "float32")  # type: ignore[arg-type,return-value]
-        from yuloh.optimizer import static
-
-        return self._rate_variables.get(program or static.default_main_program())
+    def _global_learning_rate(self, program: Any = None) -> Any:
+        recorder = current_mode().recorder if program is None else program.recorder
+        if is_variable(rate := self._rate_variables.get(recorder, self._learning_rate)):
+            return rate
+        return full([], Live(self.get_lr) if recorder else self.get_lr(), "float32")  # type: ignore[arg-type]
 
     def _create_param_lr(self, param_and_grad: Pair) -> Tensor:
         param = param_and_grad[0]

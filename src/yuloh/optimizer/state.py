@@ -27,7 +27,10 @@ class Accumulator(NamedTuple):
     dtype: DTypeLike = None
 
 
-def _elements(item: Tensor) -> Tensor:
+COUNTER = Accumulator(0, (1,), "int64")
+
+
+def elements(item: Any) -> Any:
     """The tensor itself, or the one that a variable has in the current scope."""
     if not is_variable(item):
         return item
@@ -103,6 +106,10 @@ class OptimizerState(ParameterGroups):
 
     _get_accumulator_master = _get_accumulator
 
+    def _accumulators_of(self, param: Tensor) -> list[Tensor]:
+        """In the order of `_state`."""
+        return [self._accumulators[kind][param.name] for kind in self._state(param)]
+
     def get_opti_var_name_list(self) -> list[str]:
         return [item.name for table in self._accumulators.values() for item in table.values()]
 
@@ -130,9 +137,9 @@ class OptimizerState(ParameterGroups):
     def state_dict(self) -> dict[str, Any]:
         """The accumulators by their unique names, and any "master_weights"."""
         accumulators = (item for table in self._accumulators.values() for item in table.values())
-        state: dict[str, Any] = {item.name: _elements(item) for item in accumulators}
+        state: dict[str, Any] = {item.name: elements(item) for item in accumulators}
         if self._master_weights:
-            state["master_weights"] = {name: _elements(item) for name, item in self._master_weights.items()}
+            state["master_weights"] = {name: elements(item) for name, item in self._master_weights.items()}
         return state
 
     def _matched(self, state_dict: Mapping[str, Any]) -> list[tuple[Tensor, checkpoint.Entries]]:
@@ -154,7 +161,7 @@ class OptimizerState(ParameterGroups):
             if (master := entries.pop(checkpoint.MASTER, None)) is not None and half:
                 values[self._create_master_weight(param)] = master
             for kind, value in entries.items():
-                first = self._state(param).get(kind, Accumulator()).fill_value
-                values[self._add_accumulator(kind, param, value.dtype if half else None, first, value.shape)] = value
-        for target, value in [(_elements(item), _elements(value)) for item, value in values.items()]:
+                first, shape, dtype = self._state(param).get(kind, Accumulator(shape=value._spec.shape))
+                values[self._add_accumulator(kind, param, value.dtype if half else dtype, first, shape)] = value
+        for target, value in [(elements(item), elements(value)) for item, value in values.items()]:
             store(target, value)

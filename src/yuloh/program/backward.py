@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from yuloh import engine as E
@@ -16,6 +16,7 @@ from yuloh.ops.array import ones, ones_like
 from yuloh.program.definitions import Alias, Definition, Formula
 from yuloh.program.gradient import Gradient
 from yuloh.program.ir import EMPTY, Block, OpDesc, Role, Slots
+from yuloh.program.recompute import Recomputation, Replayed
 from yuloh.program.variable import Example, Kind, Variable
 
 
@@ -25,14 +26,14 @@ class _SumOfParts(Definition):
     on_host = takes_unset = True
 
     def run(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Any) -> Slots:
-        return {"Out": [functools.reduce(_added, inputs["X"])]}
+        return {"Out": [functools.reduce(added, inputs["X"])]}
 
 
-def _added(a: Any, b: Any) -> Any:
+def added(a: Any, b: Any) -> Any:
     if a is None or b is None:
         return b if a is None else a
     if isinstance(a, list):
-        return list(itertools.starmap(_added, itertools.zip_longest(a, b)))
+        return list(itertools.starmap(added, itertools.zip_longest(a, b)))
     return a.joined(b) if a.is_selected_rows() and b.is_selected_rows() else a + b
 
 
@@ -44,21 +45,17 @@ class _Sum(Definition):
 class _Backward:
     """Walks a block backwards. A name may be written many times, and each write begins a new gradient."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, checkpoints: Collection[str]) -> None:
         self.block, self.recorder = block, block.program.recorder
         self.parts: dict[str, list[Variable]] = collections.defaultdict(list)  # of each name's gradient so far
+        self.recomputation = Recomputation(block, checkpoints, self.snapshot)
 
     def new_part(self, name: str) -> str:
         var, block = self.block._var_recursive(name), self.block
         taken = block._find_var_recursive(var.grad_name) is not None
-        examples = [Example(example.shape) for example in var.examples]
-        part = Variable(
-            block,
-            self.block.program.unused_name(f"{var.grad_name}@RENAME") if taken else var.grad_name,
-            var._spec.dtype,
-            examples,
-        )
-        part.kind, part.varies, part.is_faithful, part._tracked = var.kind, var.varies, var.is_faithful, True
+        part = var.twin(block, block.program.unused_name(f"{var.grad_name}@RENAME") if taken else var.grad_name)
+        part.examples = tuple(Example(example.shape) for example in var.examples)
+        part._tracked, part.blocks_gradient = True, False
         self.parts[name].append(block.declare(part))
         return part.name
 
@@ -98,20 +95,21 @@ class _Backward:
 
     def snapshot(self, op: OpDesc, name: str) -> str:
         """A name that keeps the value which the operator read."""
-        var = self.block._var_recursive(name)
-        twin = self.recorder.temporary(name, var._spec.dtype, var.examples)
+        block = self.block
+        twin = block.declare(block._var_recursive(name).twin(block, block.program.unused_name(f"{name}.tmp")))
         definition = Alias() if op.definition.on_host else Formula(clone.operator)  # type: ignore[attr-defined]
         copy = self.recorder.new_op("assign", definition, {"X": [name]}, {"Out": [twin.name]}, {})
-        copy.role, twin._tracked, twin.kind = op.role, var._tracked, var.kind
+        copy.role = op.role
         self.block.insert(copy, op.idx)
         return twin.name
 
     def differentiate(
         self, op: OpDesc, tracked: Collection[str], stale: Collection[str], totals: dict[str, Any]
     ) -> None:
-        definition = Gradient(op)
-        kept = {name: self.snapshot(op, name) for name in stale}
-        gradient = self.recorder.new_op(f"{op.type}_grad", definition, dict(op.inputs), {}, dict(op.attrs))
+        reader = self.recomputation.stand_in(op) or op
+        definition = Gradient(reader if isinstance(reader.definition, Replayed) else op)
+        kept = {name: self.snapshot(op, name) for name in sorted(stale) if reader is op}
+        gradient = self.recorder.new_op(f"{op.type}_grad", definition, dict(reader.inputs), {}, dict(reader.attrs))
         for name, twin in kept.items():
             gradient._rename_input(name, twin)
         for slot, names in op.outputs.items():
@@ -130,10 +128,13 @@ def append_gradients(
     sources: Sequence[Variable],
     seeds: Sequence[Tensor | None] | None = None,
     barriers: Collection[str] = (),
+    checkpoints: Collection[str] = (),
+    callbacks: Sequence[Callable[..., None]] = (),
 ) -> list[Variable | None]:
     """Append what computes the gradient of the targets' sum for each source, or give None where there is none.
 
-    No gradient passes through the variables named in `barriers`. A seed of None means ones.
+    No gradient passes through the variables named in `barriers`. A seed of None means ones. For
+    `checkpoints` see `Recomputation`. The callbacks hear of each gradient operator as it is added.
     """
     program = targets[0].block.program
     block = program.current_block()
@@ -150,7 +151,7 @@ def append_gradients(
         for name in op.output_arg_names:
             (live.add if name in origins or (tracked and passes(name)) else live.discard)(name)
 
-    walk, rewritten = _Backward(block), set[str]()
+    walk, rewritten = _Backward(block, checkpoints), set[str]()
     found: dict[str, Variable | None] = {}
     with program.in_role(Role.Backward), using_mode(recorder=program.recorder, grad=True, casting=None):
         for target, seed in zip(targets, seeds or [None] * len(targets), strict=True):
@@ -163,6 +164,8 @@ def append_gradients(
             rewritten.update(totals)
             if tracked and any(total is not None for total in totals.values()):
                 walk.differentiate(op, tracked, rewritten.intersection(op.reads) - state, totals)
+                for callback in callbacks:
+                    callback(block=block, context={"__current_op_desc__": block.ops[-1]})
         # A source that the block overwrites, like a loop's variable, is taken as it entered.
         found |= {name: total for name in sorted(origins) if (total := walk.total(name)) is not None}
     return [found.get(source.name) for source in sources]

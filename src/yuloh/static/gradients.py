@@ -7,8 +7,9 @@ from typing import Any
 
 from yuloh.core.parameter import Parameter
 from yuloh.core.tensor import Tensor
+from yuloh.decomposition.decomp import decompose_as_switched
 from yuloh.program.backward import append_gradients
-from yuloh.program.ir import Block
+from yuloh.program.ir import Block, Role
 from yuloh.program.variable import Variable
 
 
@@ -31,19 +32,23 @@ def append_backward(
     parameter_list: Iterable[Variable | str] | None = None,
     no_grad_set: Iterable[Variable | str] | None = None,
     callbacks: Sequence[Callable[..., None]] | None = None,
+    checkpoints: Iterable[Variable | str] | None = None,
 ) -> list[tuple[Variable, Variable]]:
     """Append the gradient operators of `loss`, and give each trainable parameter that it reaches with its gradient.
 
-    Every variable on the way that does not stop gradients gets one too, named like `x@GRAD`.
+    Every variable on the way that does not stop gradients gets one too, named like `x@GRAD`. With `checkpoints`,
+    the values between them are not kept for the backward pass, which computes them again.
     """
     block = _block_of(loss, "loss")
+    variables = block.program.global_block().vars.values()
     if parameter_list is None:
-        variables = block.program.global_block().vars.values()
         parameter_list = [var for var in variables if isinstance(var, Parameter) or isinstance(var.tensor, Parameter)]
     parameters = _variables(list(parameter_list), block, "parameter_list")
     barriers = {var.name for var in _variables(no_grad_set or (), block, "no_grad_set")}
-    inputs = [var for var in block.program.global_block().vars.values() if var.is_data and not var.stop_gradient]
-    found = append_gradients([loss], [*parameters, *inputs], None, barriers)
+    inputs = [var for var in variables if (var.is_data or var.is_leaf) and not var.stop_gradient]
+    kept = {var.name for var in _variables(list(checkpoints or ()), block, "checkpoints")}
+    found = append_gradients([loss], [*parameters, *inputs], None, barriers, kept, callbacks or ())
+    decompose_as_switched(block, Role.Backward)
     return [(parameter, gradient) for parameter, gradient in zip(parameters, found) if gradient is not None]
 
 
@@ -60,4 +65,6 @@ def gradients(
     if seeds is not None and len(seeds) != len(targets):
         raise ValueError(f"there are {len(targets)} targets but {len(seeds)} target_gradients")
     barriers = {var.name for var in _variables(no_grad_set or (), block, "no_grad_set")}
-    return append_gradients(targets, inputs, seeds, barriers)
+    found = append_gradients(targets, inputs, seeds, barriers)
+    decompose_as_switched(block, Role.Backward)
+    return found
