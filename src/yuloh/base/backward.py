@@ -1,5 +1,5 @@
 """Adding the backward pass to a program."""
 
-from yuloh.static.gradients import append_backward, gradients
+from yuloh.static.backward import append_backward, gradients
 
 __all__ = ["append_backward", "gradients"]

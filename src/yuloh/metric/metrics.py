@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import abc
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from yuloh import Tensor, assign, to_tensor
+from yuloh import Tensor, assign
 
 __all__ = ["Metric", "Accuracy", "Precision", "Recall", "Auc", "accuracy"]
 
@@ -39,10 +40,11 @@ def _ratio(part: float, whole: float) -> float:
 
 def _top_hits(scores: Tensor, label: Tensor, k: int) -> Tensor:
     """For each of the `k` best classes, best first, whether it is the label."""
-    if label.size * scores.shape[-1] != scores.size:
-        raise ValueError(f"scores of shape {list(scores.shape)} do not go with labels of shape {list(label.shape)}")
-    best = scores.topk(min(k, scores.shape[-1]))[1]
-    return best == label.reshape([*scores.shape[:-1], 1]).astype(best.dtype)
+    shape, labels = scores._spec.shape, label._spec.shape
+    if -1 not in shape + labels and math.prod(labels) * shape[-1] != math.prod(shape):
+        raise ValueError(f"scores of shape {list(shape)} do not go with labels of shape {list(labels)}")
+    best = scores.topk(min(k, shape[-1]) if shape[-1] >= 0 else k)[1]
+    return best == label.view_as(best[..., :1]).astype(best.dtype)
 
 
 class Accuracy(Metric):
@@ -190,5 +192,5 @@ def accuracy(
     if correct is not None:
         assign(right.astype("int32"), correct)
     if total is not None:
-        assign(to_tensor(hits.size, "int32"), total)
-    return right.astype("float32") / max(hits.size, 1)
+        assign(hits.numel().astype("int32"), total)
+    return right.astype("float32") / hits.numel().clip(min=1).astype("float32")

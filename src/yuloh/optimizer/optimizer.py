@@ -219,7 +219,7 @@ class Optimizer(OptimizerState):
             raise TypeError(f"loss must be a tensor, got {type(loss).__name__}")
         parameters = list(parameters or self._parameters())
         if is_variable(loss) and not any(is_variable(getattr(param, "grad", None)) for param in parameters):
-            from yuloh.static.gradients import append_backward
+            from yuloh.static.backward import append_backward
 
             return append_backward(loss, parameters or None, no_grad_set, callbacks)  # type: ignore[arg-type,return-value]
         excluded = {item if isinstance(item, str) else item.name for item in no_grad_set or ()}

@@ -5,6 +5,7 @@ This serves only what users see while they build a program. A run traces again, 
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ from yuloh.program.variable import EXAMPLE_SIZES, Example, Variable, examples_of
 
 _MOST_ELEMENTS = 64  # in a tensor whose value is worth following, since it may become a shape
 _GUESSES = ((2, 3), (1, 2), (0, 1), (1, 1), (0, 0))  # for an attribute that depends on data
+_CLAMPING = ("slice", "strided_slice", "subscript", "tensor_split")  # their bounds may lie beyond a short axis
 
 
 class _Attempt(NamedTuple):
@@ -57,17 +59,26 @@ def _in_example(op: OpDesc, variables: dict[str, Variable], attempt: _Attempt, i
         return Value(E.Type(shape, var._spec.dtype))
 
     tensors = {}
-    for name in op.references:
+    for position, name in enumerate(op.references):
         shape, value = variables[name].examples[index]
-        tensors[name] = wrap(
-            np.full(shape, attempt.guesses[index], variables[name]._spec.dtype) if value is None else value
-        )
+        guess = attempt.guesses[index] ** (position % 4 + 1)  # so that the distance between two is unknown too
+        tensors[name] = wrap(np.full(shape, guess, variables[name]._spec.dtype) if value is None else value)
     tracer = Tracer(read, tensors)
     return trace(gather_slots(op.inputs, read), tracer.attributes(op), tracer)
 
 
+def _second_opinions(op: OpDesc, variables: dict[str, Variable], found: _Attempt, trace: Any) -> Iterator[Any]:
+    """Results at other sizes, for when the two examples may agree on a size that is not really known."""
+    others = [_Attempt((1, 1), (1, 1))] if op.type in _CLAMPING else []
+    if found.sizes and len(set(found.sizes)) == 1:
+        others += [other for other in _attempts(op, variables) if other.sizes not in (None, found.sizes)]
+    for other in others:
+        with contextlib.suppress(*USER_ERRORS):
+            yield _in_example(op, variables, other, 0, trace)
+
+
 class Inferred(NamedTuple):
-    results: list[Any]  # what the trace gave in each example
+    results: list[Any]  # what the trace gave in each example, and perhaps a second opinion
     varies: bool
     is_faithful: bool
 
@@ -85,6 +96,8 @@ def try_examples(op: OpDesc, trace: Callable[[Slots, dict[str, Any], Tracer], An
         try:
             for index in range(2):
                 results.append(_in_example(op, variables, attempt, index, trace) if varies or not index else results[0])
+            if varies and not faithful:
+                results += itertools.islice(_second_opinions(op, variables, attempt, trace), 1)
             return Inferred(results, varies, faithful and not errors)
         except USER_ERRORS as error:
             errors.append(error)
@@ -119,6 +132,10 @@ def describe(var: Variable, values: list[Value], inferred: Inferred, follow: boo
         examples.append(Example(shape, evaluated(value) if small and shape == value.shape else None))
     if len(examples[0].shape) != len(examples[1].shape):
         examples[1] = examples[0]
+    if len(values) > 2 and values[2].ndim == values[0].ndim:
+        doubted = [a == b != c for a, b, c in zip(examples[0].shape, examples[1].shape, values[2].shape)]
+        for index, guess in enumerate(EXAMPLE_SIZES if any(doubted) else ()):
+            examples[index] = Example(tuple(guess if doubt else n for doubt, n in zip(doubted, examples[index].shape)))
     var.varies, var.is_faithful = inferred.varies, inferred.is_faithful and E.DATA_DEPENDENT not in values[0].shape
     var.describe(values[0].dtype, examples)
 

@@ -74,7 +74,9 @@ class ProgramRecorder(Recorder):
         self.program.seeds_drawn += 1
         generator = Generator()
         generator.set_state((self.program.random_seed, self.program.seeds_drawn))
-        return Live(generator.next_seed, int) if self.program.current_block_idx else generator.next_seed()  # it may loop
+        return (
+            Live(generator.next_seed, int) if self.program.current_block_idx else generator.next_seed()
+        )  # it may loop
 
     def variable(self, tensor: Tensor, block: Block | None = None) -> Variable:
         """The variable that stands for a tensor in a block, by default the current one."""
@@ -128,6 +130,8 @@ class ProgramRecorder(Recorder):
 
         inferred = try_examples(op, lambda inputs, attrs, _: definition.apply(inputs, attrs, op.casting))
         first: Applied = inferred.results[0]
+        if not inferred.is_faithful and any(len(other.results) != len(first.results) for other in inferred.results):
+            raise ValueError(f"the number of results depends on a size of {sources[0].name} that is not known")
         tracked = op.differentiable and any(var._tracked for var in sources)
         results = []
         for index, value in enumerate(first.results):

@@ -7,9 +7,9 @@ from yuloh.program.ir import Program
 from yuloh.program.scope import Scope, global_scope, scope_guard
 from yuloh.program.variable import Variable
 from yuloh.static import nn
+from yuloh.static.backward import append_backward, gradients
 from yuloh.static.checkpoint import load, load_program_state, save, set_program_state
 from yuloh.static.executor import Executor
-from yuloh.static.gradients import append_backward, gradients
 from yuloh.static.host_calls import Print, py_func
 from yuloh.static.input import data
 from yuloh.static.input_spec import InputSpec

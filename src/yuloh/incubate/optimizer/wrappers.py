@@ -14,7 +14,7 @@ from yuloh.program.ir import Block, OpDesc, Program
 from yuloh.program.persistent import persistent_variable
 from yuloh.program.regions import outer_names
 from yuloh.program.variable import Variable
-from yuloh.static.gradients import append_backward
+from yuloh.static.backward import append_backward
 
 
 class _Wrapper:

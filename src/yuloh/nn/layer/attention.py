@@ -8,6 +8,7 @@ from yuloh.core.tensor import Tensor
 from yuloh.nn.layer import common
 from yuloh.nn.layer.layers import Layer
 from yuloh.ops import array
+from yuloh.ops.array.attributes import shape_at_run_time
 from yuloh.ops.attention import dropout_inputs, multi_head_attention, split_heads
 
 
@@ -57,7 +58,8 @@ class MultiHeadAttention(Layer):
         if type is self.StaticCache:
             return self.StaticCache(*self.compute_kv(key, key if value is None else value))
         if value is None:
-            key, value = (array.zeros([key.shape[0], self.num_heads, 0, self.head_dim], key.dtype) for _ in range(2))
+            shape = [shape_at_run_time(key)[0], self.num_heads, 0, self.head_dim]
+            key, value = (array.zeros(shape, key.dtype) for _ in range(2))
         return self.Cache(key, value)
 
     def _prepare_qkv(self, query: Tensor, key: Tensor, value: Tensor, cache: Any = None) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ from yuloh.core.tensor import Tensor
 from yuloh.nn.initializer import Constant, Uniform
 from yuloh.nn.layer.layers import Layer
 from yuloh.ops import array
+from yuloh.ops.array.attributes import shape_at_run_time
 from yuloh.ops.recurrent import GATE_COUNTS, rnn_cell
 
 __all__ = ["RNNCellBase", "SimpleRNNCell", "LSTMCell", "GRUCell"]
@@ -47,7 +48,7 @@ class RNNCellBase(Layer):
                 dtypes = dtype if isinstance(dtype, list | tuple) else [dtype] * len(shape)
                 return getattr(shape, "_make", type(shape))(map(filled, shape, dtypes))
             sizes = shape[1:] if shape and shape[0] == -1 else shape
-            return array.full([batch_ref.shape[batch_dim_idx], *sizes], init_value, dtype)
+            return array.full([shape_at_run_time(batch_ref)[batch_dim_idx], *sizes], init_value, dtype)
 
         return filled(self.state_shape if shape is None else shape, self.state_dtype if dtype is None else dtype)
 

@@ -41,7 +41,8 @@ def _run(
     axis, outputs = (0 if time_major else 1), []
     if states is None:
         states = cell.get_initial_states(batch_ref=inputs, batch_dim_idx=1 - axis)
-    steps = flatten(inputs)[0].shape[axis]
+    if (steps := flatten(inputs)[0].shape[axis]) < 0:
+        raise ValueError(f"(InvalidArgument) a program needs a fixed number of steps for a {type(cell).__name__}")
     for step in reversed(range(steps)) if is_reverse else range(steps):
         key = (slice(None),) * axis + (step,)
         output, following = cell(map_structure(lambda x, key=key: x[key], inputs), states, **kwargs)

@@ -19,6 +19,11 @@ def shape(input: Value) -> Value:
     return E.stack([E.constant(size, E.INT64) for size in input.shape]) if input.ndim else E.full([0], 0, E.INT64)
 
 
+def shape_at_run_time(x: Tensor) -> Any:
+    """For giving another tensor the same shape: the sizes, or a vector of them if a program does not know them all."""
+    return shape(x) if -1 in x._spec.shape else x._spec.shape
+
+
 @method
 @operator("rank")
 def rank(input: Value) -> Value:

@@ -12,6 +12,7 @@ from yuloh import engine as E
 from yuloh.core.conversion import plain, to_tensor
 from yuloh.core.dlpack import share_array
 from yuloh.core.dtype import DTypeLike, numpy_dtype
+from yuloh.core.mode import current_mode
 from yuloh.core.mutation import clone, is_recorded, store
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
@@ -132,8 +133,28 @@ def _arange(start: Value, step: Value, count: int, dtype: DTypeLike) -> Value:
     return E.cast(E.iota((count,), 0, working) * step + start, dtype)
 
 
-def _number(argument: Any) -> Any:
-    return argument.item() if isinstance(argument, Tensor | np.ndarray | np.generic) else argument
+def _progression(bounds: list[Any], dtype: E.DType) -> tuple[Any, Any, int]:
+    """The start, the step and the count, from the start, the end and the step."""
+    if not all(map(math.isfinite, bounds)) or not (bounds[2] if E.is_inexact(dtype) else int(bounds[2])):
+        raise ValueError(f"(InvalidArgument) arange: start, end and step {bounds} give no finite range of {dtype}")
+    if E.is_inexact(dtype):
+        # Counted in the result's precision, which decides whether a value within rounding of `end` is included.
+        first, last, stride = np.array(bounds, E.FLOAT32 if dtype == E.FLOAT32 else E.FLOAT64)
+        count = math.ceil((last - first) / stride)
+    else:
+        bounds = [int(bound) for bound in bounds]
+        count = len(range(*bounds))
+    return bounds[0], bounds[2], max(count, 0)
+
+
+@operator("arange")
+def _arange_between(step: float, start: float, end: float, dtype: DTypeLike) -> Value:
+    """For a program, in which the bounds may be variables."""
+    return _arange(*_progression([start, end, step], dtype), dtype)
+
+
+def _is_float(bound: Any) -> bool:
+    return E.is_inexact(bound._spec.dtype) if isinstance(bound, Tensor) else np.asarray(bound).dtype.kind == "f"
 
 
 def arange(
@@ -149,18 +170,13 @@ def arange(
     name: str | None = None,
 ) -> Tensor:
     """From `start` up to but excluding `end`: int64 if all three are integers, else the default float type."""
-    bounds = [_number(bound) for bound in ((0, start, step) if end is None else (start, end, step))]
-    dtype = numpy_dtype(dtype, None if any(isinstance(bound, float) for bound in bounds) else E.INT64)
-    if not all(map(math.isfinite, bounds)) or not (bounds[2] if E.is_inexact(dtype) else int(bounds[2])):
-        raise ValueError(f"(InvalidArgument) arange: start, end and step {bounds} give no finite range of {dtype}")
-    if E.is_inexact(dtype):
-        # Counted in the result's precision, which decides whether a value within rounding of `end` is included.
-        first, last, stride = np.array(bounds, E.FLOAT32 if dtype == E.FLOAT32 else E.FLOAT64)
-        count = math.ceil((last - first) / stride)
+    bounds: list[Any] = [0, start, step] if end is None else [start, end, step]
+    dtype = numpy_dtype(dtype, None if any(map(_is_float, bounds)) else E.INT64)
+    if current_mode().recorder and any(isinstance(bound, Tensor) for bound in bounds):
+        result = _arange_between(bounds[2], bounds[0], bounds[1], dtype)
     else:
-        bounds = [int(bound) for bound in bounds]
-        count = len(range(*bounds))
-    return delivered(_arange(bounds[0], bounds[2], max(count, 0), dtype), out, device, requires_grad)
+        result = _arange(*_progression([n.item() if hasattr(n, "item") else n for n in bounds], dtype), dtype)
+    return delivered(result, out, device, requires_grad)
 
 
 def _spaced(start: Operand, stop: Operand, num: int) -> Value:

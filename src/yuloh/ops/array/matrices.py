@@ -10,7 +10,7 @@ import numpy as np
 from yuloh import engine as E
 from yuloh.core.conversion import to_tensor
 from yuloh.core.dtype import DTypeLike
-from yuloh.core.mutation import clone, in_place, overwrite, write
+from yuloh.core.mutation import in_place, overwrite
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
@@ -98,13 +98,14 @@ def diag_embed(input: Value, offset: int = 0, dim1: int = -2, dim2: int = -1) ->
 
 
 @method
+@operator("diagonal_scatter")
 def diagonal_scatter(
-    x: Tensor, y: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
-) -> Tensor:
+    x: Value, y: Value, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
+) -> Value:
     """A copy of `x` with `y` where `diagonal` would read."""
-    copy = clone(x)
-    write(diagonal(copy, offset, axis1, axis2), y)
-    return copy
+    positions = diagonal(E.reshape(E.iota([x.size], 0), x.shape), offset, axis1, axis2)
+    values = E.broadcast_to(E.cast(y, x.dtype), positions.shape)
+    return E.reshape(E.scatter(E.reshape(x, [x.size]), [positions], values), x.shape)
 
 
 @operator("fill_diagonal")

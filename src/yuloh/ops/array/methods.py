@@ -147,13 +147,15 @@ for _name, _dtype in (_NICKNAMES | {name: name for name in ("bool", "bfloat16", 
 @method
 def is_contiguous(self: Tensor) -> bool:
     """Whether the elements appear to lie in row-major order, which only a view can fail to do."""
+    if self._base is None:
+        return True
     strides = zip(self.shape, apparent_strides(self), row_major_strides(self.shape))
     return not self.size or all(size == 1 or stride == dense for size, stride, dense in strides)
 
 
 @method
 def contiguous(self: Tensor) -> Tensor:
-    return self if self._base is None or is_contiguous(self) else clone(self)
+    return self if is_contiguous(self) else clone(self)
 
 
 @method

@@ -17,6 +17,7 @@ from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
 from yuloh.engine.dtypes import join
 from yuloh.ops.array.arguments import Ints, PlaceLike, ShapeLike, as_ints, delivered, variadic
+from yuloh.ops.array.attributes import shape_at_run_time
 
 __all__ = [
     "uniform", "rand", "rand_like", "normal", "normal_", "gaussian", "randn", "standard_normal", "randn_like",
@@ -93,7 +94,9 @@ def rand_like(
     device: PlaceLike = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    return rand(input.shape, input.dtype if dtype is None else dtype, device=device, requires_grad=requires_grad)
+    return rand(
+        shape_at_run_time(input), input.dtype if dtype is None else dtype, device=device, requires_grad=requires_grad
+    )
 
 
 @operator("gaussian_random")
@@ -198,7 +201,7 @@ def randn_like(
     device: PlaceLike = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    return randn(x.shape, x.dtype if dtype is None else dtype, device=device, requires_grad=requires_grad)
+    return randn(shape_at_run_time(x), x.dtype if dtype is None else dtype, device=device, requires_grad=requires_grad)
 
 
 @operator("normal")
@@ -257,7 +260,7 @@ def randint(
 def randint_like(
     x: Tensor, low: int = 0, high: int | None = None, dtype: DTypeLike = None, name: str | None = None
 ) -> Tensor:
-    return randint(low, high, x.shape, x.dtype if dtype is None else dtype)
+    return randint(low, high, shape_at_run_time(x), x.dtype if dtype is None else dtype)
 
 
 @operator("randperm")
@@ -359,17 +362,17 @@ def standard_gamma(x: Tensor, name: str | None = None) -> Tensor:
 
 @method
 def uniform_(x: Tensor, min: float = 0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
-    return overwrite(x, uniform(x.shape, x.dtype, min, max, seed))
+    return overwrite(x, uniform(shape_at_run_time(x), x.dtype, min, max, seed))
 
 
 @method
 def normal_(x: Tensor, mean: complex = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
-    return overwrite(x, gaussian(x.shape, mean, std, dtype=x.dtype))
+    return overwrite(x, gaussian(shape_at_run_time(x), mean, std, dtype=x.dtype))
 
 
 @method
 def log_normal_(x: Tensor, mean: float = 1.0, std: float = 2.0, name: str | None = None) -> Tensor:
-    return overwrite(x, gaussian(x.shape, mean, std, dtype=x.dtype).exp())
+    return overwrite(x, gaussian(shape_at_run_time(x), mean, std, dtype=x.dtype).exp())
 
 
 @method

@@ -222,6 +222,6 @@ def repeat_interleave(
         result = _repeat_interleave(x, repeats, axis)
     else:
         result = index_select(x, _repeated_positions(x, repeats, axis), axis)
-    if output_size not in (None, result.shape[axis]):
+    if output_size is not None and result.shape[axis] not in (-1, output_size):
         raise ValueError(f"(InvalidArgument) repeat_interleave: the size is {result.shape[axis]}, not {output_size}")
     return result

@@ -12,6 +12,7 @@ from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Value
 from yuloh.ops.array.arguments import Ints, ShapeLike, as_ints, attach, given_an_axis, variadic
+from yuloh.ops.array.attributes import shape_at_run_time
 
 __all__ = [
     "reshape", "reshape_", "view_as", "flatten", "flatten_", "ravel", "unflatten",
@@ -36,7 +37,7 @@ def reshape(x: Value, shape: Ints, name: str | None = None) -> Value:
 
 @method
 def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
-    return reshape(x, other.shape)
+    return reshape(x, shape_at_run_time(other))
 
 
 @method

@@ -16,7 +16,7 @@ from yuloh import engine as E
 from yuloh.core.conversion import as_tensor, to_tensor
 from yuloh.core.errors import USER_ERRORS, blame
 from yuloh.core.mode import current_mode
-from yuloh.core.mutation import clone, in_place, is_recorded, overwrite, unaliased
+from yuloh.core.mutation import in_place, is_recorded, overwrite, unaliased
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method, wrap
 from yuloh.core.views import link_view
@@ -96,6 +96,11 @@ def _pick(x: Value, indices: Sequence[Value], axis: int) -> Value:
     return E.gather(x, indices, axis)
 
 
+@operator("select", view=True)
+def _select(x: Value, index: Value, axis: int) -> Value:
+    return E.gather(x, [index], axis)
+
+
 @operator("index_put")
 def _put(x: Value, indices: Sequence[Value], value: Value, axis: int, accumulate: bool) -> Value:
     if indices:
@@ -143,15 +148,29 @@ def _with_positions(key: Sequence[Any]) -> tuple[Any, ...]:
     return tuple([item.tensor if type(item) is _Position else item for item in key])
 
 
+def _is_whole(item: Any) -> bool:
+    return type(item) is slice and item.start is item.stop is item.step is None
+
+
+def _position_axis(key: Sequence[Any]) -> int | None:
+    """The axis, if a program's key only takes one position on it. As an input, that needs no plan for each value."""
+    if current_mode().recorder and key and isinstance(last := key[-1], Tensor) and not last.ndim:
+        return len(key) - 1 if E.is_integer(last._spec.dtype) and all(map(_is_whole, key[:-1])) else None
+    return None
+
+
 def _is_mask(item: Any) -> bool:
     return isinstance(item, Tensor) and item._spec.dtype == E.BOOL
 
 
-def _resolve(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, list[Tensor], int]:
-    """A view of `x`, the indices that pick from it, and the first of the adjacent axes that they index."""
+def _resolve(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, list[Tensor], int, tuple[Any, ...], list[int]]:
+    """A view of `x`, the indices that pick from it, and the first of the adjacent axes that they index.
+
+    Then how the view was made: by which basic key, if any, and by moving which axes to the front.
+    """
     key = [_item(item) for item in key]
     if len(key) == 1 and isinstance(key[0], Tensor) and not _is_mask(key[0]) and x.ndim:  # the usual case, quickly
-        return x, [key[0]], 0
+        return x, [key[0]], 0, (), []
     widths = [item.ndim if _is_mask(item) else item is not None and item is not ... for item in key]
     basic: list[Any] = []
     picks: dict[int, Tensor] = {}  # by axis of the view
@@ -166,16 +185,27 @@ def _resolve(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, list[Tensor], int]:
         else:  # a 0-D mask applies to a new axis
             masks[axis] = item if item.ndim else item[None]
             basic += [slice(None)] * item.ndim or [None]
-    view = x if all(item == slice(None) for item in basic) else _view(x, _with_positions(basic))
+    window = () if all(map(_is_whole, basic)) else _with_positions(basic)
+    view = _view(x, window) if window else x
     for axis, mask in masks.items():
-        if mask.shape != view.shape[axis : axis + mask.ndim]:
+        if any(a != b and -1 not in (a, b) for a, b in zip(mask.shape, view.shape[axis:])):
             raise IndexError(f"a mask of shape {list(mask.shape)} does not match {list(view.shape)} at axis {axis}")
         picks.update(enumerate(nonzero(mask, as_tuple=True), axis))
     axes = sorted(picks)
     indices = [picks[axis] for axis in axes]
     if axes and axes[-1] - axes[0] >= len(axes):  # axes that are not adjacent go to the front
-        return moveaxis(view, axes, range(len(axes))), indices, 0
-    return view, indices, min(axes, default=0)
+        return moveaxis(view, axes, range(len(axes))), indices, 0, window, axes
+    return view, indices, min(axes, default=0), window, []
+
+
+def _replaced(x: Tensor, key: Sequence[Any], value: Any, accumulate: bool = False) -> Tensor:
+    """A copy of `x` with `value` at the key. A program has no views to write through, so they are undone instead."""
+    if (axis := _position_axis(key)) is not None:
+        return _put(x, [key[-1]], value, axis, accumulate)
+    view, indices, axis, window, moved = _resolve(x, key)
+    result = _put(view, indices, value, axis, accumulate)
+    result = moveaxis(result, range(len(moved)), moved) if moved else result
+    return _setitem(x, result, _frozen(window)) if window else result
 
 
 @method
@@ -184,7 +214,9 @@ def __getitem__(x: Tensor, key: Any) -> Tensor:
     try:
         if _BASIC.issuperset(map(type, key)):
             return _view(x, key)
-        view, indices, axis = _resolve(x, key)
+        if (axis := _position_axis(key)) is not None:
+            return _select(x, key[-1], axis)
+        view, indices, axis, _, _ = _resolve(x, key)
         return _pick(view, indices, axis) if indices else view
     except USER_ERRORS as error:
         blame("getitem", error)
@@ -192,7 +224,7 @@ def __getitem__(x: Tensor, key: Any) -> Tensor:
 
 
 def _assign(x: Tensor, key: tuple[Any, ...], value: Any) -> None:
-    recorded = is_recorded(x, value)
+    recorded = is_recorded(x, value) or current_mode().recorder is not None
     if _BASIC.issuperset(map(type, key)):
         if recorded:
             overwrite(x, _setitem(x, value, _frozen(key)))
@@ -200,12 +232,11 @@ def _assign(x: Tensor, key: tuple[Any, ...], value: Any) -> None:
             _put_in_place(_view(x, key), (), unaliased(value, x), 0)
     elif len(key) == 1 and _is_mask(mask := key[0]) and mask.shape == x.shape and not getattr(value, "ndim", 0):
         overwrite(x, masked_fill(x, mask, value))  # one pass, and no sizes that depend on the mask
+    elif recorded:
+        overwrite(x, _replaced(x, key, value))
     else:
-        view, indices, axis = _resolve(x, key)
-        if recorded:
-            overwrite(view, _put(view, indices, value, axis, False))
-        else:
-            _put_in_place(view, [unaliased(index, x) for index in indices], unaliased(value, x), axis)
+        view, indices, axis, _, _ = _resolve(x, key)
+        _put_in_place(view, [unaliased(index, x) for index in indices], unaliased(value, x), axis)
 
 
 @method
@@ -231,9 +262,7 @@ def index_put(
     x: Tensor, indices: Sequence[Tensor], value: Tensor, accumulate: bool = False, name: str | None = None
 ) -> Tensor:
     """A copy of `x` with `value` at `x[indices]`, or with `accumulate` added there, once for each occurrence."""
-    view, picks, axis = _resolve(copy := clone(x), indices)
-    overwrite(view, _put(view, picks, value, axis, accumulate))
-    return copy
+    return _replaced(x, indices, value, accumulate)
 
 
 index_put_ = in_place(index_put)

@@ -39,7 +39,7 @@ def fc(
     activation: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """A fully connected layer over the axes from `num_flatten_dims` on. Several inputs get a weight each, and add up."""
+    """A fully connected layer over the axes from `num_flatten_dims` on. Several inputs each get a weight."""
     helper = LayerHelper("fc", input=x, param_attr=weight_attr, bias_attr=bias_attr, act=activation, name=name)
     products = []
     for part, attr in helper.iter_inputs_and_params():
