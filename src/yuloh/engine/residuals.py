@@ -6,13 +6,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from yuloh.engine.graph import Graph, Node, Value
-from yuloh.engine.primitives.elementwise import Elementwise
+from yuloh.engine.primitives.elementwise import Elementwise, add
+from yuloh.engine.primitives.movement import RESHAPE
 from yuloh.engine.primitives.reduction import Reduction
 
 
 def _is_cheap(node: Node) -> bool:
     """Whether computing it again costs less than a trip through memory."""
     return isinstance(node.primitive, Elementwise) or node.primitive.view or not node.inputs
+
+
+def _may_be_new(node: Node) -> bool:
+    return isinstance(node.primitive, Elementwise) or node.primitive is RESHAPE
 
 
 class Split(NamedTuple):
@@ -22,11 +27,17 @@ class Split(NamedTuple):
 
 def split(forward: Graph, cotangents: Sequence[Value], gradients: Sequence[Value]) -> Split:
     """Keep what the forward pass stores anyway, or found dear, and compute the rest again."""
-    dear = [node for node in forward.nodes if not _is_cheap(node)]
-    stored = [value for node in dear for value in node.outputs]
-    for node in dear:
-        if not isinstance(node.primitive, Reduction):  # a reduction fuses with what feeds it
-            stored += [v for v in node.inputs if v.node and isinstance(v.node.primitive, Elementwise) and v.shape]
+    readers, stored = forward.readers(), []
+    for node in forward.nodes:
+        if _is_cheap(node):
+            continue
+        for value in node.outputs:
+            # A bias is added as its product is computed, so the product alone never reaches memory.
+            users = readers[value]
+            folded = len(users) == 1 and users[0].primitive is add and users[0].outputs[0].shape == value.shape
+            stored += [value, users[0].outputs[0]] if folded and not isinstance(node.primitive, Reduction) else [value]
+        if not isinstance(node.primitive, Reduction):  # which fuses with what feeds it
+            stored += [value for value in node.inputs if value.shape and value.node and _may_be_new(value.node)]
     visible = {*forward.inputs, *forward.outputs}
     candidates = [value for value in dict.fromkeys(stored) if value not in visible]
     used = Graph([*visible, *candidates, *cotangents], gradients).used

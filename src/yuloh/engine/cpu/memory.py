@@ -37,6 +37,7 @@ class Allocator:
         self._clock = itertools.count()
         self._growing = threading.RLock()
         self.reserved = self._peak = 0
+        self.scratch: list[np.ndarray] = []  # one block for each run that was ever under way at once
         os.register_at_fork(after_in_child=lambda: setattr(self, "_growing", threading.RLock()))
 
     def allocate(self, size: int) -> np.ndarray:
@@ -52,6 +53,15 @@ class Allocator:
         reference = weakref.ref(array, self._take_back)
         self._lent[id(reference)] = reference, capacity, block, start
         return array
+
+    def borrow_scratch(self, size: int) -> np.ndarray:
+        """Bytes for one run, to be appended to `scratch` after it. All runs share the largest block, which stays warm."""
+        try:
+            if len(block := self.scratch.pop()) >= size:
+                return block
+        except IndexError:
+            pass
+        return self.allocate(_size_class(max(size, _SMALLEST)))
 
     def _take_back(self, reference: Any) -> None:
         _, capacity, block, start = self._lent.pop(id(reference))

@@ -175,19 +175,22 @@ class Schedule:
                 self.sizes.append(buffer.size)
         self._plan_arena(len(inputs) + len(self.sizes))
         given = [view.buffer for command in commands if isinstance(command, HostCall) for view in command.results]
-        self._homes |= {buffer: (slot, 0) for slot, buffer in enumerate(given, len(inputs) + len(self.sizes))}
+        self._homes |= {buffer: (slot, 0) for slot, buffer in enumerate(given, len(inputs) + len(self.sizes) + 1)}
         self._vacant = [None] * len(given)
         self._steps = list(self._compile(commands))
         self._outputs = [self._getter(view) for view in outputs]
 
     def __call__(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
-        slots = [*inputs, *map(ALLOCATOR.allocate, self.sizes), *self._vacant]
+        arena = ALLOCATOR.borrow_scratch(self.arena_size) if self.arena_size else None
+        slots = [*inputs, *map(ALLOCATOR.allocate, self.sizes), arena, *self._vacant]
         if timings.listeners:
             for command, step in zip(self.commands, self._single_steps):
                 timings.measure(command.label, step, slots)
         else:
             for step in self._steps:
                 step(slots)
+        if arena is not None:
+            ALLOCATOR.scratch.append(arena)
         return tuple([get(slots) for get in self._outputs])
 
     @functools.cached_property
@@ -221,7 +224,7 @@ class Schedule:
             for buffer in buffers:
                 if buffer in held and lives[buffer][1] == time:
                     arena.give_back(*held.pop(buffer))
-        self.sizes += [arena.size] if arena.size else []
+        self.arena_size = arena.size
 
     def _getter(self, view: View) -> Callable[[Slots], np.ndarray]:
         """What gives a view as a NumPy array."""

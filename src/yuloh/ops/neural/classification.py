@@ -27,7 +27,9 @@ __all__ = [
 class Labels:
     """One class for each row of scores along `axis`. Every value here keeps that axis."""
 
-    def __init__(self, label: Value, scores: Value, axis: int, ignore_index: int | None = None) -> None:
+    def __init__(
+        self, label: Value, scores: Value, axis: int, ignore_index: int | None = None, error: type = ValueError
+    ) -> None:
         self.axis = axis = class_axis(scores, axis)
         before, after = scores.shape[:axis], scores.shape[axis + 1 :]
         if label.shape not in (before + after, (*before, 1, *after)):
@@ -36,7 +38,7 @@ class Labels:
                 f"{list(before + after)}, got {list(label.shape)}"
             )
         classes = E.reshape(E.cast(label, E.INT64), (*before, 1, *after))
-        self.classes = E.in_range(classes, 0, scores.shape[axis], "label", ignore_index, IndexError)
+        self.classes = E.in_range(classes, 0, scores.shape[axis], "label", ignore_index, error)
         self.counted = E.not_equal(self.classes, -1 if ignore_index is None else ignore_index)
         self.is_true = E.equal(E.iota(scores.shape, axis, E.INT32), E.cast(self.classes, E.INT32))
 
@@ -118,7 +120,7 @@ def cross_entropy(
         check_same_shape(input=input, label=label)
         target, counted = E.cast(label, input.dtype), E.constant(True)
     else:
-        labels = Labels(label, input, axis, ignore_index)
+        labels = Labels(label, input, axis, ignore_index, IndexError)
         if not label_smoothing:
             losses = _hard_entropy(input, labels, use_softmax)
             return _weighted(losses, labels.weights(weight, input.dtype), label.shape, reduction)

@@ -89,7 +89,7 @@ def _pack(f: Function, dtype: DType, how: str) -> None:
 
 
 def _prefetching(k: Kernel, depth: Expr, address: Variable, burst: Expr) -> Iterator[Expr]:
-    """The steps of a tile, with a few lines fetched between runs of them. Inside a step, a prefetch makes LLVM spill."""
+    """The steps of a tile, with lines fetched between runs of them. A prefetch inside a step makes LLVM spill."""
     for start in k.loop(0, depth, _BURST_STEPS):
         for _ in k.loop(0, burst):
             address.value.as_pointer(INT64).prefetch()

@@ -12,7 +12,7 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def _matrices(side: int) -> _Matrices:
     return _Matrices(*(_rows(matrix) for matrix in (image, evaluation(3) / scales[:, None], evaluation(side))))
 
 
-def _rows(matrix: Sequence[Sequence[float]] | np.ndarray) -> Matrix:
+def _rows(matrix: Any) -> Matrix:
     return tuple(tuple(map(float, row)) for row in matrix)
 
 
@@ -125,7 +125,7 @@ class Tiling(NamedTuple):
     across: int
 
     @property
-    def count(self) -> int:
+    def tiles(self) -> int:
         return self.images * self.down * self.across
 
     @property
@@ -140,7 +140,7 @@ class Tiling(NamedTuple):
 
     def planes(self, channels: int) -> _Squares:
         """New memory for [element, tile, channel]. The planes are padded so as not to collide in the cache."""
-        pitch = -(-self.count * channels // 1024) * 1024 + 48
+        pitch = -(-self.tiles * channels // 1024) * 1024 + 48
         view = View.new((self.span**2, pitch), FLOAT32)
         tile = (self.down * self.across * channels, self.across * channels, channels)
         return _Squares(view, tile, (self.span * pitch, pitch))
@@ -149,7 +149,7 @@ class Tiling(NamedTuple):
         self, matrix: Matrix, channels: int, source: _Squares, target: _Squares, addend: _Squares | None = None
     ) -> Launch:
         lines = self.images * self.down
-        each = -(-lines // max(1, min(lines, 32, self.count * channels // 256)))
+        each = -(-lines // max(1, min(lines, 32, self.tiles * channels // 256)))
         integers: dict[Hashable, int] = {"side": self.side, "down": self.down, "across": self.across}
         integers |= {"lines": lines, "lines_per_task": each, "channels": channels}
         pointers: dict[Hashable, View] = {"zeros": _zeros()}
@@ -157,7 +157,7 @@ class Tiling(NamedTuple):
             pointers[name] = squares.view
             for field in ("tile", "element", "first", "extent"):
                 integers |= {(name, field, axis): number for axis, number in enumerate(getattr(squares, field))}
-        label = f"winograd {len(matrix[0])} to {len(matrix)} [{self.count}, {channels}]"
+        label = f"winograd {len(matrix[0])} to {len(matrix)} [{self.tiles}, {channels}]"
         return Launch(_sandwich(matrix, addend is not None), -(-lines // each), pointers, integers, label)
 
 
@@ -182,10 +182,10 @@ def best_tiling(
 
     def cost(tiling: Tiling) -> float:
         products = (
-            max(-(-tiling.count // 2) * 2, 30 * constant) * inputs * outputs * 1.1
+            max(-(-tiling.tiles // 2) * 2, 30 * constant) * inputs * outputs * 1.1
         )  # at least the weights' journey
         return tiling.span**2 * (
-            products + 20 * tiling.count * (inputs + outputs) + 30 * inputs * outputs * (not constant)
+            products + 20 * tiling.tiles * (inputs + outputs) + 30 * inputs * outputs * (not constant)
         )
 
     best = min((Tiling(side, images, *(-(-size // side) for size in space)) for side in _POINTS), key=cost)
@@ -241,9 +241,9 @@ def convolve(
     k, n = (
         (Axis(inputs, 1, 1), Axis(outputs, b=inputs)) if transposed else (Axis(inputs, 1, outputs), Axis(outputs, b=1))
     )
-    contract(builder, (tiles, weights, products.view, None), [batch], [Axis(tiling.count, a=inputs, c=outputs)], [k], n)
+    contract(builder, (tiles, weights, products.view, None), [batch], [Axis(tiling.tiles, a=inputs, c=outputs)], [k], n)
     launch = tiling.transform(
-        _transposed(matrices.result), outputs, products, tiling.over(y), addend and tiling.over(addend)
+        _transposed(matrices.result), outputs, products, tiling.over(y), tiling.over(addend) if addend else None
     )
     if y.is_dense((0, 2, 3, 1)) and (tiling.images == 1 or y.shape[2] % tiling.side == 0):
         rows = launch.integers["lines_per_task"] * tiling.side * y.shape[3]
@@ -260,6 +260,6 @@ def filter_gradient(builder: Builder, tiling: Tiling, x: View, g: View, before: 
     channels, squares = _filter_squares(w)
     sums = channels._replace(side=tiling.side).planes(outputs)
     batch = Axis(tiling.span**2, tiles.strides[0], errors.strides[0], sums.view.strides[0])
-    ks = [Axis(tiling.count, inputs, outputs)]
+    ks = [Axis(tiling.tiles, inputs, outputs)]
     contract(builder, (tiles, errors, sums.view, None), [batch], [Axis(inputs, a=1, c=outputs)], ks, Axis(outputs, b=1))
     builder.emit(channels.transform(_transposed(matrices.filter), outputs, sums, squares))
