@@ -10,6 +10,7 @@ from paddle.incubate.optimizer import GradientMergeOptimizer, LookAhead, ModelAv
 from paddle.optimizer import SGD, Adam, AdamW, Momentum, Optimizer, lr
 from paddle.regularizer import L1Decay, L2Decay
 from yuloh.engine.cpu.memory import ALLOCATOR
+from yuloh.engine.cpu.schedule import Schedule
 
 BATCHES = np.random.default_rng(0).standard_normal((7, 5, 3)).astype("float32")
 run = static.Executor().run
@@ -159,6 +160,15 @@ def test_set_lr_reaches_a_program(mode):
     assert step(BATCHES[0]) > step(BATCHES[0])
     optimizer.set_lr(0)
     assert (step(BATCHES[0]), optimizer.get_lr()) == (step(BATCHES[0]), 0)
+
+
+def test_set_lr_writes_into_a_rate_that_is_a_variable():
+    optimizer, step = trainer("static", lambda _: SGD(static.create_global_var([1], 0.5, "float32", True)))
+    assert optimizer.get_lr() == 0.5
+    optimizer.set_lr(0)
+    assert step(BATCHES[0]) == step(BATCHES[0])
+    with pytest.raises(RuntimeError, match="cannot follow a scheduler"):
+        optimizer.set_lr_scheduler(lr.StepDecay(0.1, 1))
 
 
 def test_a_constant_rate_can_be_set_through_the_scope(scope):
@@ -349,16 +359,15 @@ def test_recompute_changes_no_result():
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
 
 
-def test_recompute_lowers_the_memory_of_a_deep_model():
-    def peak(every):
-        step = deep_model(lambda: nn.Sequential(nn.Linear(16, 16), nn.Tanh()), 25, 16, every)
-        step(batch := np.ones((8192, 16), "float32"))
-        ALLOCATOR.release()
-        before = ALLOCATOR.reserved
-        step(batch)
-        return ALLOCATOR.reserved - before
+def test_recompute_lowers_the_memory_of_a_deep_model(monkeypatch):
+    def planned(every):
+        step, sizes = deep_model(lambda: nn.Sequential(nn.Linear(16, 16), nn.Tanh()), 25, 16, every), []
+        monkeypatch.setattr(Schedule, "_plan_arena", lambda self, *a: (plan(self, *a), sizes.append(self.arena_size)))
+        step(np.ones((8192, 16), "float32"))
+        return max(sizes)
 
-    assert 0 < peak(5) < peak(None) / 2
+    plan = Schedule._plan_arena
+    assert 0 < planned(5) < planned(None) / 2
 
 
 def test_gradient_merge_operators(programs):

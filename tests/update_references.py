@@ -54,3 +54,47 @@ def adadelta(p, g, rate, squares, updates, rho, epsilon):
     squares = rho * squares + (1 - rho) * g**2
     update = np.sqrt(updates + epsilon) / np.sqrt(squares + epsilon) * g
     return [p - rate * update, squares, rho * updates + (1 - rho) * update**2]
+
+
+def nadam(p, g, lr, m, v, product, steps, beta1, beta2, epsilon, psi):
+    t, m, v = steps + 1, beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * g**2
+    mu, next_mu = beta1 * (1 - 0.96 ** (t * psi) / 2), beta1 * (1 - 0.96 ** ((t + 1) * psi) / 2)
+    ahead = next_mu * m / (1 - product * mu * next_mu) + (1 - mu) * g / (1 - product * mu)
+    return [p - lr * ahead / (np.sqrt(v / (1 - beta2**t)) + epsilon), m, v, product * mu, t]
+
+
+def radam(p, g, lr, m, v, steps, beta1, beta2, epsilon):
+    t, m, v = steps + 1, beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * g**2
+    limit, direction = 2 / (1 - beta2) - 1, m / (1 - beta1**t)
+    if (rho := limit - 2 * t * beta2**t / (1 - beta2**t)) > 5:
+        direction *= np.sqrt((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho))
+        direction *= np.sqrt(1 - beta2**t) / (np.sqrt(v) + epsilon)
+    return [p - lr * direction, m, v, t]
+
+
+def rprop(p, g, previous, rates, bounds, etas):
+    flipped = g * previous < 0
+    rates, g = np.clip(rates * np.where(flipped, *etas), *bounds), g * ~flipped
+    return [p - np.sign(g) * rates, g, rates]
+
+
+def asgd(p, g, lr, total, recent, steps):
+    total = total - recent[oldest := steps.item() % len(recent)] + g
+    recent[oldest] = g
+    return [p - lr * total / min(steps.item() + 1, len(recent)), total, recent, steps + 1]
+
+
+def lookahead(p, slow, steps, alpha, k):
+    slow = slow if steps else p
+    if (steps + 1) % k == 0:
+        p = slow = alpha * p + (1 - alpha) * slow
+    return [p, slow, steps + 1]
+
+
+def average_accumulates(p, first, second, third, count, old_count, steps, rate, least, most):
+    first, count, steps = first + p, count + 1, steps + 1
+    if steps % 16384 == 0:
+        first, second = 0 * p, first + second
+    if count >= max(least, min(most, int(steps.item() * rate))):
+        first, second, third, count, old_count = 0 * p, 0 * p, first + second, 0 * count, count
+    return [p, first, second, third, count, old_count, steps]

@@ -3,16 +3,16 @@ import update_references as reference
 
 import paddle
 from records import Call, Record, normal, uniform
-from yuloh.ops import scaling, updates
+from yuloh.ops import scaling, update_variants, updates
 
 
-def rule(name, *samples, errors=()):
+def rule(name, *samples, errors=(), first_state=3):
     """The record of an update rule, run on copies. Its results are the parameter and the accumulators."""
 
     def run(*args, **kwargs):
         args = [item.clone() if isinstance(item, paddle.Tensor) else item for item in args]
-        getattr(updates, name)(*args, **kwargs)
-        return [args[0], *(item for item in args[3:] if isinstance(item, paddle.Tensor))]
+        (getattr(updates, name, None) or getattr(update_variants, name))(*args, **kwargs)
+        return [args[0], *(item for item in args[first_state:] if isinstance(item, paddle.Tensor))]
 
     return Record(run, getattr(reference, name), list(samples), list(errors), derivatives=0, name=name)
 
@@ -30,6 +30,8 @@ def unscaled(x, scale, found):
     scaling.check_finite_and_unscale(x, scale, found)
     return x, found
 
+
+COUNTS = (1, 10), (4, 10), (3, 16383)  # within a window, at its end, and where the first sum spills
 
 RECORDS = [
     rule(
@@ -71,6 +73,16 @@ RECORDS = [
         Call(*start(4), normal(4), uniform(1, 2, 4), uniform(0, 0.5, 4), 0.9, 1e-2, 0.5, centered=True),
     ),
     rule("adadelta", Call(*start(3, 4), uniform(1, 2, 3, 4), uniform(1, 2, 3, 4), 0.9, 1e-2)),
+    rule("nadam", Call(*start(4), normal(4), uniform(1, 2, 4), np.array([0.25]), np.array([3]), 0.9, 0.5, 1e-2, 0.5)),
+    rule("radam", *(Call(*start(4), normal(4), uniform(1, 2, 4), np.array([t]), 0.5, 0.875, 1e-2) for t in (1, 20))),
+    rule("rprop", Call(normal(9), normal(9), normal(9), uniform(0.1, 1, 9), (0.2, 0.8), (0.5, 1.2)), first_state=2),
+    rule("asgd", *(Call(*start(2), normal(2), normal(3, 2), np.array([t])) for t in (1, 5))),
+    rule("lookahead", *(Call(normal(4), normal(4), np.array([t]), 0.25, 3) for t in (0, 1, 2)), first_state=1),
+    rule(
+        "average_accumulates",
+        *(Call(*(normal(3) for _ in range(4)), *np.array([[n], [2], [t]]), 0.5, 2, 9) for n, t in COUNTS),
+        first_state=1,
+    ),
     Record(
         scaling.squared_l2_norm,
         lambda x: (x**2).sum(),

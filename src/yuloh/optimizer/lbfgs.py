@@ -144,7 +144,7 @@ class LBFGS(Optimizer):
                     break
         return first.loss
 
-    def _update(self, *arguments: Any) -> None:  # type: ignore[override]
+    def _update(self, *arguments: Any) -> None:
         raise NotImplementedError("LBFGS works only through step(closure)")
 
     def state_dict(self) -> dict[str, Any]:

@@ -9,12 +9,13 @@ from typing import Any, TypeAlias
 
 from yuloh import engine as E
 from yuloh.core.mode import Live, current_mode, using_mode
+from yuloh.core.mutation import store
 from yuloh.core.tensor import Tensor
 from yuloh.ops.array import full
 from yuloh.ops.math import scale
 from yuloh.optimizer.groups import Decay, Parameters, Scalar, is_variable
 from yuloh.optimizer.lr import LRScheduler
-from yuloh.optimizer.state import OptimizerState
+from yuloh.optimizer.state import OptimizerState, elements
 from yuloh.regularizer import L2Decay
 
 Rate: TypeAlias = Scalar | LRScheduler
@@ -75,19 +76,28 @@ class Optimizer(OptimizerState):
         return rate if isinstance(rate, Tensor) else float(rate)
 
     def get_lr(self) -> float:
-        return float(self._current_rate())
+        return float(elements(self._current_rate()))
 
     def set_lr(self, value: float) -> None:
         if not isinstance(value, numbers.Real):
             raise TypeError(f"set_lr takes a number, got {type(value).__name__}")
         if isinstance(self._learning_rate, LRScheduler):
             raise RuntimeError("set_lr cannot override the optimizer's LRScheduler")
-        self._learning_rate, self._rate_was_set = float(value), True
+        if self._rate_is_recorded():
+            with using_mode(recorder=None, grad=False):
+                store(elements(self._learning_rate), value)
+        else:
+            self._learning_rate, self._rate_was_set = float(value), True
 
     def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
         if not isinstance(scheduler, LRScheduler):
             raise TypeError(f"set_lr_scheduler takes an LRScheduler, got {type(scheduler).__name__}")
+        if self._rate_is_recorded():
+            raise RuntimeError("a program reads its learning rate from a tensor, so it cannot follow a scheduler")
         self._learning_rate = scheduler
+
+    def _rate_is_recorded(self) -> bool:
+        return self._is_recorded and isinstance(self._learning_rate, Tensor)
 
     def _rate_override(self) -> float | None:
         """A constant rate is left to its variable, which may have been loaded or set through the scope."""
@@ -173,7 +183,6 @@ class Optimizer(OptimizerState):
             for share, group in zip(shares, groups):
                 if share:
                     self._apply_group(share, group)
-        return []
 
     def apply_gradients(self, params_grads: Iterable[Pair]) -> list[Any]:
         """Clip, regularize and apply the given gradients. In a program, give the operators that do so."""

@@ -60,7 +60,7 @@ class OptimizerState(ParameterGroups):
         if is_variable(param):
             from yuloh.optimizer.static import new_state
 
-            made = new_state(stem, shape, dtype, value, param)
+            made: Tensor = new_state(stem, shape, dtype, value, param)
         else:
             made = wrap(np.zeros_like(param._data, dtype, shape=shape), param._spec.device)
             made.name, made.persistable = f"{stem}_0", True
