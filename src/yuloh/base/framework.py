@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from yuloh.base.ir_graph import IrGraph, IrNode, IrOpNode, IrVarNode
 from yuloh.core.dtype import as_dtype
 from yuloh.core.mode import using_mode
 from yuloh.core.parameter import Parameter as EagerParamBase
@@ -18,11 +19,13 @@ from yuloh.program.ir import Block, Program
 from yuloh.program.ir import OpDesc as Operator
 from yuloh.program.variable import StaticParameter as Parameter
 from yuloh.program.variable import Variable
+from yuloh.program.vocabulary.protos import OpProtoHolder, get_all_op_protos
 from yuloh.static.settings import cpu_places, cuda_places, device_guard, name_scope, xpu_places
 from yuloh.utils import require_version
 
 __all__ = [
-    "Program", "Block", "Operator", "Variable", "Parameter", "EagerParamBase",
+    "Program", "Block", "Operator", "Variable", "Parameter", "EagerParamBase", "OpProtoHolder", "get_all_op_protos",
+    "IrGraph", "IrNode", "IrOpNode", "IrVarNode",
     "default_main_program", "default_startup_program", "program_guard", "name_scope", "device_guard",
     "cpu_places", "cuda_places", "xpu_places", "_current_expected_place", "get_flags", "set_flags", "require_version",
     "in_dygraph_mode", "in_pir_mode", "in_dynamic_or_pir_mode", "use_pir_api",

@@ -110,6 +110,9 @@ class Formula(Definition):
             if unknown := [name for name in given if name not in allowed]:
                 raise ValueError(f"there is no {what} {unknown[0]!r}, only {sorted(allowed)}")
         self.arguments(op.inputs, dict.fromkeys(op.attrs))
+        for name, key in operator.attributes.items():
+            if key not in op.attrs and (default := operator.parameters[name].default) is not inspect.Parameter.empty:
+                op.attrs[key] = operator.attribute(name, default)
 
 
 class Alias(Definition):

@@ -42,7 +42,7 @@ class VarDesc(_Desc):
     name, dtype, type, lod_level = map(_getter, ("name", "dtype", "type", "lod_level"))
     persistable, stop_gradient, need_check_feed = map(_getter, ("persistable", "stop_gradient", "is_data"))
     set_name, set_lod_level, set_need_check_feed = map(_setter, ("name", "lod_level", "is_data"))
-    set_persistable, set_stop_gradient = map(_setter, ("persistable", "stop_gradient"))
+    set_persistable, set_stop_gradient, set_type = map(_setter, ("persistable", "stop_gradient", "kind"))
 
     def shape(self) -> list[int]:
         return list(self._subject.sizes)
@@ -63,6 +63,16 @@ class OperatorDesc(_Desc):
 
     def set_output(self, slot: str, names: list[str]) -> None:
         _setter("outputs")(self, self._subject.outputs | {slot: list(names)})
+
+    def check_attrs(self) -> None:
+        self._subject.definition.check(self._subject)
+        self._subject.block.program.changed()
+
+    def infer_var_type(self, block: BlockDesc) -> None:
+        self.check_attrs()
+
+    def infer_shape(self, block: BlockDesc) -> None:
+        self._subject.definition.infer(self._subject)
 
 
 def _text(name: str | bytes) -> str:

@@ -140,6 +140,10 @@ def describe(var: Variable, values: list[Value], inferred: Inferred, follow: boo
     var.describe(values[0].dtype, examples)
 
 
+def is_first_write(op: OpDesc, var: Variable) -> bool:
+    return var.op is None and var.block is op.block and not var.is_stored
+
+
 def infer(op: OpDesc) -> None:
     """Describe the outputs of an operator that has a formula, unless an input's shape is not known."""
     if not all(op.block._var_recursive(name).examples for name in op.reads):
@@ -148,4 +152,4 @@ def infer(op: OpDesc) -> None:
     for name in inferred.results[0]:
         # What may be written more than once has no one value.
         if not ((var := op.block._var_recursive(name)).is_stored and var.examples):
-            describe(var, [result[name] for result in inferred.results], inferred, follow=False)
+            describe(var, [result[name] for result in inferred.results], inferred, follow=is_first_write(op, var))

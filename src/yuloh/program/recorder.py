@@ -20,7 +20,7 @@ from yuloh.ops.array import stack
 from yuloh.program.arrays import operator_on_array
 from yuloh.program.defaults import default_main_program
 from yuloh.program.definitions import Alias, Formula, definition_of
-from yuloh.program.inference import describe, try_examples
+from yuloh.program.inference import describe, is_first_write, try_examples
 from yuloh.program.ir import EMPTY, Block, OpDesc, Program, Reference, Role, Slots, mapped
 from yuloh.program.tracing import blaming
 from yuloh.program.variable import Example, Variable
@@ -202,7 +202,9 @@ class ProgramRecorder(Recorder):
             op.definition.check(op)
         op.definition.infer(op)
         for var in targets:
+            examples = var.examples
             self.overwritten(var, any(source._tracked for source in sources))
+            var.examples = examples if is_first_write(op, var) else var.examples
         return op
 
     def constant(self, array: np.ndarray) -> Tensor:

@@ -41,9 +41,8 @@ def blaming(op: OpDesc) -> Iterator[None]:
     except USER_ERRORS as error:
         if not getattr(error, "names_operator", False):
             inputs = ", ".join(f"{slot}={' '.join(names)}" for slot, names in op.inputs.items() if names)
-            blame(op.type, error).args = (
-                f"{error}\n  in operator {op.type}({inputs}){op.origin and ', from '}{op.origin}",
-            )
+            where = f"in operator {op.type}({inputs}){op.origin and ', from '}{op.origin}"
+            error.args = (f"{blame(op.type, error)}\n  {where}",)
             error.names_operator = True  # type: ignore[attr-defined]
         raise
 

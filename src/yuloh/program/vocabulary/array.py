@@ -16,6 +16,7 @@ from yuloh.program.vocabulary.entry import alike, defines, entry, on_host, regis
 
 alike("gather_nd index_select index_sample scatter scatter_nd_add where where_index size is_empty shape64 stack unbind")
 alike("diagonal diag_embed broadcast_tensors")
+alike("shard_index", index_num=int, nshards=int, shard_id=int)
 entry("assign share_data", "X -> Out", registered("assign"))
 entry("memcpy memcpy_h2d memcpy_d2h", "X -> Out", registered("assign"), dst_place_type=unused(0))
 entry("shape", "Input -> Out", lambda x: E.cast(A.shape(x), E.INT32))

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import re
 from collections.abc import Callable, Collection
 from typing import Any
 
 from yuloh.core.conversion import plain
 from yuloh.core.dtype import BY_NAME, TYPE_CODES, numpy_dtype
-from yuloh.core.mode import Live
-from yuloh.core.rng import default_generator
+from yuloh.core.mode import Live, using_mode
+from yuloh.core.rng import next_seed
 from yuloh.core.tensor import Tensor
 from yuloh.engine import Value
+from yuloh.program.ir import OpDesc
 
 _DTYPES = {code: BY_NAME[name].numpy for name, code in TYPE_CODES.items()} | {-1: None}
 _ACCEPTED: dict[type, tuple[type, ...]] = {bool: (bool, int), int: (int, bool), float: (float, int, bool), str: (str,)}
@@ -28,11 +28,11 @@ class Attribute:
     default: Any  # None if it is required
     to: str | None = None
     slots: str = ""
-    within: tuple[float, float] = (-math.inf, math.inf)
+    within: tuple[float, float] | None = None
     among: Collection[Any] = ()
     check: Callable[[Any], Any] | None = None
 
-    def initial(self) -> Any:
+    def initial(self, op: OpDesc) -> Any:
         return self.default
 
     def stored(self, name: str, item: Any) -> Any:
@@ -51,7 +51,7 @@ class Attribute:
     def _element(self, name: str, item: Any) -> Any:
         if not isinstance(item, _ACCEPTED[self.kind]):
             raise TypeError(f"attribute {name} takes {self.kind.__name__} values, got {item!r}")
-        if self.kind in (int, float) and (item < self.within[0] or item > self.within[1]):
+        if self.within and isinstance(item, int | float) and not self.within[0] <= item <= self.within[1]:
             raise IndexError(f"attribute {name} must lie in {list(self.within)}, got {item}")
         if self.among and item not in self.among:
             raise ValueError(f"attribute {name} must be {' or '.join(map(repr, self.among))}, got {item!r}")
@@ -109,8 +109,9 @@ def tensor_in(slot: str) -> Any:
 
 
 class _FreshSeed(Attribute):
-    def initial(self) -> Any:
-        return Live(default_generator.next_seed, int)
+    def initial(self, op: OpDesc) -> Any:
+        with using_mode(recorder=op.block.program.recorder):
+            return next_seed()
 
     def stored(self, name: str, item: Any) -> Any:
         return item if isinstance(item, Live | Value) else super().stored(name, item)

@@ -60,9 +60,11 @@ entry("fill_zeros_like", "X -> Out", lambda x: E.zeros_like(x))
 entry("linspace", "Start Stop -> Out", registered("linspace"), num=attribute(int, slots="Num"), dtype=dtype_code())
 
 
-@defines("range", "-> Out", **{name: tensor_in(name.title()) for name in ("start", "end", "step")})
-def _range(start: Tensor, end: Tensor, step: Tensor) -> Any:
-    return A.arange(start, end, step, start.dtype)
+@defines(
+    "range", "-> Out", **{name: tensor_in(name.title()) for name in ("start", "end", "step")}, dtype=dtype_code(None)
+)
+def _range(start: Tensor, end: Tensor, step: Tensor, dtype: E.DType | None) -> Any:
+    return A.arange(start, end, step, start.dtype if dtype is None else dtype)
 
 
 @defines("eye", "-> Out", num_rows=int, num_columns=-1, dtype=dtype_code())

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from yuloh import engine as E
 from yuloh.core.mode import using_mode
-from yuloh.core.operator import OPERATORS
+from yuloh.core.operator import OPERATORS, Operator
 from yuloh.program.definitions import DEFINITIONS, Definition
 from yuloh.program.ir import OpDesc, Reference, Slots
 from yuloh.program.vocabulary.attributes import FRESH_SEED, Attribute, attribute, check_extra
@@ -45,12 +44,12 @@ class Entry(Definition):
 
     def __init__(
         self,
-        slots: str,
+        slots: str | Sequence[list[Slot]],
         formula: Callable[..., Any],
         attributes: Mapping[str, Any],
         host: Callable[..., Any] | None = None,
     ) -> None:
-        self.inputs, self.outputs = map(parse_slots, slots.split("->"))
+        self.inputs, self.outputs = map(parse_slots, slots.split("->")) if isinstance(slots, str) else slots
         self.formula, self.host, self.on_host = formula, host, host is not None
         self.attributes: dict[str, Attribute] = {name: attribute(item) for name, item in attributes.items()}
         # The inputs that stand for attributes. Of those for one attribute, the last that is given counts.
@@ -67,7 +66,7 @@ class Entry(Definition):
         for name in op.attrs.keys() - self.attributes.keys():
             check_extra(name, op.attrs[name], self.attributes)
         for name, declared in self.attributes.items():
-            if (item := op.attrs.get(name)) is None and (item := declared.initial()) is None:
+            if (item := op.attrs.get(name)) is None and (item := declared.initial(op)) is None:
                 raise ValueError(f"attribute {name} is required")
             op.attrs[name] = item if _refers(item) else declared.stored(name, item)
 
@@ -130,7 +129,7 @@ def entry(types: str, slots: str, formula: Callable[..., Any], /, **attributes: 
     if not hasattr(formula, "operator"):
         parameters = inspect.signature(formula).parameters.values()
         attributes = {
-            p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is not p.empty
+            p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.default not in (None, p.empty)
         } | attributes
     DEFINITIONS.update(dict.fromkeys(types.split(), Entry(slots, formula, attributes)))
 
@@ -150,20 +149,26 @@ def on_host(type: str, slots: str, run: Callable[..., Any], describe: Callable[.
     DEFINITIONS[type] = Entry(slots, describe, attributes, run)
 
 
+def slots_of(operator: Operator) -> tuple[list[Slot], list[Slot]]:
+    """The inputs and the outputs of an operator of the registry."""
+    inputs = []
+    for name, slot in operator.inputs.items():
+        parameter = operator.parameters[name]
+        optional = parameter.default is not parameter.empty or str(parameter.annotation).endswith("None")
+        inputs.append(Slot(slot, optional, operator.is_list[name], name))
+    many = str(operator.body.__annotations__.get("return")).startswith("list[") and len(operator.outputs) == 1
+    return inputs, [Slot(name, False, many, "") for name in operator.outputs]
+
+
 def alike(types: str, /, **attributes: Any) -> None:
-    """Take operators of the registry as they are: their inputs, and their attributes that have a plain default."""
+    """Take operators of the registry as they are: their slots, and their attributes that have a plain default."""
     for type in types.split():
-        operator, words, found = OPERATORS[type], [], {}
-        for name, slot in operator.inputs.items():
-            optional = operator.parameters[name].default is not inspect.Parameter.empty
-            words.append(f"{slot}{'?' * optional}{'*' * operator.is_list[name]}:{name}")
+        operator, found = OPERATORS[type], {}
         for name, key in operator.attributes.items():
             default = operator.parameters[name].default
             if key in attributes or isinstance(default, int | float | str):
                 found[key] = attribute(attributes.get(key, default), to=name)
-        many = "list[" in str(operator.body.__annotations__.get("return")) and len(operator.outputs) == 1
-        slots = " ".join([*words, "->", *operator.outputs]) + "*" * many
-        entry(type, slots, registered(type), **attributes | found)
+        DEFINITIONS[type] = Entry(slots_of(operator), registered(type), attributes | found)
 
 
 def unused(default: Any, **settings: Any) -> Any:
@@ -176,7 +181,9 @@ def only(value: Any) -> Any:
     return unused(value, check=lambda given: given == value)
 
 
-@functools.cache
 def registered(type: str) -> Callable[..., Any]:
     """An operator of the registry, whether or not it has a public name."""
-    return OPERATORS[type].dispatcher()
+    return _dispatcher(OPERATORS[type])
+
+
+_dispatcher = functools.cache(Operator.dispatcher)

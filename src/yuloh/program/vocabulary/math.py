@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +11,14 @@ from yuloh import engine as E
 from yuloh.engine import Shape, Value
 from yuloh.ops import array as A
 from yuloh.ops import math as M
+from yuloh.ops.math.arithmetic import power
 from yuloh.ops.scaling import clip_by_norm
+from yuloh.program.backward import added
+from yuloh.program.definitions import DEFINITIONS
+from yuloh.program.ir import OpDesc
+from yuloh.program.variable import Kind
 from yuloh.program.vocabulary.attributes import attribute, dtype_code
-from yuloh.program.vocabulary.entry import alike, defines, entry, only, registered, unused
+from yuloh.program.vocabulary.entry import Entry, alike, defines, entry, only, registered, unused
 
 
 def _aligned(combine: Callable[[Value, Value], Value]) -> Callable[..., Value]:
@@ -41,15 +47,18 @@ for _type in (
 ):
     entry(_type, "X Y -> Out", _aligned(registered(_type)))
 entry("elementwise_div", "X Y -> Out", _aligned(_divide))
-entry("elementwise_pow", "X Y -> Out", _aligned(M.pow))
-alike(
-    "exp expm1 log log1p log2 log10 sqrt rsqrt square reciprocal abs sign floor ceil round trunc erf erfinv lgamma digamma"
-)
-alike(
-    "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh sigmoid stanh real imag conj angle complex as_real as_complex"
-)
+entry("elementwise_pow", "X Y -> Out", _aligned(E.power))
+alike("exp expm1 log log1p log2 log10 sqrt rsqrt square reciprocal erf erfinv lgamma digamma")
+alike("sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh sigmoid stanh")
+alike("abs sign floor ceil round trunc real imag conj angle complex as_real as_complex")
 alike("logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor bitwise_not")
 alike("isnan_v2 isinf_v2 isfinite_v2 equal_all matmul_v2 bmm mv dot kron cross trace lerp squared_l2_norm")
+alike("mode")
+entry("renorm", "X -> Out", M.renorm, p=float, axis=int, max_norm=float)
+entry("histogram", "X -> Out", M.histogram, bins=100, min=0.0, max=0.0)
+entry("bincount", "X Weights? -> Out", M.bincount, minlength=0)
+entry("cummax", "x -> out indices", M.cummax, axis=-1, dtype=dtype_code("int64"))
+entry("cummin", "x -> out indices", M.cummin, axis=-1, dtype=dtype_code("int64"))
 alike("logit", eps=1e-6)
 alike("dist", p=2.0)
 alike("cumprod", dim=int)
@@ -58,7 +67,37 @@ entry("searchsorted", "SortedSequence Values -> Out", M.searchsorted, out_int32=
 entry("clip_by_norm", "X -> Out", clip_by_norm, max_norm=float)
 entry("cast", "X -> Out", M.cast, out_dtype=dtype_code(to="dtype"))
 entry("mean", "X -> Out", M.mean)
-entry("sum", "X* -> Out", registered("sum"))
+
+
+class _Sum(Entry):
+    """Selected rows add up to selected rows and arrays to an array, on the host. A dense term makes the sum dense."""
+
+    def check(self, op: OpDesc) -> None:
+        super().check(op)
+        kinds = {op.block._var_recursive(name).kind for name in op.inputs["X"]}
+        if len(kinds) > 1 and Kind.DENSE_TENSOR_ARRAY in kinds:
+            raise ValueError("an array can only be added to other arrays")
+        for name in op.output_arg_names:
+            op.block._var_recursive(name).kind = min(kinds)
+        op.definition = _DENSE_SUM if Kind.DENSE_TENSOR in kinds else _HOST_SUM
+
+
+_DENSE_SUM = DEFINITIONS["sum"] = _Sum("X* -> Out", registered("sum"), {})
+_HOST_SUM = _Sum("X* -> Out", registered("sum"), {}, lambda parts: (functools.reduce(added, parts),))
+
+
+def _tolerant(compare: Callable[..., Value]) -> Callable[..., Value]:
+    def formula(
+        x: Value, y: Value, *given: Value, rtol: str = "1e-5", atol: str = "1e-8", equal_nan: bool = False
+    ) -> Value:
+        tolerances = (float(text) if tensor is None else tensor for tensor, text in zip(given, (rtol, atol)))
+        return compare(x, y, *tolerances, equal_nan)
+
+    return formula
+
+
+entry("isclose", "Input Other Rtol? Atol? -> Out", _tolerant(M.isclose))
+entry("allclose", "Input Other Rtol? Atol? -> Out", _tolerant(M.allclose))
 
 
 @defines("scale", "X ScaleTensor? -> Out")
@@ -78,7 +117,7 @@ def _increment(x: Value, *, step: float = 1.0) -> Value:
 @defines("pow", "X FactorTensor? -> Out")
 def _pow(x: Value, given: Value | None, *, factor: float = 1.0) -> Value:
     exponent = int(factor) if E.is_integer(x.dtype) and factor == int(factor) else factor
-    return E.cast(M.pow(x, exponent if given is None else E.reshape(given, ())), x.dtype)
+    return E.cast(power(x, exponent) if given is None else E.power(x, E.reshape(given, ())), x.dtype)
 
 
 @defines("clip", "X Min? Max? -> Out")
@@ -86,7 +125,7 @@ def _clip(x: Value, low: Value | None, high: Value | None, *, min: float = -math
     if E.is_integer(x.dtype):  # an absent bound is written as the extreme of some dtype
         least, most = map(int, E.extremes(x.dtype))
         min, max = (int(sorted([least, bound, most])[1]) for bound in (min, max))
-    return E.cast(M.clip(x, min if low is None else low, max if high is None else high), x.dtype)
+    return E.cast(registered("clip")(x, min if low is None else low, max if high is None else high, None), x.dtype)
 
 
 _COLUMN_AXES = attribute(1, within=(1, math.inf))
@@ -121,8 +160,9 @@ def _reduced(reduce: Callable[..., Value]) -> Callable[..., Value]:
     return formula
 
 
+_DIM = attribute((0,), slots="AxisTensor AxisTensorList*")
 for _name in ("sum", "mean", "prod", "max", "min", "all", "any", "amax", "amin"):
-    entry(f"reduce_{_name}", "X -> Out", _reduced(getattr(M, _name)), dim=(0,), out_dtype=dtype_code(None))
+    entry(f"reduce_{_name}", "X -> Out", _reduced(getattr(M, _name)), dim=_DIM, out_dtype=dtype_code(None))
 
 
 @defines("logsumexp", "X -> Out")
@@ -130,7 +170,7 @@ def _logsumexp(x: Value, *, axis: Shape = (0,), keepdim: bool = False, reduce_al
     return M.logsumexp(x, None if reduce_all or not axis else axis, keepdim)
 
 
-@defines("frobenius_norm", "X -> Out")
+@defines("frobenius_norm", "X -> Out", out_dtype=only(-1))
 def _frobenius_norm(x: Value, *, dim: Shape = (0,), keep_dim: bool = False, reduce_all: bool = False) -> Value:
     return registered("p_norm")(x, 2, None if reduce_all or not dim else dim, keep_dim)
 
@@ -140,8 +180,8 @@ def _p_norm(x: Value, *, porder: float = 2.0, axis: int = -1, keepdim: bool = Fa
     return registered("p_norm")(x, porder, None if asvector else axis, keepdim)
 
 
-@defines("norm", "X -> Out Norm")
-def _norm(x: Value, *, axis: int = 1, epsilon: float = 1e-10) -> tuple[Value, Value]:
+@defines("norm", "X -> Out Norm", axis=int)
+def _norm(x: Value, axis: int, *, epsilon: float = 1e-10) -> tuple[Value, Value]:
     norm = E.sqrt(M.sum(x * x, axis, keepdim=True) + epsilon)
     return x / norm, norm
 
@@ -177,7 +217,7 @@ def _argsort(x: Value, *, axis: int = -1, descending: bool = False, stable: bool
 entry(
     "top_k top_k_v2",
     "X -> Out Indices",
-    registered("top_k_v2"),
+    M.topk,
     k=attribute(1, slots="K"),
     axis=-1,
     largest=True,

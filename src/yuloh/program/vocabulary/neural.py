@@ -20,7 +20,7 @@ from yuloh.program.vocabulary.spatial import LAYOUT, layout
 alike(
     "relu elu celu selu gelu silu softsign logsigmoid hard_shrink softshrink tanh_shrink thresholded_relu log_softmax"
 )
-alike("gather_tree")
+alike("gather_tree bilinear_tensor_product")
 alike("softmax", data_format=unused("AnyLayout"))
 alike("leaky_relu", alpha=0.02)
 alike("hard_sigmoid", slope=0.2)

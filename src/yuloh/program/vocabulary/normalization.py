@@ -11,7 +11,7 @@ from yuloh.ops import math as M
 from yuloh.ops import spatial as S
 from yuloh.ops.spatial.geometry import channels_first
 from yuloh.program.vocabulary.attributes import attribute
-from yuloh.program.vocabulary.entry import defines
+from yuloh.program.vocabulary.entry import alike, defines
 from yuloh.program.vocabulary.spatial import LAYOUT, layout
 
 _EPSILON = attribute(1e-5, within=(0, math.inf))
@@ -57,6 +57,9 @@ def _batch_norm(
 ) -> tuple[Value, ...]:
     training = not use_global_stats and (trainable_statistics or not is_test)
     return S.batch_norm(*inputs, training=training, data_format=layout(data_layout), **rates)
+
+
+alike("spectral_norm")
 
 
 @defines("lrn", "X -> Out MidOut", data_format=LAYOUT)

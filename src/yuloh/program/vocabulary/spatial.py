@@ -160,6 +160,7 @@ alike("pixel_unshuffle", downscale_factor=1)
 alike("channel_shuffle", groups=int)
 alike("temporal_shift", seg_num=int)
 alike("unfold", kernel_sizes=list[int], strides=list[int], paddings=list[int], dilations=list[int])
+alike("fold", **dict.fromkeys(["output_sizes", "kernel_sizes", "strides", "paddings", "dilations"], list[int]))
 entry("shuffle_channel", "X -> Out", S.channel_shuffle, group=attribute(1, to="groups"))
 entry(
     "affine_grid",
