@@ -78,6 +78,15 @@ class CreateArray(_OnArray):
         return {"Out": [[]]}
 
 
+@define("copy_array")
+class CopyArray(_OnArray):
+    def infer(self, op: OpDesc) -> None:
+        _variable(op, "Out").describe_as_any_of([_variable(op, "X")])
+
+    def run(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Frame) -> Slots:
+        return {"Out": [inputs["X"][0] or []]}
+
+
 @define("write_to_array")
 class WriteToArray(_OnArray):
     """`Out` is `Array` with `X` at `I`. Unless `Array` is given, it is `Out` itself."""

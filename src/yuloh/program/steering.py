@@ -57,6 +57,10 @@ def _inside(block: Block) -> Iterator[None]:
         program.current_block_idx = before
 
 
+def _deeper(path: str, key: Any) -> str:
+    return key if isinstance(key, str) and not path else f"{path or 'item '}[{key!r}]"
+
+
 def _zipped(function: Callable[..., Any], *nests: Any, path: str = "") -> Any:
     """`function(path, *leaves)` over nests of lists, tuples and dicts. ABSENT stands for any nest."""
     present = [nest for nest in nests if nest is not ABSENT]
@@ -66,7 +70,7 @@ def _zipped(function: Callable[..., Any], *nests: Any, path: str = "") -> Any:
     if any(set(other) != set(keys) for other in others):
         raise ValueError(f"(InvalidArgument) {path or 'the result'} has the entries {keys} or {others[0]}")
     parts = {
-        key: _zipped(function, *(n if n is ABSENT else n[key] for n in nests), path=f"{path}[{key!r}]") for key in keys
+        key: _zipped(function, *(n if n is ABSENT else n[key] for n in nests), path=_deeper(path, key)) for key in keys
     }
     if all(part is first[key] for key, part in parts.items()):
         return first
@@ -88,7 +92,7 @@ def _is_same(a: Any, b: Any) -> bool:
 
 def _mismatch(path: str, a: Any, b: Any) -> ValueError:
     a, b = (item._spec.type if isinstance(item, Tensor) else repr(item) for item in (a, b))
-    return ValueError(f"(InvalidArgument) {path or 'the result'} is {a} or {b}, and no variable can hold either")
+    return ValueError(f"(InvalidArgument) {path or 'the result'} is {a} or {b}, and one variable cannot hold both")
 
 
 def _as_variable(item: Any, other: Any) -> Variable:
@@ -105,13 +109,14 @@ def _as_variable(item: Any, other: Any) -> Variable:
 def _holder(path: str, *choices: Variable) -> Variable:
     """A new variable of the current block that can hold any of these, and of whose elements nothing is assumed."""
     first, recorder = choices[0], current_recorder()
-    described = [choice for choice in choices if choice.examples] or [first]
+    described = [choice for choice in choices if choice.examples]  # an array that is still empty is not
     if len({choice.is_dense_tensor_array_type() for choice in choices}) > 1 or (
         len({(choice._spec.dtype, choice.ndim) for choice in described}) > 1
     ):
         raise _mismatch(path, first, choices[-1])
     holder = Array.declared(recorder) if first.is_dense_tensor_array_type() else recorder.temporary("steered")
-    holder.describe_as_any_of(described)
+    if described:
+        holder.describe_as_any_of(described)
     return holder
 
 

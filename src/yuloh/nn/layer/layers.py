@@ -30,7 +30,7 @@ _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
 
 Hook = Callable[..., Any]
 
-# While a `to_static` function runs eagerly, what to call in place of the `forward` of the layers that it uses.
+# While a `to_static` function runs, what to call in place of the `forward` of the layers that it uses.
 stand_ins: ContextVar[dict[Layer, Any] | None] = ContextVar("stand_ins", default=None)
 
 
@@ -133,7 +133,8 @@ class Layer(Members):
                     inputs, kwargs = hook(self, inputs, kwargs) or (inputs, kwargs)
                 elif (changed := hook(self, inputs)) is not None:
                     inputs = changed if isinstance(changed, tuple) else (changed,)
-            outputs = self.forward(*inputs, **kwargs)
+            compiled = stand_ins.get() or {}
+            outputs = (compiled[self] if self in compiled else self.forward)(*inputs, **kwargs)
             while pending:
                 outputs = after(*pending.pop(0))
             return outputs
