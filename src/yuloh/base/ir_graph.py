@@ -127,7 +127,7 @@ class IrGraph:
         """Remove operators, and those of the variables that no remaining operator uses."""
         subjects = {node.subject for node in ([remove_nodes] if isinstance(remove_nodes, Node) else remove_nodes)}
         self._block.ops[:] = [op for op in self._block.ops if op not in subjects]
-        for name in subjects.intersection(self._block.vars) - names_in_use(self.graph.program):
+        for name in (self._block.vars.keys() & subjects) - names_in_use(self.graph.program):
             self._block._remove_var(name)
         self.graph.program.changed()
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
-_observer: ContextVar[Callable[[str, Any], None] | None] = ContextVar("observer", default=None)
+_thread = threading.local()  # and not a context variable, since compiled graphs run in a context of their own
 
 
 def observed(stage: str, result: Result) -> Result:
-    if observer := _observer.get():
+    if observer := getattr(_thread, "observer", None):
         observer(stage, result)
     return result
 
@@ -21,8 +21,8 @@ def observed(stage: str, result: Result) -> Result:
 @contextlib.contextmanager
 def observing(observer: Callable[[str, Any], None] | None) -> Iterator[None]:
     """Call `observer(stage, result)` for what this thread compiles inside the block."""
-    token = _observer.set(observer)
+    before, _thread.observer = getattr(_thread, "observer", None), observer
     try:
         yield
     finally:
-        _observer.reset(token)
+        _thread.observer = before

@@ -41,7 +41,8 @@ def inline_composites(graph: Graph) -> Graph:
             return inputs
         if isinstance(node.primitive, Composite):
             return Graph(inputs, [node.primitive.compute(*inputs, **node.params)])(*inputs, rewrite=rewrite)
-        return Node(node.primitive, inputs, _map_regions(node, _lower_region), [value.type for value in node.outputs]).outputs
+        params = _map_regions(node, _lower_region)
+        return Node(node.primitive, inputs, params, [value.type for value in node.outputs]).outputs
 
     return graph.rewritten(rewrite)
 

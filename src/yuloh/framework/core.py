@@ -9,6 +9,8 @@ from yuloh.core.dtype import dtype as DataType
 from yuloh.core.place import CPUPlace, Place
 from yuloh.core.rng import Generator, default_generator
 from yuloh.core.tensor import Tensor
+from yuloh.decomposition import switches
+from yuloh.decomposition.switches import *  # noqa: F403
 from yuloh.device import (
     CUDAPinnedPlace,
     CUDAPlace,
@@ -39,6 +41,7 @@ __all__ = [
     "is_compiled_with_rocm",
     "is_compiled_with_xpu",
 ]
+__all__ += switches.__all__
 
 eager = SimpleNamespace(Tensor=Tensor)
 

@@ -16,6 +16,7 @@ from yuloh.core.mode import CaptureError, current_mode, using_mode
 from yuloh.core.mutation import clone, overwrite, store
 from yuloh.core.rng import default_generator
 from yuloh.core.tensor import Tensor
+from yuloh.decomposition.decomp import decompose_as_switched
 from yuloh.jit import dy2static
 from yuloh.jit.autograd import CLEARED, held_by
 from yuloh.jit.capture import ConcreteProgram
@@ -103,6 +104,7 @@ class CompiledCall:
         self._mutated = {tensor for name, tensor in self._bound.items() if block.var(name).op}
         self._names, self._expected, self._brought = [var.name for var in concrete.inputs], tape.expected, tape.brought
         self._is_recorded = any(var._tracked and var.op and var.tensor is None for var in wanted)
+        decompose_as_switched(block)
         self._block = compiled(block, dict.fromkeys(var.name for var in wanted))
         if self._is_recorded and any(op.definition.on_host for op in self._block.differentiated - tape.released):
             raise CaptureError("a gradient through control flow or a PyLayer cannot be differentiated after the call")

@@ -19,6 +19,7 @@ from yuloh.program.ir import Block, OpDesc, Program
 from yuloh.program.scope import DenseTensor, Scope, global_scope
 from yuloh.program.state import held, hold
 from yuloh.program.variable import Variable
+from yuloh.static.settings import CompiledProgram
 
 
 def _fed(var: Variable, data: Any) -> Tensor:
@@ -80,7 +81,7 @@ class Executor:
         Only what the fetched and the persistable variables need is run. With `use_prune`, the persistable ones are
         left out too, unless `fetch_list` includes the operators that write them, as `minimize` returns.
         """
-        program = default_main_program() if program is None else getattr(program, "_program", program)
+        given, program = program, default_main_program() if program is None else getattr(program, "_program", program)
         if not isinstance(program, Program):
             raise TypeError(f"Executor.run takes a Program, got {type(program).__name__}")
         if isinstance(feed, Sequence) and len(feed) == 1:  # one per place
@@ -91,6 +92,8 @@ class Executor:
         fetched = [] if fetch_list is None else _flattened(fetch_list)
         forced = [name for op in fetched if isinstance(op, OpDesc) for name in op.output_arg_names]
         names = [_fetch_name(block, item) for item in fetched if not isinstance(item, OpDesc)]
+        if isinstance(given, CompiledProgram):
+            block = given._optimized(names + forced).global_block()
         runnable = compiled(block, names + forced, effects=not use_prune or not fetched)
 
         with using_mode(recorder=None, grad=False, casting=None):

@@ -7,11 +7,14 @@ import enum
 import os
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from yuloh.core.place import CPUPlace, Place
 from yuloh.device import CUDAPlace, XPUPlace
 from yuloh.program.ir import Program, name_scopes
+from yuloh.program.passes import apply_passes
+from yuloh.program.passes.drawing import to_dot
 
 __all__ = [
     "BuildStrategy", "ExecutionStrategy", "CompiledProgram", "cpu_places", "cuda_places", "xpu_places",
@@ -52,6 +55,14 @@ class BuildStrategy(_Strategy):
     trainers_endpoints = mkldnn_enabled_op_types = onednn_enabled_op_types = ()
 
 
+_PASSES = {
+    "build_cinn_pass": ["constant_folding_pass", "common_subexpression_elimination_pass"],
+    "enable_auto_fusion": ["fc_fuse_pass", "preln_residual_bias_fuse_pass"],
+    "fuse_gemm_epilogue": ["fc_fuse_pass"],
+    "memory_optimize": ["dead_code_elimination_pass"],
+}
+
+
 class ExecutionStrategy(_Strategy):
     """Paddle's settings for its executor's threads and scopes."""
 
@@ -69,6 +80,16 @@ class CompiledProgram:
         if not isinstance(build_strategy, BuildStrategy | None):
             raise TypeError(f"build_strategy must be a BuildStrategy, got {type(build_strategy).__name__}")
         self._program, self._build_strategy = program, build_strategy
+
+    def _optimized(self, fetched: list[str]) -> Program:
+        """The program after the passes that the strategy asks for. A default strategy asks for none."""
+        strategy, cache = self._build_strategy or BuildStrategy(), self._program.compiled
+        names = dict.fromkeys(name for switch in _PASSES if getattr(strategy, switch) for name in _PASSES[switch])
+        if (key := (tuple(names), tuple(fetched), strategy.debug_graphviz_path)) not in cache:
+            cache[key] = apply_passes(self._program, names, fetched) if names else self._program
+            if strategy.debug_graphviz_path:
+                Path(strategy.debug_graphviz_path).write_text(to_dot(cache[key]), encoding="utf-8")
+        return cache[key]
 
 
 def cpu_places(device_count: int | None = None) -> list[Place]:

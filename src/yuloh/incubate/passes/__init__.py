@@ -1,0 +1,5 @@
+"""Passes that users declare."""
+
+from yuloh.incubate.passes import ir
+
+__all__ = ["ir"]
