@@ -246,6 +246,18 @@ def test_writes_and_views(f, grad):
     assert_same(run(whole(f)), run(f))
 
 
+def test_a_view_whose_base_a_loop_writes():
+    def f(x):
+        base = paddle.zeros([2])
+        view = base[0]
+        while x < 9:
+            x = x + view + 1
+            base[0] = x
+        return x
+
+    assert float(to_static(f)(paddle.ones([]))) == float(f(paddle.ones([]))) == 11
+
+
 def test_arguments_that_share_memory():
     def f(a, b):
         a[0] = 5
@@ -441,6 +453,46 @@ def test_fit_compiles_its_step_and_gives_the_eager_result():
     (count, got), (eager_count, expected) = run(True), run(False)
     assert_same(got, expected)
     assert (count, eager_count) == (2, 0)
+
+
+def test_control_flow_in_a_training_step():
+    def run(wrap):
+        net = network()
+        optimizer = paddle.optimizer.SGD(0.1, net.parameters())
+
+        @wrap
+        def step(x):
+            y = net(x)
+            if x.sum() > 0:
+                y = y * x.shape[0]
+            for index in range(x.shape[0]):
+                y = y + y[index].tanh() / 4
+            (loss := y.square().mean()).backward()
+            optimizer.step()
+            optimizer.clear_grad()
+            return loss
+
+        return [step(tensor(3 + seed, 4, seed=seed) / 8) for seed in range(4)] + state(net)
+
+    assert_same(run(whole), run(lambda f: f))
+
+
+def test_marked_functions_keep_their_control_flow():
+    @paddle.jit.marker.unified
+    def absolute(x):
+        return x if x > 0 else -x
+
+    with pytest.raises(CaptureError, match="x if x > 0"):
+        whole(lambda x: absolute(x))(tensor())
+
+
+def test_verbosity(capsys):
+    paddle.jit.set_verbosity(1, also_to_stdout=True)
+    try:
+        to_static(lambda x: x + 1)(tensor(2, 3))
+    finally:
+        paddle.jit.set_verbosity(0)
+    assert "captured for [[2, 3]]" in capsys.readouterr().out
 
 
 def test_copies_have_their_own_parameters_and_rollback_restores():

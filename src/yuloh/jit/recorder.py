@@ -70,7 +70,8 @@ class CaptureRecorder(ProgramRecorder):
         self.unrecorded: set[str] = set()  # tracked variables that were last written outside the history
         self.inspected: list[Tensor] = []  # eager tensors whose elements Python has read
         self._views: dict[str, _View] = {}
-        self._shapes: dict[tuple[str, int], list[Any]] = {}
+        self._viewed_inside: set[str] = set()  # bases whose views the open branches and loops have used
+        self._shapes: dict[tuple[str, Any], list[Any]] = {}
 
     # Sizes
 
@@ -81,7 +82,7 @@ class CaptureRecorder(ProgramRecorder):
     def shape_of(self, var: Variable) -> Size:
         if not var.varies or current_mode().recorder is not self:
             return Size(var.sizes)
-        if (key := (var.name, self.program.current_block_idx)) not in self._shapes:
+        if (key := (var.name, self.program.current_block())) not in self._shapes:
             self._assume({"X": [var.name]}, sizes=var.sizes)
             whole = shape(var) if -1 in var.sizes else None
             sizes = [whole[axis] if size < 0 else size for axis, size in enumerate(var.sizes)]  # type: ignore[index]
@@ -90,8 +91,8 @@ class CaptureRecorder(ProgramRecorder):
         return Size(self._shapes[key])
 
     def value_of(self, var: Variable) -> np.ndarray:
-        values: list[Any] = [example.value for example in var.examples]
-        first, second = values or (None, None)
+        values: list[Any] = [example.value for example in var.examples] or [None, None]
+        first, second = values
         if first is None or (var.varies and not (var.is_faithful if self.checked else np.array_equal(first, second))):
             var._no_elements()
         if var.varies:
@@ -111,7 +112,9 @@ class CaptureRecorder(ProgramRecorder):
         var = super().variable(tensor, block)
         if var.tensor is not None and var._tracked != var.tensor._spec.requires_grad:
             raise CaptureError(f"stop_gradient of {var.name} changes during the call")
-        if (view := self._views.get(var.name)) and view.version != self.writes[view.base]:
+        if (view := self._views.get(var.name)) and var.block.idx != self.program.current_block_idx:
+            self._viewed_inside.add(view.base)
+        if view and view.version != self.writes[view.base]:
             self._require_straight_line(f"{var.name} is a view of {view.base}, which has been written since")
             del self._views[var.name]
             with using_mode(grad=var._tracked):
@@ -158,6 +161,8 @@ class CaptureRecorder(ProgramRecorder):
         self._views[var.name] = view._replace(version=self.writes[view.base])
 
     def overwritten(self, var: Variable, tracked: bool) -> None:
+        if var.name in self._viewed_inside:  # the next turn of a loop would find the view as it was
+            self._require_straight_line(f"{var.name} is written, and has views")
         self.writes[var.name] += 1
         super().overwritten(var, tracked and var.tensor is None)
 
@@ -177,6 +182,8 @@ class CaptureRecorder(ProgramRecorder):
                 op.differentiable = False
             self.unrecorded.update(var.name for var in written if var._tracked and not op.differentiable)
         self.read.update(op.reads)
+        if not op.block.idx:
+            self._viewed_inside.clear()
         return super().append(op, view)
 
     def rebind(self, target: Tensor, result: Tensor) -> Tensor:

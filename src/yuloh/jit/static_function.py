@@ -17,9 +17,10 @@ import numpy as np
 from yuloh.core.conversion import to_tensor
 from yuloh.core.mode import CaptureError, current_mode
 from yuloh.core.tensor import Tensor
+from yuloh.jit import log
 from yuloh.jit.capture import ConcreteProgram, capture, is_input, users_line
 from yuloh.jit.compiled_call import CompiledCall
-from yuloh.jit.dy2static import convert
+from yuloh.jit.dy2static import convert, converted_source
 from yuloh.jit.nesting import filled, leaves_of, outline
 from yuloh.jit.sizes import BrokenAssumption
 from yuloh.jit.watch import PLAIN, Watch
@@ -189,11 +190,15 @@ class StaticFunction:
             call.follow(family.calls[-1].watch.changed_slots() + family.calls[-1].followed)
         family.calls.append(call)
         self._captures.append(call.concrete)
+        log.events.write(f"{self!r} captured for {[list(var.sizes) for var in call.concrete.inputs]}")
+        log.show_code(self.dygraph_function)
         return call
 
     def _explain(self, reason: str) -> None:
-        if self._full_graph and reason not in self.reasons:
-            warnings.warn(f"{self!r} runs eagerly: {reason}", stacklevel=4)
+        if reason not in self.reasons:
+            log.events.write(message := f"{self!r} runs eagerly: {reason}")
+            if self._full_graph:
+                warnings.warn(message, stacklevel=4)
         self.reasons[reason] = None
 
     def _refuse(self, family: _Family, reason: str, args: Any, kwargs: Any, objects: list[Any]) -> Any:
@@ -209,7 +214,7 @@ class StaticFunction:
         return result
 
     def _eagerly(self, args: Any, kwargs: Any) -> Any:
-        token = stand_ins.set((stand_ins.get() or {}) | self.parts)
+        token = stand_ins.set(self.parts)
         try:
             return self.dygraph_function(*args, **kwargs)
         finally:
@@ -229,8 +234,6 @@ class StaticFunction:
     @property
     def code(self) -> str:
         """The source of the function, with its control flow converted."""
-        from yuloh.jit.dy2static import converted_source
-
         return converted_source(self.dygraph_function)
 
     def get_traced_count(self) -> int:
