@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from yuloh.core.dtype import DTypeLike, numpy_dtype
-from yuloh.core.mode import CastPolicy
+from yuloh.core.mode import CastPolicy, Live
 from yuloh.core.names import unique_name
 from yuloh.program.variable import Kind, StaticParameter, Variable, desc_of, examples_of
 
@@ -124,6 +124,8 @@ class OpDesc:
         if not self.has_attr(name):
             raise ValueError(f"(NotFound) operator {self.type} has no attribute {name!r}, only {self.attr_names}")
         value = self.attrs.get(name, self.role if name == "op_role" else self.name_scope)
+        if name == "seed" and isinstance(value, Live):
+            return 0  # Paddle's way of asking for a new one at each run
         return list(value) if type(value) is tuple else value
 
     def _set_attr(self, name: str, val: Any) -> None:

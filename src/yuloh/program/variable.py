@@ -205,7 +205,10 @@ class Variable(Tensor):
 
     @property
     def _data(self) -> np.ndarray:  # type: ignore[override]
-        self._no_elements()
+        # Static-mode code hands the result of `to_tensor` to initializers, as data.
+        if self.op is None or self.op.type != "constant" or not self.block.program.recorder.is_static:
+            self._no_elements()
+        return self.op.attrs["values"].array.copy()
 
     def _take_layout(self, order: tuple[int, ...]) -> None:
         self.layout = order
