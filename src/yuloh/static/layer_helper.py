@@ -96,7 +96,8 @@ class LayerHelper:
         return self.create_variable(name, shape, dtype, stop_gradient=stop_gradient)
 
     def create_global_variable(self, persistable: bool = False, *args: Any, **kwargs: Any) -> Variable:
-        return self.main_program.global_block().create_var(*args, **kwargs | {"persistable": persistable})
+        kwargs["persistable"] = persistable
+        return self.main_program.global_block().create_var(*args, **kwargs)
 
     def create_or_get_global_variable(self, name: str, *args: Any, **kwargs: Any) -> tuple[Variable, bool]:
         """The variable, and whether it is new."""
