@@ -164,7 +164,14 @@ def test_transposing_copies(shape, dtype):
 
 @pytest.mark.parametrize(
     ("batch", "side", "padding", "tile"),
-    [(3, 23, (1, 1), 4), (40, 6, (1, 1), 3), (120, 2, (1, 1), 2), (2, 30, (0, 3), 4)],
+    [
+        (3, 23, (1, 1), 4),
+        (40, 6, (1, 1), 3),
+        (120, 2, (1, 1), 2),
+        (2, 30, (0, 3), 4),
+        (1, 70, (1, 1), 4),
+        (21, 16, (1, 1), 4),
+    ],
 )
 def test_winograd_stays_near_the_direct_sum(batch, side, padding, tile):
     rng = np.random.default_rng(0)

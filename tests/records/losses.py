@@ -174,7 +174,7 @@ RECORDS = [
         ],
         errors=[
             (Call(normal(2, 3), np.array([0, 3])), IndexError, r"cross_entropy: label 3 is outside \[0, 3\)"),
-            (Call(normal(2, 3), np.array([0, -1])), ValueError, "label -1"),
+            (Call(normal(2, 3), np.array([0, -1])), IndexError, "label -1"),
             (Call(normal(2, 3), np.array([0, 1, 2])), ValueError, r"labels of shape \[2\], got \[3\]"),
             (Call(normal(2, 3), np.array([0, 1]), normal(2)), ValueError, r"weight of shape \[3\]"),
             (Call(normal(2, 3), np.array([0, 1]), reduction="max"), ValueError, "'max'"),

@@ -9,7 +9,7 @@ import numpy as np
 from yuloh.core.dtype import BY_NUMPY, DTypeLike, numpy_dtype
 from yuloh.core.mode import Recorder, current_mode
 from yuloh.core.place import Place, as_place
-from yuloh.core.tensor import Tensor, method, wrap
+from yuloh.core.tensor import Tensor, copied, method, wrap
 from yuloh.engine import dtypes
 
 
@@ -44,7 +44,7 @@ def as_array(data: Any, dtype: DTypeLike = None) -> np.ndarray:
         natural = default if natural == dtypes.FLOAT64 else dtypes.join(default, dtypes.COMPLEX64)
     wanted = numpy_dtype(dtype, natural)
     if wanted == array.dtype:
-        return np.array(array, order="C")
+        return copied(array) if array.size > 4096 else np.array(array, order="C")
     if dtypes.is_complex(array.dtype) and wanted.kind not in "bc":
         array = array.real
     with np.errstate(all="ignore"):

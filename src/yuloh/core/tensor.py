@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -17,7 +17,8 @@ from yuloh.core.mode import CaptureError, current_mode, recording_tape
 from yuloh.core.place import Place, current_device
 from yuloh.core.spec import Spec, spec_for
 from yuloh.engine.device import Device
-from yuloh.engine.dtypes import BFLOAT16
+from yuloh.engine.dtypes import BFLOAT16, DType
+from yuloh.engine.graph import Shape
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -241,7 +242,7 @@ class Tensor:
             self._node.hooks = hooks
 
     def _take_layout(self, order: tuple[int, ...]) -> None:
-        self._replace_data(np.ascontiguousarray(self._data.transpose(order)).transpose(np.argsort(order)))
+        self._replace_data(copied(self._data.transpose(order), self._spec.device).transpose(np.argsort(order)))
 
     def _inspected(self) -> np.ndarray:
         """The array, for Python to read. A capture must learn that it depends on these elements."""
@@ -300,6 +301,21 @@ class Tensor:
 
 
 Tensor.__module__ = "yuloh"
+
+
+def copied(array: np.ndarray, device: Device | None = None) -> np.ndarray:
+    """A row-major copy in memory from the device's allocator."""
+    twin = (device or current_device()).empty(array.shape, array.dtype)
+    twin[...] = array
+    return twin
+
+
+def zeroed(shape: Shape, dtype: DType, device: Device, order: Sequence[int] | None = None) -> Tensor:
+    """A tensor of zeros for state that lasts, with its axes in a given order in memory. It is never recorded."""
+    order = range(len(shape)) if order is None else order
+    array = device.empty(tuple(shape[axis] for axis in order), dtype)
+    array[...] = 0
+    return wrap(array.transpose(np.argsort(order)), device)
 
 
 def wrap(array: np.ndarray, device: Device | None = None, kind: type[Tensor] = Tensor) -> Tensor:

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import abc
+from typing import Any
 
-from yuloh.engine.graph import Graph
+from yuloh.engine.dtypes import DType
+from yuloh.engine.graph import Graph, Shape
 from yuloh.engine.interpreter import Executable
 
 
 class Device(abc.ABC):
     name: str
+
+    @abc.abstractmethod
+    def empty(self, shape: Shape, dtype: DType) -> Any:
+        """An uninitialised row-major array, placed as the kernels like it."""
 
     @abc.abstractmethod
     def compile(self, graph: Graph, updates: dict[int, int] | None = None) -> Executable:

@@ -6,15 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from yuloh.core.conversion import plain
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mutation import store
 from yuloh.core.names import unique_name
 from yuloh.core.parameter import Parameter
 from yuloh.core.place import Place, as_place
-from yuloh.core.tensor import Tensor, wrap
+from yuloh.core.tensor import Tensor, zeroed
 from yuloh.engine import is_inexact, normalize_axis
 from yuloh.engine.device import Device
 from yuloh.nn.initializer import Constant, Initializer, XavierUniform
@@ -103,7 +101,7 @@ def _declared(
 
         parameter: Any = static_parameter(name, shape, dtype, initializer)
     else:
-        parameter = Parameter(wrap(np.zeros(shape, dtype), device), False, name)
+        parameter = Parameter(zeroed(tuple(shape), dtype, device), False, name)
         with initializing():
             initializer(parameter)
     parameter.trainable, parameter.optimize_attr = attr.trainable, {"learning_rate": attr.learning_rate}

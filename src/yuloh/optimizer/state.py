@@ -12,7 +12,7 @@ from yuloh import engine as E
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mode import current_mode, using_mode
 from yuloh.core.mutation import store
-from yuloh.core.tensor import Tensor, wrap
+from yuloh.core.tensor import Tensor, zeroed
 from yuloh.optimizer import checkpoint
 from yuloh.optimizer.groups import Decay, ParameterGroups, Scalar, is_variable
 
@@ -62,7 +62,11 @@ class OptimizerState(ParameterGroups):
 
             made: Tensor = new_state(stem, shape, dtype, value, param)
         else:
-            made = wrap(np.zeros_like(param._data, dtype, shape=shape), param._spec.device)
+            order = np.argsort([-stride for stride in param._data.strides], kind="stable").tolist()
+            fits = shape is None or len(shape) == param.ndim
+            made = zeroed(
+                param._spec.shape if shape is None else tuple(shape), dtype, param._spec.device, order if fits else None
+            )
             made.name, made.persistable = f"{stem}_0", True
             if isinstance(value, Tensor) or value:
                 with using_mode(recorder=None, grad=False):

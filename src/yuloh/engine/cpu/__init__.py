@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
 from yuloh.engine import constants, interpreter
+from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.device import Device
-from yuloh.engine.graph import Graph, Node
+from yuloh.engine.dtypes import DType
+from yuloh.engine.graph import Graph, Node, Shape
 from yuloh.engine.interpreter import Executable
 from yuloh.engine.primitives.indexing import GATHER, SCATTER
 from yuloh.engine.primitives.matmul import MATMUL
@@ -32,6 +38,9 @@ class Cpu(Device):
     name = "cpu"
     # The choice goes by size alone, so results do not shift as a process warms up.
     kernel_threshold: float = 8192
+
+    def empty(self, shape: Shape, dtype: DType) -> np.ndarray:
+        return np.ndarray(shape, dtype, ALLOCATOR.allocate(math.prod(shape) * dtype.itemsize))
 
     def compile(self, graph: Graph, updates: dict[int, int] | None = None) -> Executable:
         graph = constants.fold(graph)

@@ -61,10 +61,14 @@ class View:
 
     @property
     def order(self) -> Order:
-        """Axes that tell nothing, being broadcast or of size 1, stay where they are."""
+        """An axis that tells nothing, being broadcast or of size 1, stays beside its neighbour in the shape."""
         telling = [axis for axis, (size, stride) in enumerate(zip(self.shape, self.strides)) if size > 1 and stride]
-        ranked = iter(sorted(telling, key=lambda axis: -abs(self.strides[axis])))
-        return tuple(next(ranked) if axis in telling else axis for axis in range(len(self.shape)))
+
+        def place(axis: int) -> tuple[int, int]:
+            beside = next((other for other in telling if other >= axis), telling[-1]) if telling else axis
+            return -abs(self.strides[beside]) if telling else 0, axis
+
+        return tuple(sorted(range(len(self.shape)), key=place))
 
     def is_dense(self, order: Sequence[int] | None = None) -> bool:
         """Whether it fills its memory in the given order, by default the logical one."""

@@ -12,6 +12,7 @@ import ctypes
 import functools
 import math
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +21,15 @@ import numpy as np
 from yuloh.engine.cpu.jit import routine
 from yuloh.engine.cpu.language import Expr, Function, Number, Pointer
 from yuloh.engine.cpu.target import current_target
-from yuloh.engine.dtypes import INT64
+from yuloh.engine.dtypes import BOOL, INT64
 
 # The pool is an array of records, each on cache lines of its own: a header, then a seat per thread.
 _RECORD = 16
-_TAKEN, _THREADS, _ACQUIRE, _RELEASE, _KERNEL, _INTEGERS, _POINTERS = range(7)
+_TAKEN, _THREADS, _ACQUIRE, _RELEASE, _KERNEL, _INTEGERS, _POINTERS, _CLOCK, _LAST_STALL, _ALONE_UNTIL = range(10)
 _STATE, _LOCK, _INDEX, _NEXT, _END = 0, 1, 2, 8, 9
 _IDLE, _POSTED, _RUNNING, _ASLEEP = range(4)
 _SPINS = 30_000  # about half a millisecond, which outlasts the Python between two operators
-_NAP = 50  # microseconds
+_NAP, _ALONE = 50, 100_000  # microseconds
 
 
 @functools.cache
@@ -79,23 +80,40 @@ def _worker(f: Function) -> None:
             spins.value = 0
 
 
-def _await_worker(f: Function, pool: Pointer, state: Pointer) -> None:
-    """A worker that takes long has probably lost its core. Napping offers it this one."""
-    spins = f.variable(0)
+def _now(f: Function, pool: Pointer) -> Expr:
+    """In microseconds."""
+    reading = f.scratch(INT64, 2)
+    f.call(pool[_CLOCK], time.CLOCK_MONOTONIC, reading)
+    return reading[0] * 1_000_000 + reading[1] // 1000
+
+
+def _await_worker(f: Function, pool: Pointer, state: Pointer, started: Expr, share: Expr) -> None:
+    """A worker that takes far longer than a task has lost its core. If that keeps happening, do without workers."""
+    spins, since = f.variable(0), f.variable(0)
     with f.as_long_as(lambda: state.atomic_load() == _RUNNING):
         _pause(f)
         spins.value += 1
+        with f.when(spins.value == _SPINS // 2):
+            since.value = _now(f, pool)
         with f.when(spins.value > _SPINS // 2):
-            f.call(pool[_ACQUIRE], _seat(pool, 0)[_LOCK], _NAP, 0)
+            f.call(pool[_ACQUIRE], _seat(pool, 0)[_LOCK], _NAP, 0)  # which offers it this core
+    with f.when(since.value > 0):
+        now = _now(f, pool)
+        with f.when((now - since.value) * share > (since.value - started) * 2):
+            with f.when(now < pool[_LAST_STALL].at_least(pool[_ALONE_UNTIL]) + _ALONE // 4):
+                pool[_ALONE_UNTIL] = now + _ALONE
+            pool[_LAST_STALL] = now
 
 
 def launch(f: Function, pool: Pointer, kernel: Expr, integers: Pointer, pointers: Pointer, tasks: Expr) -> None:
     """Emit the code that runs all tasks of a kernel. If another Python thread has the pool, this one works alone."""
-    granted = (pool + _TAKEN).replace_if(0, 1)
-    with f.when(~granted):
+    started, granted = _now(f, pool), f.variable(f.constant(0, BOOL))
+    with f.when(started > pool[_ALONE_UNTIL]):
+        granted.value = (pool + _TAKEN).replace_if(0, 1)
+    with f.when(~granted.value):
         for task in f.loop(0, tasks):
             f.call(kernel, integers, pointers, task)
-    with f.when(granted):
+    with f.when(granted.value):
         pool[_KERNEL], pool[_INTEGERS], pool[_POINTERS] = kernel, integers.address(), pointers.address()
         threads = pool[_THREADS]
         helpers = threads.at_most(tasks)
@@ -110,7 +128,7 @@ def launch(f: Function, pool: Pointer, kernel: Expr, integers: Pointer, pointers
         for index in f.loop(1, helpers):
             state = _seat(pool, index) + _STATE
             state.replace_if(_POSTED, _IDLE)
-            _await_worker(f, pool, state)
+            _await_worker(f, pool, state, started, tasks // helpers)
         (pool + _TAKEN).atomic("xchg", 0)
 
 
@@ -129,7 +147,8 @@ def pool_address() -> int:
         _python_api("PyThread_acquire_lock_timed", word, word, word),
         _python_api("PyThread_release_lock", word),
     )
-    pool[0, [_THREADS, _ACQUIRE, _RELEASE]] = count, ctypes.cast(acquire, word).value, ctypes.cast(release, word).value
+    functions = [ctypes.cast(function, word).value for function in (acquire, release, ctypes.CDLL(None).clock_gettime)]
+    pool[0, [_THREADS, _ACQUIRE, _RELEASE, _CLOCK]] = count, *functions
     for index, seat in enumerate(pool[1:]):
         seat[_INDEX], seat[_LOCK] = index, (lock := _python_api("PyThread_allocate_lock")())
         acquire(lock, 0, 0)  # held, so that acquiring it again is sleeping

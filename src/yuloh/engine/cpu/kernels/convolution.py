@@ -34,6 +34,12 @@ def is_depthwise(filter_shape: Shape, groups: int) -> bool:
     return groups > 1 and filter_shape[:2] == (groups, 1)
 
 
+def _aligned_filter(builder: Builder, w: View) -> View:
+    """A copy in the arena. A small array is aligned to less than a vector, which would split every load of it."""
+    builder.copy(twin := View.new(w.shape, w.dtype, _filter_order(len(w.shape))), w)
+    return twin
+
+
 def _padded(builder: Builder, x: View, ranges: Sequence[tuple[int, int]]) -> View:
     """An image that may be read, as zeros, from each range's start to its stop. Its origin stays where it was."""
     margins = [(0, 0), (0, 0)] + [
@@ -65,7 +71,7 @@ def _convolution(
 ) -> View:
     order = channels_last(len(x.shape))
     if is_depthwise(w.shape, groups):
-        x, w = builder.dense(x, order), builder.dense(w, _filter_order(len(w.shape)))
+        x, w = builder.dense(x, order), _aligned_filter(builder, w)
         y = builder.result(order, exactly=True)
         builder.emit(visit_windows("weighted", windows, x, y, weights=w))
         return y
@@ -140,7 +146,7 @@ def _phases(window: Sliding, extent: int) -> list[_Phase]:
 def _input_gradient(builder: Builder, g: View, w: View, windows: Windows, groups: int, extents: Shape) -> View:
     order = channels_last(len(g.shape))
     if is_depthwise(w.shape, groups):
-        g, w = builder.dense(g, order), builder.dense(w, _filter_order(len(w.shape)))
+        g, w = builder.dense(g, order), _aligned_filter(builder, w)
         x = builder.result(order, exactly=True)
         builder.emit(visit_windows("weighted", windows, g, x, transposed=True, weights=w))
         return x

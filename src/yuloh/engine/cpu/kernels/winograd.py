@@ -8,8 +8,9 @@ gradients, multiplies a small square by one matrix from both sides, so one kerne
 from __future__ import annotations
 
 import functools
+import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -34,6 +35,7 @@ Matrix = tuple[tuple[float, ...], ...]
 # within a few times that of the direct sum.
 _POINTS = {2: (0, 1, -1), 3: (0, 1, -1, 0.5), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 _MOST_CHANNELS = 4096
+_BAND = 1 << 20  # elements in the planes at one time
 
 
 class _Matrices(NamedTuple):
@@ -132,6 +134,15 @@ class Tiling(NamedTuple):
     def span(self) -> int:
         return self.side + 2
 
+    def bands(self, channels: int) -> Iterator[tuple[Tiling, slice, int]]:
+        """Parts whose planes stay in the cache: each with its images, and its first row."""
+        count = max(1, min(-(-self.tiles * self.span**2 * channels // _BAND), self.tiles // 128))
+        images = -(-self.images // count)
+        down = -(-self.down // -(-count // self.images))
+        for first, top in itertools.product(range(0, self.images, images), range(0, self.down, down)):
+            band = self._replace(images=min(images, self.images - first), down=min(down, self.down - top))
+            yield band, slice(first, first + images), top * self.side
+
     def over(self, image: View, before: Shape = (0, 0)) -> _Squares:
         steps = image.strides[2:]
         origin = image.restrided(image.shape, image.strides, -sum(pad * step for pad, step in zip(before, steps)))
@@ -216,11 +227,14 @@ def _transformed_filter(builder: Builder, w: View, side: int) -> _Squares:
     return planes
 
 
-def _into_planes(builder: Builder, tiling: Tiling, matrix: Matrix, image: View, before: Shape = (0, 0)) -> View:
-    image = image if image.strides[1] == 1 else builder.dense(image, (0, 2, 3, 1))
+def _into_planes(builder: Builder, tiling: Tiling, matrix: Matrix, image: View, before: Shape) -> View:
     planes = tiling.planes(image.shape[1])
     builder.emit(tiling.transform(matrix, image.shape[1], tiling.over(image, before), planes))
     return planes.view
+
+
+def _channels_last(builder: Builder, image: View) -> View:
+    return image if image.strides[1] == 1 else builder.dense(image, (0, 2, 3, 1))
 
 
 def convolve(
@@ -235,31 +249,30 @@ def convolve(
 ) -> None:
     """With `transposed`, `w` is applied from its output channels to its input channels."""
     matrices, inputs, outputs = _matrices(tiling.side), x.shape[1], y.shape[1]
-    weights = _transformed_filter(builder, w, tiling.side).view
-    tiles, products = _into_planes(builder, tiling, matrices.image, x, before), tiling.planes(outputs)
-    batch = Axis(tiling.span**2, tiles.strides[0], weights.strides[0], products.view.strides[0])
-    k, n = (
-        (Axis(inputs, 1, 1), Axis(outputs, b=inputs)) if transposed else (Axis(inputs, 1, outputs), Axis(outputs, b=1))
-    )
-    contract(builder, (tiles, weights, products.view, None), [batch], [Axis(tiling.tiles, a=inputs, c=outputs)], [k], n)
-    launch = tiling.transform(
-        _transposed(matrices.result), outputs, products, tiling.over(y), tiling.over(addend) if addend else None
-    )
-    if y.is_dense((0, 2, 3, 1)) and (tiling.images == 1 or y.shape[2] % tiling.side == 0):
-        rows = launch.integers["lines_per_task"] * tiling.side * y.shape[3]
-        launch.blocks = Blocks(y, (y.size // outputs, outputs), (rows, outputs))
-    builder.emit(launch)
+    x, weights = _channels_last(builder, x), _transformed_filter(builder, w, tiling.side).view
+    k, n = Axis(inputs, 1, 1 if transposed else outputs), Axis(outputs, b=inputs if transposed else 1)
+    for band, images, top in tiling.bands(inputs + outputs):
+        tiles = _into_planes(builder, band, matrices.image, x[images], (before[0] - top, before[1]))
+        products, rows = band.planes(outputs), Axis(band.tiles, a=inputs, c=outputs)
+        batch = Axis(band.span**2, tiles.strides[0], weights.strides[0], products.view.strides[0])
+        contract(builder, (tiles, weights, products.view, None), [batch], [rows], [k], n)
+        results = [band.over(view[images], (-top, 0)) for view in (y, addend) if view]
+        builder.emit(launch := band.transform(_transposed(matrices.result), outputs, products, *results))
+    if band == tiling and y.is_dense((0, 2, 3, 1)) and (tiling.images == 1 or y.shape[2] % tiling.side == 0):
+        block = launch.integers["lines_per_task"] * tiling.side * y.shape[3]
+        launch.blocks = Blocks(y, (y.size // outputs, outputs), (block, outputs))
 
 
 def filter_gradient(builder: Builder, tiling: Tiling, x: View, g: View, before: Shape, w: View) -> None:
     matrices, (outputs, inputs) = _matrices(tiling.side), w.shape[:2]
-    tiles, errors = (
-        _into_planes(builder, tiling, matrices.image, x, before),
-        _into_planes(builder, tiling, matrices.result, g),
-    )
-    channels, squares = _filter_squares(w)
+    x, g, (channels, squares) = _channels_last(builder, x), _channels_last(builder, g), _filter_squares(w)
     sums = channels._replace(side=tiling.side).planes(outputs)
-    batch = Axis(tiling.span**2, tiles.strides[0], errors.strides[0], sums.view.strides[0])
-    ks = [Axis(tiling.tiles, inputs, outputs)]
-    contract(builder, (tiles, errors, sums.view, None), [batch], [Axis(inputs, a=1, c=outputs)], ks, Axis(outputs, b=1))
+    for index, (band, images, top) in enumerate(tiling.bands(inputs + outputs)):
+        tiles = _into_planes(builder, band, matrices.image, x[images], (before[0] - top, before[1]))
+        errors = _into_planes(builder, band, matrices.result, g[images], (-top, 0))
+        batch = Axis(band.span**2, tiles.strides[0], errors.strides[0], *[sums.view.strides[0]] * 2)
+        rows, ks = Axis(inputs, a=1, c=outputs, addend=outputs), Axis(band.tiles, inputs, outputs)
+        contract(
+            builder, (tiles, errors, sums.view, sums.view if index else None), [batch], [rows], [ks], Axis(outputs, b=1)
+        )
     builder.emit(channels.transform(_transposed(matrices.filter), outputs, sums, squares))
