@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 from yuloh.core.parameter import Parameter
 from yuloh.core.tensor import Tensor, wrap
-from yuloh.formats import checkpoint, tensor_record
+from yuloh.formats import checkpoint, safe_tensors, tensor_record
 from yuloh.formats.files import Reader, replacing
 
 __all__ = ["save", "load"]
@@ -36,9 +36,11 @@ def save(obj: Any, path: Location, protocol: int = 4, **configs: Any) -> None:
     """Write a tensor, a state dict or any nesting of them and plain data, to a file or a binary stream.
 
     A file is replaced only once the new one is complete. With `use_binary_format=True`, one tensor is written as
-    a binary record instead of a pickle.
+    a binary record instead of a pickle. With `safetensors=True`, a flat dict of tensors is written in that format.
     """
-    binary, protocol = _settings("save", configs, use_binary_format=False, pickle_protocol=protocol)
+    binary, safe, protocol = _settings(
+        "save", configs, use_binary_format=False, safetensors=False, pickle_protocol=protocol
+    )
     if protocol not in (2, 3, 4):
         raise ValueError(f"(InvalidArgument) save: protocol must be 2, 3 or 4, got {protocol!r}")
     if binary and not isinstance(obj, Tensor):
@@ -49,6 +51,8 @@ def save(obj: Any, path: Location, protocol: int = 4, **configs: Any) -> None:
     with contextlib.nullcontext(target) if is_stream else replacing(target) as stream:
         if binary:
             tensor_record.write(stream, obj._data)
+        elif safe:
+            safe_tensors.write(stream, obj)
         else:
             checkpoint.write(stream, obj, protocol)
 
@@ -57,15 +61,20 @@ def load(path: Location, **configs: Any) -> Any:
     """Read what `save` wrote. No code that the file names is run, so objects of other classes are refused.
 
     With `return_numpy=True` tensors come as arrays. With `keep_name_table=True` a state dict keeps its table
-    from keys to tensor names.
+    from keys to tensor names. A safetensors file is recognised without `safetensors=True`.
     """
-    as_numpy, keep_name_table = _settings("load", configs, return_numpy=False, keep_name_table=False)
+    as_numpy, keep_name_table, safe = _settings(
+        "load", configs, return_numpy=False, keep_name_table=False, safetensors=False
+    )
     source: Any = path
     if not (is_stream := _is_stream(path, "load", "read")) and not os.path.isfile(source):
         raise ValueError(f"(NotFound) load: there is no file {os.fspath(source)!r}")
     with contextlib.nullcontext(source) if is_stream else open(source, "rb") as stream:
         try:
             reader = Reader(stream)
+            if safe or safe_tensors.is_next(reader):
+                convert = checkpoint.stored_form if as_numpy else wrap
+                return {name: convert(array) for name, array in safe_tensors.read(reader).items()}
             if reader.peek(len(tensor_record.VERSION)) != tensor_record.VERSION:
                 return checkpoint.read(reader, as_numpy, keep_name_table)
             array = tensor_record.read(reader)

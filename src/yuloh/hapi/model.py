@@ -301,9 +301,16 @@ class Model:
         return {suffix: owner for suffix, owner in owners.items() if owner is not None}
 
     def save(self, path: str | os.PathLike[str], training: bool = True) -> None:
-        """Write the weights to `path` + ".pdparams", and the optimizer's state to `path` + ".pdopt"."""
+        """Write the weights to `path` + ".pdparams", and the optimizer's state to `path` + ".pdopt".
+
+        Without `training`, write a model for inference instead, which takes the declared inputs or else the latest.
+        """
         if not training:
-            raise NotImplementedError("saving for inference needs paddle.jit.save, which is not available yet")
+            require(
+                bool(self._inputs or self._last_inputs), "give Model its inputs, or run it, before saving for inference"
+            )
+            seen = [InputSpec([None, *tensor.shape[1:]][: tensor.ndim], tensor.dtype) for tensor in self._last_inputs]
+            return yuloh.jit.save(self.network, path, self._inputs or seen)
         for suffix, owner in {".pdparams": self.network, **self._training_state()}.items():
             yuloh.save(owner.state_dict(), f"{path}{suffix}")
 

@@ -1,0 +1,55 @@
+"""What Paddle's two formats spell alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from yuloh import engine as E
+from yuloh.engine import Value
+from yuloh.export.neutral import fixed
+
+# Elementwise primitives that are operators of the same name.
+UNARY = (
+    *("sign", "floor", "ceil", "sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "erf", "erfinv"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+    *("lgamma", "digamma", "sigmoid", "relu", "relu6", "silu", "logical_not"),
+)
+BINARY = (
+    *("equal", "not_equal", "less_equal", "logical_and", "logical_or", "logical_xor"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor"),
+)
+SHARED = UNARY + BINARY
+
+FROZEN_STATISTICS: dict[str, Any] = {"is_test": True, "trainable_statistics": False}
+
+
+def broadcast_together(*values: Value) -> list[Value]:
+    shape = E.broadcast_shapes(*(value.shape for value in values))
+    return [E.broadcast_to(value, shape) for value in values]
+
+
+def _layout(x: Value) -> dict[str, str]:
+    return {"data_format": "NCHW" if x.ndim == 4 else "NCDHW", "padding_algorithm": "EXPLICIT"}
+
+
+def conv_name(x: Value, w: Value, groups: int) -> str:
+    return "conv3d" if x.ndim == 5 else "depthwise_conv2d" if groups > 1 and w.shape[1] == 1 else "conv2d"
+
+
+def conv_attrs(x: Value, kernel: Any, before: Sequence[int], after: Sequence[int], **others: Any) -> dict[str, Any]:
+    paddings = before if before == after else [width for pair in zip(before, after) for width in pair]
+    return {"paddings": paddings, **others, **_layout(x)}
+
+
+def pool_attrs(x: Value, how: str = "avg", before: Sequence[int] = (0, 0), after: Any = (), **given: Any) -> Any:
+    usual = {"strides": (1, 1), "ceil_mode": False, "exclusive": True, "adaptive": False, "global_pooling": False}
+    return usual | given | {"pooling_type": how, "paddings": before, **_layout(x)}
+
+
+def resize_attrs(sizes: Value | None, mode: str) -> tuple[Value | None, dict[str, Any]]:
+    """The sizes as a tensor if they are computed, and otherwise among the attributes."""
+    known = sizes is not None and fixed(sizes)
+    height, width = known or (-1, -1)
+    attrs = {"out_d": -1, "out_h": height, "out_w": width, "interp_method": mode}
+    return None if known or sizes is None else E.cast(sizes, E.INT32), attrs
