@@ -137,6 +137,11 @@ def test_a_branch_is_recorded_as_in_paddles_files(program):
     assert [op.type for op in program.global_block().ops][-3:] == ["conditional_block"] * 2 + ["select_input"]
 
 
+def test_static_branches_may_differ_in_dtype_and_rank(program):
+    y = flow.cond(static.data("p", [], "bool"), lambda: paddle.ones([1, 2]), lambda: counter(3)) * 2
+    assert [run(y, p=np.array(p))[0].tolist() for p in (True, False)] == [[[2.0, 2.0]], [6]]
+
+
 def test_sizes_that_differ_are_unknown(program):
     p = static.data("p", [], "bool")
     assert flow.cond(p, lambda: paddle.ones([2, 3]), lambda: paddle.ones([4, 3])).shape == [-1, 3]
@@ -211,7 +216,6 @@ def test_custom_gradient_in_eager_mode():
     ("build", "error", "message"),
     [
         (lambda x: flow.cond(x > 0, lambda: x, lambda: x), ValueError, "one element"),
-        (lambda x: flow.cond(x[0] > 0, lambda: x, lambda: x[0]), ValueError, "cannot hold both"),
         (lambda x: flow.cond(x[0] > 0, lambda: x), ValueError, "or None"),
         (lambda x: flow.cond(x[0] > 0, lambda: [x], lambda: [x, x]), ValueError, "entries"),
         (lambda x: flow.cond(x[0] > 0, x), TypeError, "callable"),
@@ -219,7 +223,7 @@ def test_custom_gradient_in_eager_mode():
         (lambda x: flow.while_loop(lambda y: y[0] > 0, lambda y: y.astype("int32"), [x]), ValueError, "int32"),
         (lambda x: flow.switch_case(counter(), [(0, list), (0, list)]), ValueError, "repeats"),
         (lambda x: array_write(x, x[0]), TypeError, "one integer"),
-        (lambda x: array_write(x, 0) + 1, TypeError, "tensor array"),
+        (lambda x: paddle.exp(array_write(x, 0)), TypeError, "tensor array"),
         (lambda x: run(array_read(array_write(counter(), 0), 1)), IndexError, "read at 1"),
         (lambda x: run(array_write(counter(), 2)), IndexError, "write at 2"),
     ],

@@ -108,7 +108,9 @@ def appending(x):
             rows.append(rows[-1] + 1)
     for i, (row, other) in enumerate(zip(rows, reversed(rows)), 1):
         x = x + row * other * i
-    return paddle.stack(rows).sum(0) * len(rows) + x
+    count = len(rows) if isinstance(rows, list) else 0
+    rows = paddle.stack(rows)
+    return rows.sum(0) * count + x
 
 
 @agreeing
@@ -349,3 +351,14 @@ def random_function(rng):
 def test_random_programs_agree_with_python(seed, tmp_path):
     print(text := random_function(random.Random(seed)))
     assert check(loaded(tmp_path / "generated.py", text).f).get_traced_count() == 1
+
+
+def test_the_translator_switches_capturing():
+    from paddle.jit.dy2static.program_translator import ProgramTranslator
+
+    function = paddle.jit.to_static(lambda: paddle.in_dynamic_mode())
+    ProgramTranslator.get_instance().enable(False)
+    try:
+        assert function() and not ProgramTranslator().enable_to_static
+    finally:
+        ProgramTranslator().enable(True)

@@ -6,8 +6,8 @@ A write makes a new list, so whoever holds an earlier state of the array, such a
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -185,6 +185,15 @@ class Array(Variable):
 
     def append(self, x: Any) -> None:
         self[self.length()] = x
+
+    def extend(self, items: Iterable[Any]) -> None:
+        for item in items:
+            self.append(item)
+
+    def _refuse(self, *args: Any) -> NoReturn:
+        raise CaptureError(f"the array {self.name} can be indexed, appended to and joined, but is otherwise no list")
+
+    pop = insert = remove = reverse = clear = copy = __add__ = __radd__ = __iadd__ = __mul__ = __delitem__ = _refuse
 
     def joined(self, axis: int, use_stack: bool) -> tuple[Variable, Variable]:
         program, type = self.block.program, "tensor_array_to_tensor"

@@ -86,6 +86,10 @@ def _is_number(item: Any) -> bool:
     return type(item) in NUMBER_TYPES or isinstance(item, np.number | np.bool_)
 
 
+def _fits_a_variable(item: Any) -> bool:
+    return isinstance(item, Tensor) or _is_number(item)
+
+
 def _is_same(a: Any, b: Any) -> bool:
     return a is b or (type(a) is type(b) and (_is_number(a) or isinstance(a, str | bytes | range)) and a == b)
 
@@ -95,7 +99,7 @@ def _mismatch(path: str, a: Any, b: Any) -> ValueError:
     return ValueError(f"(InvalidArgument) {path or 'the result'} is {a} or {b}, and one variable cannot hold both")
 
 
-def _as_variable(item: Any, other: Any) -> Variable:
+def _as_variable(item: Any, other: Any) -> Any:
     """A tensor or a number. A number takes on the dtype and the shape of its counterpart, if it can."""
     if isinstance(item, Tensor):
         return current_recorder().variable(item)
@@ -124,8 +128,11 @@ def _copy(source: Variable, target: Variable) -> None:
     current_recorder().copy(source, target)
 
 
-def branch(pred: Any, on_true: Callable[[], Any], on_false: Callable[[], Any]) -> Any:
-    """Record both functions, and give their results merged: what differs between them becomes a variable."""
+def branch(pred: Any, on_true: Callable[[], Any], on_false: Callable[[], Any], *, strict: bool = True) -> Any:
+    """Record both functions, and give their results merged: what differs between them becomes a variable.
+
+    Unless `strict`, two tensors may differ in dtype or rank, and their variable is described like the first.
+    """
     program, holds = current_recorder().program, as_condition(pred)
     conditions, mask = (holds, logical_not(holds)), holds.astype("int32")
     blocks, results, selections = [], [], []
@@ -138,7 +145,7 @@ def branch(pred: Any, on_true: Callable[[], Any], on_false: Callable[[], Any]) -
         present = [item for item in (a, b) if item is not ABSENT]
         if _is_same(a, b) or (len(present) == 1 and not isinstance(present[0], Tensor)):
             return present[0] if present else ABSENT
-        if not all(isinstance(item, Tensor) or _is_number(item) for item in present):
+        if not all(map(_fits_a_variable, present)):
             raise _mismatch(path, a, b)
         holders = []
         for block, item, other in zip(blocks, (a, b), (b, a)):
@@ -151,7 +158,9 @@ def branch(pred: Any, on_true: Callable[[], Any], on_false: Callable[[], Any]) -
         if len(holders) == 1:
             holders[0].may_be_unset = True
             return holders[0]
-        result = _holder(path, *holders)
+        is_mixed = not strict and len({(holder._spec.dtype, holder.ndim) for holder in holders}) > 1
+        result = _holder(path, *holders[: 1 if is_mixed else 2])
+        result.varies, result.is_faithful = result.varies or is_mixed, result.is_faithful and not is_mixed
         result.may_be_unset = any(holder.may_be_unset for holder in holders)
         selections.append(({"X": [holder.name for holder in holders[::-1]], "Mask": [mask.name]}, result))
         return result
@@ -194,9 +203,9 @@ class _Loop:
     def _widened(self, path: str, old: Any, new: Any) -> Any:
         if new is ABSENT or _is_same(old, new):
             return old
-        if old is ABSENT and not (isinstance(new, Tensor) or _is_number(new)):
+        if old is ABSENT and not _fits_a_variable(new):
             return new
-        if not (isinstance(old, Tensor) or old is ABSENT) or not (isinstance(new, Tensor) or _is_number(new)):
+        if not (_fits_a_variable(old) or old is ABSENT) or not _fits_a_variable(new):
             raise _mismatch(path, old, new)
         new = _as_variable(new, old)
         if old not in self.starts:  # it was absent, or an array that the body replaces

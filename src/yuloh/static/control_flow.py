@@ -46,11 +46,11 @@ def cond(
     name: str | None = None,
     return_names: Sequence[str] | None = None,
 ) -> Any:
-    """`true_fn() if pred else false_fn()`. In a program the two results must agree in nesting, dtypes and ranks."""
+    """`true_fn() if pred else false_fn()`. In a program the two results must be nested alike."""
     true_fn, false_fn = (_nothing if function is None else function for function in (true_fn, false_fn))
     _check_callable("cond", true_fn=true_fn, false_fn=false_fn)
-    if current_mode().recorder and isinstance(pred, Tensor):
-        return branch(pred, true_fn, false_fn)
+    if (recorder := current_mode().recorder) and isinstance(pred, Tensor):
+        return branch(pred, true_fn, false_fn, strict=not recorder.is_static)
     return true_fn() if pred else false_fn()
 
 

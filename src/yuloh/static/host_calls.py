@@ -237,10 +237,8 @@ def static_pylayer(
             gradients = [None if item is None else recorder.variable(item) for item in _listed(backward_fn(*seeds))]
     if len(gradients) != len(tensors):
         raise ValueError(f"(InvalidArgument) static_pylayer: {len(gradients)} gradients for {len(tensors)} inputs")
-    names = {
-        key: tuple(None if var is None else var.name for var in items)
-        for key, items in {"results": results, "seeds": seeds, "gradients": gradients}.items()
-    }
+    groups: dict[str, Any] = {"results": results, "seeds": seeds, "gradients": gradients}
+    names = {key: tuple(None if var is None else var.name for var in items) for key, items in groups.items()}
     used = dict.fromkeys([*outer_names(forward)[0], *outer_names(backward)[0], *names["results"], *names["gradients"]])
     outer = [
         var for key in used if key and (var := recorder.program.current_block()._find_var_recursive(key)) is not None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 LOOPS = (ast.For, ast.While)
@@ -20,13 +21,16 @@ def walk(nodes: Iterable[ast.AST], opaque: tuple[type, ...] = SCOPES) -> Iterato
 
 def assigned(*nodes: ast.AST) -> set[str]:
     found = set()
+    name: Any
     for node in walk(nodes):
         match node:
             case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.MatchMapping(rest=str(name)):
                 found.add(name)
             case ast.alias():
                 found.add(node.asname or node.name.partition(".")[0])
-            case ast.AST(name=str(name)):  # a definition, an `except ... as`, or a pattern
+            case _ if isinstance(
+                name := getattr(node, "name", None), str
+            ):  # a definition, an `except ... as`, or a pattern
                 found.add(name)
     return found
 
@@ -42,6 +46,13 @@ def read(*nodes: ast.AST) -> set[str]:
     return found
 
 
+def _is_new(target: ast.expr, value: ast.expr) -> bool:
+    """Whether an assignment makes a list, or replaces it with something made from it, as in `x = stack(x)`."""
+    if isinstance(value, ast.Call):
+        return ast.unparse(value.func) == "list" or ast.unparse(target) in read(*value.args, *value.keywords)
+    return isinstance(value, ast.List | ast.ListComp | ast.BinOp)
+
+
 def private_lists(function: ast.FunctionDef) -> set[str]:
     """The variables that only ever hold a list made on the spot, which gets no second name."""
     made, stores, shared = set[ast.AST](), [], {node.arg for node in ast.walk(function.args) if type(node) is ast.arg}
@@ -51,7 +62,7 @@ def private_lists(function: ast.FunctionDef) -> set[str]:
             pairs = [(targets[0], node.value)]
             if isinstance(targets[0], ast.Tuple) and isinstance(node.value, ast.Tuple):
                 pairs = list(zip(targets[0].elts, node.value.elts))
-            made |= {to for to, value in pairs if isinstance(value, ast.List | ast.ListComp) and len(targets) == 1}
+            made |= {to for to, value in pairs if _is_new(to, value) and len(targets) == 1}
             shared |= {n.id for n in walk([node.value], (ast.Call, ast.Subscript, ast.BinOp)) if type(n) is ast.Name}
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             stores.append(node)
@@ -59,7 +70,7 @@ def private_lists(function: ast.FunctionDef) -> set[str]:
 
 
 def appended(node: ast.AST) -> set[str]:
-    calls = (part for part in walk([node]) if isinstance(part, ast.Attribute) and part.attr == "append")
+    calls = (part for part in walk([node]) if isinstance(part, ast.Attribute) and part.attr in ("append", "extend"))
     return {call.value.id for call in calls if isinstance(call.value, ast.Name)}
 
 

@@ -253,7 +253,12 @@ def _print(*args: Any, **kwargs: Any) -> None:
     call_when_run("print", show, [leaf for leaf in leaves if isinstance(leaf, Tensor)])
 
 
-_BUILTINS = {id(len): _len, id(print): _print} | {id(t): functools.partial(_number, t) for t in (bool, int, float)}
+def _isinstance(item: Any, kinds: Any) -> bool:
+    return isinstance([] if isinstance(item, Array) else item, kinds)
+
+
+_BUILTINS: dict[int, Any] = {id(len): _len, id(print): _print, id(isinstance): _isinstance}
+_BUILTINS |= {id(t): functools.partial(_number, t) for t in (bool, int, float)}
 
 
 def callee(function: Any) -> Any:
