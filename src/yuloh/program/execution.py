@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -65,17 +66,19 @@ class _Stretch:
             if owner.last_read[name] < stop and not owner.block._var_recursive(name).is_stored
         ]
         self.plans: dict[Any, tuple[Callable[..., Any], list[Live], list[str]]] = {}
+        self._planning = threading.Lock()
 
     def run(self, frame: Frame) -> None:
         values = frame.values
         tensors = list(map(values.get, self.names))
         specs = [None if tensor is None else tensor._spec for tensor in tensors]
         key = (current_mode().grad, *specs, *[plain(values.get(name)) for name in self.steering])
-        if (entry := self.plans.pop(key, None)) is None:
-            entry = self._plan(tensors, values)
-            if len(self.plans) >= MAX_PLANS:
-                del self.plans[next(iter(self.plans))]
-        plan, lives, results = self.plans[key] = entry
+        with self._planning:  # threads share the plans, and one compiles for all
+            if (entry := self.plans.pop(key, None)) is None:
+                entry = self._plan(tensors, values)
+                if len(self.plans) >= MAX_PLANS:
+                    del self.plans[next(iter(self.plans))]
+            plan, lives, results = self.plans[key] = entry
         outputs = plan(tensors, [frame.number(live) for live in lives])
         for name in self.dying:
             values.pop(name, None)
@@ -204,7 +207,7 @@ class CompiledBlock:
             try:
                 step.run(frame)
             except _Cut as cut:
-                self._cuts.add(cut.position)
+                self._cuts = self._cuts | {cut.position}  # a new set, since another thread may be reading the old
                 self._steps.pop(position, None)
             else:
                 position = step.stop
