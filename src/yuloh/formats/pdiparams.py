@@ -17,7 +17,8 @@ def write(stream: BinaryIO, arrays: Mapping[str, np.ndarray]) -> None:
 
 
 def read(stream: BinaryIO, names: Collection[str]) -> dict[str, np.ndarray]:
-    reader, arrays = Reader(stream), {}
+    reader = Reader(stream)
+    arrays: dict[str, np.ndarray] = {}
     for name in sorted(names):
         if not reader.remaining:
             raise ValueError(f"it holds {len(arrays)} tensors, but the program has {len(names)}")

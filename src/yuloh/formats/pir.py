@@ -73,7 +73,7 @@ class Program:
 def parameter(name: str, value: Value, trainable: bool = True, is_parameter: bool = True) -> Op:
     """The operator that stands for a tensor in the `.pdiparams` file."""
     attrs = {"name": Attr("0.a_str", name), "is_parameter": Attr("0.a_bool", is_parameter)}
-    return Op(PARAMETER, [], [value], attrs, {"stop_gradient": [not trainable]})
+    return Op(PARAMETER, [], [value], attrs, {"stop_gradient": [not trainable], "persistable": [True]})
 
 
 _ELEMENTS = {
@@ -116,8 +116,11 @@ def _read_value(item: Any, key: str = "%") -> Value:
 
 def _read_op(item: Any, depth: int) -> Op:
     if (name := _checked(item["#"], str)) == PARAMETER:
-        trainable = not item.get("OA", [1, 1, 0])[1]
-        return parameter(_checked(item["A"][3], str), _read_value(item["O"]), trainable, bool(item["A"][1]))
+        _, is_parameter, _, tensor = item["A"]
+        saved, stops, _ = item.get("OA", [not tensor.endswith("__non_persistable"), True, False])
+        op = parameter(_checked(tensor, str), _read_value(item["O"]), not stops, bool(is_parameter))
+        op.flags["persistable"] = [bool(saved)]
+        return op
     return Op(
         name,
         [_checked(operand["%"], int) for operand in item["I"]],
@@ -183,7 +186,7 @@ def _op_fields(op: Op, trainable: bool, numbers: Iterator[int]) -> Any:
         (stops,) = op.flags["stop_gradient"]
         fields |= {"A": [0, int(op.attrs["is_parameter"].value), 1, op.attrs["name"].value], "O": results[0]}
         fields |= {"DA": [], "QA": []}
-        flags = [1, int(stops), int(not stops)]
+        flags = [int(op.flags["persistable"][0]), int(stops), int(not stops)]
     else:
         fields["A"] = [{"AT": _attr_fields(attr), "N": name} for name, attr in op.attrs.items()]
         fields |= {"I": [{"%": operand} for operand in op.operands], "O": results}

@@ -138,8 +138,8 @@ class Config:
 
     def summary(self) -> str:
         """The model's files, and the switches that have been set."""
-        rows = {"model_dir": self._directory, "model_file": self.prog_file(), "params_file": self.params_file()}
-        rows = {key: path for key, path in rows.items() if path} | {"model_from_memory": self.model_from_memory()}
+        paths = {"model_dir": self._directory, "model_file": self.prog_file(), "params_file": self.params_file()}
+        rows = {key: path for key, path in paths.items() if path} | {"model_from_memory": self.model_from_memory()}
         return "\n".join(f"{key:<28}{value}" for key, value in (rows | self._switches).items())
 
     # These tune Paddle's own runtime. They are remembered, and change neither results nor speed.

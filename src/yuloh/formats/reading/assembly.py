@@ -12,7 +12,8 @@ from yuloh.core.conversion import plain
 from yuloh.core.errors import USER_ERRORS
 from yuloh.core.tensor import Tensor
 from yuloh.ops.spatial.geometry import filter_order
-from yuloh.program.definitions import Formula, definition_of
+from yuloh.program import arrays  # noqa: F401 - defines the operators on arrays
+from yuloh.program.definitions import definition_of
 from yuloh.program.ir import Block, OpDesc, Program, Slots
 from yuloh.program.regions import outer_names
 from yuloh.program.variable import Kind, StaticParameter, Variable, examples_of
@@ -22,11 +23,17 @@ MAX_RANK = 32
 
 # The slots of the operators that run a block: for the condition, and for what the block reads.
 REGIONS = {"conditional_block": ("Cond", "Input"), "while": ("Condition", "X")}
-# What a file may name besides formulas. Others that run on the host, such as py_func, could reach Python or the disk.
+# What a file may name besides the vocabulary's formulas, with the slots that must hold a tensor and an array.
+# Other operators, such as py_func, could reach Python objects or the disk.
 _STRUCTURAL = {
-    *REGIONS,
-    *("select_input", "create_array", "write_to_array", "read_from_array", "lod_array_length"),
-    *("tensor_array_to_tensor", "masked_select", "assign"),
+    **dict.fromkeys(REGIONS, ("", "")),
+    "select_input": ("Mask", ""),
+    "create_array": ("", "Out"),
+    "copy_array": ("", "X Out"),
+    "write_to_array": ("X I", "Array Out"),
+    "read_from_array": ("I Out", "X"),
+    "lod_array_length": ("Out", "X"),
+    "tensor_array_to_tensor": ("Out", "X"),
 }
 
 
@@ -42,7 +49,7 @@ class Model:
 
 def is_loadable(type: str) -> bool:
     try:
-        return isinstance(definition_of(type), Entry | Formula) or type in _STRUCTURAL
+        return isinstance(definition_of(type), Entry) or type in _STRUCTURAL
     except ValueError:
         return False
 
@@ -63,8 +70,9 @@ def in_order(columns: Sequence[tuple[Any, str]], what: str) -> list[str]:
 class Assembler:
     """Appends to the current block. Types are taken from the file; a run works them out again, and trusts none."""
 
-    def __init__(self, origin: str) -> None:
+    def __init__(self, origin: str, reserved: set[str]) -> None:
         self.program, self.origin = Program(), origin
+        self.reserved = reserved  # the names in the file, some of which are declared only later
         self._written: set[str] = set()
 
     @property
@@ -92,6 +100,11 @@ class Assembler:
         var._tracked = kind is StaticParameter
         return block.declare(var)
 
+    def temporary(self, hint: str, dtype: np.dtype, shape: Sequence[int], is_array: bool = False) -> str:
+        while (name := self.program.unused_name(f"{hint}.tmp")) in self.reserved:
+            pass
+        return self.declare(name, dtype, shape, is_array).name
+
     def feed(self, name: str) -> None:
         if (var := self.program.global_block().vars.get(name)) is None or var.persistable or var.is_data:
             raise ValueError(f"its input {name} is not declared, is stored, or is fed twice")
@@ -99,16 +112,21 @@ class Assembler:
         self._written.add(name)
 
     def add(self, type: str, inputs: Slots, outputs: Slots, attrs: Mapping[str, Any]) -> OpDesc:
+        if type == "assign" and any(map(self.is_array, inputs.get("X", ()))):
+            type = "copy_array"
         block, definition = self.block, definition_of(type)
         op = OpDesc(
             block, type, definition, inputs, outputs, {k: plain(v) for k, v in attrs.items()}, origin=self.origin
         )
         try:
             definition.check(op)
+            self._check_kinds(op)
             sources = [block._var_recursive(name) for name in op.reads]
             targets = [block._var_recursive(name) for name in op.output_arg_names]
             if not definition.takes_unset and not block.idx:
-                self._check_written(op.reads)
+                self.check_written(op.reads)
+        except KeyError as error:
+            raise ValueError(f"operator {type}: {error} is missing") from error
         except USER_ERRORS as error:
             raise ValueError(f"operator {type}: {error}") from error
         self._written.update(op.output_arg_names)
@@ -124,12 +142,26 @@ class Assembler:
             raise ValueError(f"a loop never writes its condition {condition}, and so would not end")
         self.add(type, dict(zip(REGIONS[type], ([condition], used))), {"Out": written}, {"sub_block": body})
 
-    def _check_written(self, names: Iterable[str]) -> None:
+    def is_array(self, name: str) -> bool:
+        return self.block._var_recursive(name).kind is Kind.DENSE_TENSOR_ARRAY
+
+    def _check_kinds(self, op: OpDesc) -> None:
+        if op.type not in _STRUCTURAL and (found := list(filter(self.is_array, op.reads + op.output_arg_names))):
+            raise ValueError(f"{found[0]} is an array, and not a tensor")
+        slots = op.inputs | op.outputs
+        for wants_array, wanted in enumerate(_STRUCTURAL.get(op.type, ())):
+            for slot in wanted.split():
+                if list(map(self.is_array, slots[slot])) != [wants_array]:
+                    raise ValueError(f"{slot} must be one {'array' if wants_array else 'tensor'}, got {slots[slot]}")
+        if op.type == "select_input" and len(set(map(self.is_array, slots["X"] + slots["Out"]))) > 1:
+            raise ValueError("it mixes arrays and tensors")
+
+    def check_written(self, names: Iterable[str]) -> None:
         if unset := [name for name in names if name not in self._written]:
             raise ValueError(f"{unset[0]} is read before anything writes it")
 
     def finish(self, feeds: list[str], fetches: list[str]) -> Model:
         if not fetches:
             raise ValueError("it has no outputs")
-        self._check_written(self.program.global_block().var(name).name for name in fetches)
+        self.check_written(self.program.global_block().var(name).name for name in fetches)
         return Model(self.program, feeds, fetches)

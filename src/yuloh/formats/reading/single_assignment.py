@@ -72,11 +72,10 @@ def _attributes(op: pir.Op, term: Term) -> dict[str, Any]:
 
 class _Reader(Assembler):
     def __init__(self, file: pir.Program, origin: str) -> None:
-        super().__init__(origin)
         ops = list(_walk(file.block))
+        super().__init__(origin, {str(op.attrs["name"].value) for op in ops if "name" in op.attrs})
         self._uses = Counter(operand for op in ops for operand in op.operands)
         self._mutable = {operand for op in ops for operand in _overwrites(op).values()}
-        self._taken = {str(op.attrs["name"].value) for op in ops if "name" in op.attrs}
         self._names: dict[int, list[str]] = {}  # of the variables that hold each value: several for a list
         self._pending: Counter[str] = Counter()  # how many uses of each variable are still to come
         self._constants: dict[str, Any] = {}
@@ -84,9 +83,7 @@ class _Reader(Assembler):
         self.fetches: list[tuple[Any, str]] = []
 
     def _new(self, type: pir.Type, hint: str) -> str:
-        while (name := self.program.unused_name(f"{hint}.tmp")) in self._taken:
-            pass
-        return self.declare(name, *_tensor_type(type)).name
+        return self.temporary(hint, *_tensor_type(type))
 
     def _bind(self, value: pir.Value, names: list[str]) -> list[str]:
         if value.id in self._names or value.id == pir.ABSENT:
@@ -175,13 +172,19 @@ class _Reader(Assembler):
         """A parameter, an input or an output."""
         (result,), name = _counted(op.results, 1, op, "results"), _attribute(op, "name", str)
         dtype, shape, _ = type = _tensor_type(result.type)
-        if op.name == pir.PARAMETER:
-            var = self.declare_stored(name, dtype, shape, op.attrs["is_parameter"].value)
+        if op.name == pir.PARAMETER and not op.flags["persistable"][0]:  # scratch space, which has no record
+            self.add("empty", {}, {"Out": [self.declare(name, *type).name]}, {"shape": shape, "dtype": dtype})
+            self._constants[name] = 0
+        elif op.name == pir.PARAMETER:
+            var = self.program.global_block().vars.get(name)  # several blocks may ask for it
+            if var is None or not var.persistable:
+                var = self.declare_stored(name, dtype, shape, op.attrs["is_parameter"].value)
             var._tracked = not op.flags["stop_gradient"][0]
         elif self.block.idx:
             raise ValueError(f"operator {op.name} is inside a branch or loop")
         elif op.name == "1.fetch":
-            self._copy(_counted(self._operands(op), 1, op, "operands"), [self.declare(name, *type).name])
+            if (sources := _counted(self._operands(op), 1, op, "operands")) != [name]:  # else an input, passed through
+                self._copy(sources, [self.declare(name, *type).name])
             self.fetches.append((_attribute(op, "col", int), name))
         else:
             self.feed(self.declare(name, *type).name)
@@ -203,7 +206,7 @@ class _Reader(Assembler):
                 self.add("assign", {"X": [source]}, {"Out": [target]}, {})
 
     def _apply(self, type: str, source: str, dtype: E.DType, **attrs: Any) -> str:
-        result = self._new(pir.TensorType(dtype, self._var(source).sizes), type)
+        result = self._new(pir.TensorType(dtype, self._var(source).sizes, self.is_array(source)), type)
         self.add(type, {"X": [source]}, {"Out": [result]}, attrs)
         return result
 

@@ -12,7 +12,7 @@ IGNORED = "_"
 
 
 class Term(NamedTuple):
-    """An operand is named by its slot, by the attribute that it gives, or as `attribute|Slot` if a constant gives one."""
+    """An operand is named by its slot or its attribute. In `attribute|Slot`, only a constant is the attribute."""
 
     type: str
     operands: list[str]
@@ -91,7 +91,8 @@ term("concat split_with_num=split", "X axis")
 term("split", "X sections axis")
 term("tril=tril_triu", "", {"lower": True})
 term("triu=tril_triu", "", {"lower": False})
-term("slice strided_slice", "Input starts ends strides")
+term("slice", "Input starts ends")
+term("strided_slice", "Input starts ends strides")
 term("set_value", "Input starts ends steps")
 term("set_value_with_tensor=set_value", "Input ValueTensor starts ends steps")
 term("gather", "X Index axis")
@@ -106,12 +107,18 @@ term(
     output_size=IGNORED,
 )
 
+# Tensor arrays
+term("create_array", "-> Out", dtype=IGNORED)
+term("array_write=write_to_array", "Array X I -> Out")
+term("array_read=read_from_array slice_array_dense=read_from_array", "X I -> Out")
+term("array_length=lod_array_length assign_array=assign", "X -> Out")
+term("array_to_tensor=tensor_array_to_tensor", "X -> Out OutIndex")
+
 # Activations, lookups, recurrence and losses
-term(
-    "relu relu6 elu celu selu gelu silu swish sigmoid logsigmoid softplus softsign softshrink tanh_shrink prelu swiglu"
-)
+term("relu relu6 elu celu selu gelu silu swish sigmoid logsigmoid softplus softsign tanh_shrink prelu swiglu")
 term("hardshrink=hard_shrink hardsigmoid=hard_sigmoid hardswish=hard_swish hardtanh=brelu thresholded_relu maxout")
 term("softmax log_softmax gather_tree label_smooth log_loss bce_loss kldiv_loss nll_loss huber_loss")
+term("softshrink", threshold="lambda")
 term("leaky_relu", negative_slope="alpha")
 term("mish", **{"lambda": "threshold"})
 term("dropout", "X Seed dropout_prob", p="dropout_prob", mode="dropout_implementation")
