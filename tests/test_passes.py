@@ -157,6 +157,15 @@ def test_conv_bn_fuse_leaves_training_alone():
     assert "batch_norm" in types_after("conv_bn_fuse_pass", static.nn.batch_norm(x))
 
 
+def test_a_declined_match_leaves_nothing_behind(main):
+    x = static.nn.conv2d(static.data("x", [2, 4, 4, 4]), 4, 3)
+    y = static.nn.batch_norm(x, is_test=True)
+    start()
+    count = static.global_scope().size()
+    optimized = apply_passes(main, ["conv_bn_fuse_pass"], [x, y], static.global_scope())
+    assert str(optimized) == str(main) and static.global_scope().size() == count
+
+
 def test_passes_reach_into_branches(main):
     x = static.data("x", [2, 4, 4, 4])
     y = static.nn.cond(
@@ -165,6 +174,21 @@ def test_passes_reach_into_branches(main):
     for name in ("conv_bn_fuse_pass", "constant_folding_pass", "dead_code_elimination_pass", "decompose_pass"):
         types_after(name, y)
     assert "batch_norm(" not in str(apply_passes(main, ["conv_bn_fuse_pass"], [y], static.global_scope()))
+
+
+def test_loops_and_their_gradients_survive_the_passes():
+    x, w, b = static.data("x", [2, 4]), parameter(4, 4), parameter(4)
+
+    def body(i, h):
+        return i + 1, F.relu(h @ w + b).tanh() + h.sin() * h.sin() * paddle.ones([4]).exp()
+
+    _, y = static.nn.while_loop(lambda i, h: i < 3, body, [paddle.zeros([], "int64"), x])
+    results = [y, *static.gradients(y.sum(), [w, b])]
+    main, names = static.default_main_program(), ["fc_fuse_pass", "common_subexpression_elimination_pass"]
+    for name in [*names, "constant_folding_pass", "dead_code_elimination_pass", "decompose_pass"]:
+        types_after(name, *results)
+    inner = [op.type for block in apply_passes(main, names, results).blocks[1:] for op in block.ops]
+    assert (inner.count("fc"), inner.count("sin")) == (1, 1)
 
 
 def test_constant_folding(main):

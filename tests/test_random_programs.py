@@ -58,12 +58,11 @@ def test_engine_passes_keep_the_results(name, seed, backend, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(3 * ROUNDS))
-def test_widening_halves_changes_only_the_rounding(seed, backend, monkeypatch):
-    case = RandomProgram(300 + seed, steps=8, dtype="float16", gradients=False)
-    with backend("numpy"):
-        expected = case.run(runs=1)
-        monkeypatch.setattr(engine_passes, "widen_halves", lambda graph: graph)
-        assert_all_close(case.run(case.program.copy(), runs=1), expected, 2e-2)
+def test_widening_halves_changes_only_the_rounding(seed):
+    half, double = (
+        RandomProgram(300 + seed, 8, dtype, gradients=False).run(runs=1) for dtype in ("float16", "float64")
+    )
+    assert_all_close(half, [array.astype("float16") for array in double], 1e-2)
 
 
 @pytest.mark.parametrize("seed", range(4 * ROUNDS))

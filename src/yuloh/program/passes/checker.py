@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from yuloh.program.definitions import Formula
 from yuloh.program.gradient import Gradient
 from yuloh.program.ir import Block, OpDesc, Program
-from yuloh.program.passes.dataflow import sub_blocks
+from yuloh.program.passes.dataflow import open_blocks, sub_blocks
 
 
 def unwritten_inputs(program: Program) -> set[str]:
@@ -54,7 +54,7 @@ def check(program: Program, fetched: Collection[str] = (), fed: Collection[str] 
 
     `fed` names the variables that will be fed although they were not declared as data.
     """
-    faults = [fault for block in program.blocks for fault in _block_faults(block, fed)]
+    faults = [fault for block in open_blocks(program) for fault in _block_faults(block, fed)]
     block = program.global_block()
     written = {name for op in block.ops for name in op.output_arg_names}.union(fed)
     for name in fetched:

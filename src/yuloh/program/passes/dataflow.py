@@ -16,6 +16,14 @@ def sub_blocks(op: OpDesc) -> list[Block]:
     return [item for item in op.attrs.values() if isinstance(item, Block)]
 
 
+def open_blocks(program: Program) -> list[Block]:
+    """The global block, and its branches and loops. Other operators, like a PyLayer's, bind their blocks' names."""
+    found = [program.global_block()]
+    for block in found:
+        found += dict.fromkeys(inner for op in block.ops if (inner := op.attrs.get("sub_block")) and inner not in found)
+    return found
+
+
 def names_read(op: OpDesc) -> list[str]:
     """With all that its blocks touch, since a branch not taken leaves its outputs as they were."""
     inner = [name for block in sub_blocks(op) for name in outer_names(block)[0]]

@@ -98,7 +98,7 @@ def constant_folding_pass(graph: Graph, settings: Pass) -> None:
     Given a scope, and a program without gradients, the parameters that it never writes count as constants too.
     """
     weights = _frozen_weights(graph)
-    for block in graph.program.blocks:
+    for block in graph.blocks:
         flow = graph.dataflow(block)
         known = _constants(flow, weights)
         folded = {version.writer for version in known}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from yuloh.program.ir import Block, OpDesc, Program
-from yuloh.program.passes.dataflow import Dataflow, Version
+from yuloh.program.passes.dataflow import Dataflow, Version, open_blocks
 from yuloh.program.scope import Scope
 from yuloh.program.variable import Variable
 
@@ -67,6 +67,11 @@ class Graph(Attributes):
     @property
     def fetched(self) -> list[str]:
         return [item if isinstance(item, str) else item.name for item in self.attrs.get(FETCHED, ())]
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Those that passes may rewrite."""
+        return open_blocks(self.program)
 
     def dataflow(self, block: Block | None = None) -> Dataflow:
         """Of a block, by default the global one. It is out of date once the program has changed."""

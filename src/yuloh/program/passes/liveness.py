@@ -26,9 +26,9 @@ def _shape_only(op: OpDesc) -> set[str]:
             value: name for slot in op.inputs for name, value in zip(op.inputs[slot], inputs[slot]) if value is not None
         }
         used = E.Graph([*names, *tracer.lives.values()], list(results.values())).used
-        return set(names.values()).difference(map(names.get, used), op.references)
+        return set(names.values()).difference(map(names.get, used))
 
-    if op.definition.on_host or not all(op.block._var_recursive(name).examples for name in op.reads):
+    if op.references or op.definition.on_host or not all(op.block._var_recursive(name).examples for name in op.reads):
         return set()
     try:
         return set.intersection(*try_examples(op, unread).results)
@@ -62,5 +62,5 @@ def reference_count_pass(graph: Graph, settings: Pass) -> None:
     """
     graph.set(
         LAST_USES,
-        {name: ops for block in graph.program.blocks for name, ops in last_uses(graph.dataflow(block)).items()},
+        {name: ops for block in graph.blocks for name, ops in last_uses(graph.dataflow(block)).items()},
     )

@@ -18,6 +18,7 @@ from yuloh.program.ir import EMPTY, Block, OpDesc, Slots
 from yuloh.program.passes.dataflow import Dataflow, Version, is_pure
 from yuloh.program.passes.graph import Graph
 from yuloh.program.passes.registry import Pass, register_pass
+from yuloh.program.scope import Scope
 from yuloh.program.variable import Kind, Variable
 
 Labels: TypeAlias = Mapping[str, str]  # for each slot, a label per variable, with spaces between
@@ -203,13 +204,13 @@ def _rewrite(match: Match, pattern: Pattern) -> bool:
         return False
     if not all(_computes(op, wanted.means) for wanted, op in pairs if wanted.means):
         return False
-    declared = {var.name for var in block.program.list_vars()}
+    undo = _undoer(match.graph)
     results, new_ops = _recorded(match, pattern, ops[-1])
     idle = {flow.written[op][name] for wanted, op in pairs for slot in wanted.idle for name in op.output(slot)}
     olds = {version: block._var_recursive(version.name) for version in results}
     same_types = all((var.sizes, var.dtype) == (olds[v].sizes, olds[v].dtype) for v, var in results.items())
     if not (results and same_types and (place := _place(flow, ops, idle, list(results)))):
-        _discard(match.graph, [var for var in block.program.list_vars() if var.name not in declared])
+        undo()
         return False
     for version, var in results.items():
         new_ops = _delivering(new_ops, var, olds[version])
@@ -220,12 +221,18 @@ def _rewrite(match: Match, pattern: Pattern) -> bool:
     return True
 
 
-def _discard(graph: Graph, variables: list[Variable]) -> None:
-    for var in variables:
-        var.block._remove_var(var.name)
-    if graph.scope is not None:
-        graph.scope.erase([var.name for var in variables if var.persistable])
-    vars(graph.program).pop("recorder", None)  # it remembers the tensors that it has bound
+def _undoer(graph: Graph) -> Callable[[], None]:
+    """What removes the variables that the program and its scope gain from now on."""
+    program, scope = graph.program, graph.scope or Scope()
+    declared, stored = {var.name for var in program.list_vars()}, set(scope.local_var_names())
+
+    def undo() -> None:
+        for var in (var for var in program.list_vars() if var.name not in declared):
+            var.block._remove_var(var.name)
+        scope.erase([name for name in scope.local_var_names() if name not in stored])
+        vars(program).pop("recorder", None)  # it remembers the tensors that it has bound
+
+    return undo
 
 
 def _delivering(ops: list[OpDesc], result: Variable, target: Variable) -> list[OpDesc]:
@@ -245,7 +252,7 @@ def _delivering(ops: list[OpDesc], result: Variable, target: Variable) -> list[O
 
 def rewrite_all(graph: Graph, patterns: Sequence[Pattern]) -> None:
     """Replace every match in every block. What a replacement adds is not matched again by the same pattern."""
-    for pattern, block in itertools.product(patterns, graph.program.blocks):
+    for pattern, block in itertools.product(patterns, graph.blocks):
         originals = list(block.ops)
         for (variant, aliases), last in itertools.product(pattern.variants(), originals):
             flow, present = graph.dataflow(block), [op for op in variant if op]

@@ -140,5 +140,5 @@ def decompose_block(block: Block, chosen: Callable[[OpDesc], bool]) -> None:
 @register_pass
 def decompose_pass(graph: Graph, settings: Pass) -> None:
     """Rewrite operators as primitives. Results, gradients and the names of variables stay the same."""
-    for block in graph.program.blocks:
+    for block in graph.blocks:
         decompose_block(block, lambda op: True)

@@ -21,7 +21,7 @@ def dead_code_elimination_pass(graph: Graph, settings: Pass) -> None:
 
     Without a `fetch_list`, the last value of any variable may be fetched, so only overwritten values are dead.
     """
-    for block in graph.program.blocks:
+    for block in graph.blocks:
         written = {name for op in block.ops for name in op.output_arg_names}
         leaving = written.difference(block.vars).union(graph.fetched)
         block.ops[:] = needed_ops(block, leaving if block.idx or graph.has(FETCHED) else written)
@@ -63,7 +63,7 @@ def _can_go(op: OpDesc, flow: Dataflow) -> bool:
 @register_pass
 def common_subexpression_elimination_pass(graph: Graph, settings: Pass) -> None:
     """Compute once what several operators compute from the same values. Two random draws stay two."""
-    for block in graph.program.blocks:
+    for block in graph.blocks:
         flow = graph.dataflow(block)
         first: dict[Any, OpDesc] = {}
         merged: dict[Version, Version] = {}
