@@ -7,7 +7,7 @@ from engine_checks import by_numpy, graph_of, scrambled
 
 from yuloh import engine as E
 from yuloh.engine import constants
-from yuloh.engine.cpu import CPU, native, rewrites
+from yuloh.engine.cpu import native, rewrites
 
 
 def frozen(array):
@@ -46,7 +46,7 @@ def test_a_constant_matrix_may_be_any_view():
     def formula(x):
         return E.matmul(x, E.swap_axes(E.flip(E.narrow(E.constant(w), 2, 5, 2095), 1))) * 0.5
 
-    np.testing.assert_allclose(CPU.compile(graph_of(formula, [x]))(x)[0], by_numpy(formula, x)[0], atol=1e-3)
+    np.testing.assert_allclose(planned(formula, x)(x)[0], by_numpy(formula, x)[0], atol=1e-3)
 
 
 def test_all_sizes_share_one_set_of_weights_which_goes_with_them():

@@ -21,7 +21,7 @@ from yuloh.core.mode import using_mode
 from yuloh.core.spec import spec_for
 from yuloh.core.tensor import Tensor, set_history, wrap
 from yuloh.core.views import link_view
-from yuloh.engine import residuals
+from yuloh.engine import constants, residuals
 from yuloh.engine.derivatives import influenced, pull_back
 from yuloh.engine.device import Device
 from yuloh.engine.graph import Graph, Value
@@ -45,6 +45,7 @@ class Traced:
     tracked: list[int]  # the inputs that want a gradient
     updates: Sequence[int] = ()  # the inputs that the graph's last outputs overwrite
     view: bool = False  # the results are views of the first input
+    optimized: bool = False  # the graph has been through `optimize`
 
     @property
     def result_count(self) -> int:
@@ -147,11 +148,18 @@ def _differentiable(traced: Traced) -> tuple[Traced, list[int]]:
     return replace(traced, tracked=[index for index in traced.tracked if graph.inputs[index] in reached]), outputs
 
 
+def optimize(graph: Graph) -> Graph:
+    """Ready a graph that needs no gradient for a back end."""
+    return constants.fold(lower(graph))
+
+
 def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[str]], str]) -> Callable[..., Any]:
     """The function that runs a traced call. `pack` turns the names of the results into the expression returned."""
     traced, outputs = _differentiable(traced) if traced.tracked else (traced, [])
     gradient = Gradient(traced, outputs) if outputs else None
-    forward, shown = gradient.forward if gradient else lower(traced.graph), traced.result_count
+    forward, shown = gradient.forward if gradient else traced.graph, traced.result_count
+    if not (gradient or traced.optimized):
+        forward = optimize(forward)
     returned = len(forward.outputs) - len(traced.updates)
     # An update that is a view of another updated input must be read before that one is written.
     targets = {forward.inputs[index] for index in traced.updates}

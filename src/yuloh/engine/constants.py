@@ -18,6 +18,7 @@ from yuloh.engine.primitives.convolution import CONVOLUTION
 from yuloh.engine.primitives.elementwise import CONSTANT, add, constant, divide, multiply, subtract
 from yuloh.engine.primitives.matmul import MATMUL
 from yuloh.engine.primitives.movement import reshape
+from yuloh.engine.sizes import is_static
 
 _SMALL = 4096  # elements; a larger result is folded only if it is no larger than what it comes from
 _derived: weakref.WeakValueDictionary[Hashable, np.ndarray] = weakref.WeakValueDictionary()
@@ -45,6 +46,15 @@ def derived(key: Hashable, make: Callable[[], np.ndarray]) -> np.ndarray:
 
 def _holds_array(node: Node) -> bool:
     return node.primitive is CONSTANT and isinstance(node.params["value"], np.ndarray)
+
+
+def _is_static(node: Node) -> bool:
+    """Whether no symbolic size is involved."""
+
+    def plain(item: Any) -> bool:
+        return all(map(plain, item)) if isinstance(item, tuple) else is_static(item)
+
+    return plain((*node.params.values(), *(value.shape for value in node.outputs)))
 
 
 def fold(graph: Graph) -> Graph:
@@ -89,7 +99,7 @@ def _fold_into_weights(graph: Graph) -> Graph:
 
     def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
         result = node.outputs[0]
-        if fixed.issuperset(node.inputs):
+        if fixed.issuperset(node.inputs) and _is_static(node):
             fixed.update(node.outputs)
         elif node.primitive in (MATMUL, CONVOLUTION) and node.inputs[1] in fixed:
             (new,) = node.on(inputs)
@@ -112,7 +122,7 @@ def _evaluate_constants(graph: Graph) -> Graph:
     readers, outputs = graph.readers(), set(graph.outputs)
     keys: dict[Value, Hashable] = {}  # how each constant value is made
     for node in graph.nodes:
-        if all(value in keys for value in node.inputs):
+        if all(value in keys for value in node.inputs) and _is_static(node):
             limit = max(_SMALL, *(value.size for value in node.inputs), 0)
             if not node.inputs or all(0 <= value.size <= limit for value in node.outputs):
                 params = tuple(map(_comparable, node.params.values()))

@@ -13,7 +13,7 @@ from yuloh.engine.observer import observed, observing
 from yuloh.engine.primitives.composite import Composite
 from yuloh.engine.primitives.elementwise import CAST, CONSTANT, Elementwise, alias, cast, copy, stop_gradient
 from yuloh.engine.primitives.movement import BROADCAST, RESHAPE, broadcast_to, reshape
-from yuloh.engine.sizes import Bindings, Size
+from yuloh.engine.sizes import Bindings, Size, evaluator, is_static
 
 
 def lower(graph: Graph) -> Graph:
@@ -172,24 +172,24 @@ def overwritable(graph: Graph, updates: dict[int, int]) -> set[Node]:
 
 def specialize(graph: Graph, bindings: Bindings) -> Graph:
     """The graph with its symbolic sizes replaced by numbers, provided that tracing's assumptions hold for them."""
-    checked = set()
+    checked, value = set(), evaluator(bindings)
 
     def bind(item: Any) -> Any:
         if isinstance(item, Size):
             if item.symbols not in checked:
                 checked.add(item.symbols)
                 item.symbols.check(bindings)
-            return item.evaluate(bindings)
-        if isinstance(item, Graph):
-            return specialize(item, bindings)
+            return value(item)
         if isinstance(item, tuple):
-            return getattr(type(item), "_make", tuple)(map(bind, item))
-        return item
+            return getattr(type(item), "_make", tuple)([part if type(part) is int else bind(part) for part in item])
+        return specialize(item, bindings) if isinstance(item, Graph) else item
+
+    def bound(old: Value) -> Type:
+        return old.type if is_static(*old.shape) else Type(bind(old.shape), old.dtype, old.type.weak)
 
     def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
         params = {name: bind(param) for name, param in node.params.items()}
-        types: list[Type] = [bind(value.type) for value in node.outputs]
-        return Node(node.primitive, inputs, params, types).outputs
+        return Node(node.primitive, inputs, params, map(bound, node.outputs)).outputs
 
-    inputs = [Value(bind(value.type)) for value in graph.inputs]
+    inputs = [Value(bound(given)) for given in graph.inputs]
     return Graph(inputs, graph(*inputs, rewrite=rewrite))

@@ -31,7 +31,7 @@ class Symbols:
 
     def __init__(self) -> None:
         self._examples: dict[str, int] = {}
-        self._assumptions: list[tuple[Binary, Size, Any, bool]] = []
+        self._assumptions: dict[Any, tuple[Binary, Size, Any, bool]] = {}
 
     def symbol(self, name: str) -> Size:
         return Size(self, {(Factor(name),): 1})
@@ -41,9 +41,10 @@ class Symbols:
         return self.symbol(name)
 
     def decide(self, test: Binary, size: Size, other: Any) -> bool:
-        answer = bool(test(size.evaluate(self._examples), evaluate(other, self._examples)))
-        self._assumptions.append((test, size, other, answer))
-        return answer
+        if (key := (test, size.key, getattr(other, "key", other))) not in self._assumptions:
+            answer = bool(test(size.evaluate(self._examples), evaluate(other, self._examples)))
+            self._assumptions[key] = test, size, other, answer
+        return self._assumptions[key][3]
 
     def pin(self, size: Size) -> int:
         self.decide(operator.eq, size, example := size.evaluate(self._examples))
@@ -54,8 +55,9 @@ class Symbols:
         return False
 
     def check(self, bindings: Bindings) -> None:
-        for test, size, other, answer in self._assumptions:
-            if test(size.evaluate(bindings), evaluate(other, bindings)) != answer:
+        value = evaluator(bindings)
+        for test, size, other, answer in self._assumptions.values():
+            if test(value(size), value(other)) != answer:
                 raise BrokenAssumptionError(
                     f"tracing found {test.__name__}({size}, {other}) to be {answer}, unlike for {dict(bindings)}"
                 )
@@ -166,10 +168,11 @@ def _comparison(test: Binary) -> Binary:
 class Size:
     """An integer that is known only when the graph runs: a polynomial, in one normal form, that is not constant."""
 
-    __slots__ = ("symbols", "terms")
+    __slots__ = ("key", "symbols", "terms")
 
     def __init__(self, symbols: Symbols, terms: Terms) -> None:
         self.symbols, self.terms = symbols, dict(sorted(terms.items(), reverse=True))
+        self.key = repr(self)  # unlike the size itself, it can be compared without assuming anything
 
     @property
     def factor(self) -> Factor | None:
@@ -221,15 +224,33 @@ class Size:
         return self.symbols.pin(self)
 
     def __hash__(self) -> int:
-        return hash(tuple(self.terms.items()))
+        return hash(self.key)
 
     def __repr__(self) -> str:
         products = ([str(n)] * (n != 1) + [factor.text for factor in product] for product, n in self.terms.items())
         return " + ".join("*".join(parts) or "1" for parts in products).replace("+ -", "- ")
 
 
+def is_static(*sizes: Any) -> bool:
+    return not any(isinstance(size, Size) for size in sizes)
+
+
 def evaluate(size: Any, bindings: Bindings) -> Any:
     return size.evaluate(bindings) if isinstance(size, Size) else size
+
+
+def evaluator(bindings: Bindings) -> Callable[[Any], Any]:
+    """Like `evaluate`, but it works each size out once."""
+    known: dict[str, Any] = {}
+
+    def value(size: Any) -> Any:
+        if not isinstance(size, Size):
+            return size
+        if size.key not in known:
+            known[size.key] = size.evaluate(bindings)
+        return known[size.key]
+
+    return value
 
 
 def _extreme(function: str, a: Any, b: Any) -> Any:

@@ -1,62 +1,23 @@
-"""The attributes that are variables, such as a shape made from `paddle.shape`, as numbers and unknown sizes."""
+"""Attributes that only a run reveals, as new unknown sizes."""
 
 from __future__ import annotations
 
-import functools
-import math
 from typing import Any
 
 import numpy as np
 
 from yuloh import engine as E
 from yuloh.engine import Value
-from yuloh.engine.sizes import FUNCTIONS, Size
-from yuloh.export.neutral import is_static
 from yuloh.export.unknowns import PinnedSizeError, Unknowns
+from yuloh.program import elements
+from yuloh.program.elements import is_small_and_whole
 from yuloh.program.tracing import evaluated
 
-_MOVEMENTS = ("reshape", "broadcast", "transpose", "slice", "concat", "split")
-_IDENTITIES = ("alias", "stop_gradient", "copy", "cast", "in_range")
-_MOST_ELEMENTS = 64
 
-
-class Elements:
-    """Works out small tensors as arrays of Python objects. What only a run reveals becomes a new unknown."""
-
+class Elements(elements.Elements):
     def __init__(self, unknowns: Unknowns) -> None:
+        super().__init__()
         self._unknowns = unknowns
-        self._known: dict[Value, np.ndarray] = {}
-
-    def fix(self, value: Value, array: np.ndarray) -> None:
-        self._known[value] = array.astype(object)
-
-    def of(self, value: Value) -> np.ndarray:
-        if value not in self._known:
-            found = self._computed(value) if E.is_integer(value.dtype) else None
-            self._known[value] = np.asarray(self._opaque(value) if found is None else found, object)
-        return self._known[value]
-
-    def _computed(self, value: Value) -> Any:
-        if (node := value.node) is None or not all(map(_is_small_and_whole, [value, *node.inputs])):
-            return None
-        name, params = node.primitive.name, node.params
-        if name == "constant":
-            return params["value"] if isinstance(params["value"], Size) else node.primitive.compute(**params).tolist()
-        if name in _IDENTITIES:
-            return self.of(node.inputs[0])
-        if name in FUNCTIONS:
-            return np.frompyfunc(FUNCTIONS[name], 2, 1)(*map(self.of, node.inputs))
-        if name == "negative":
-            return -self.of(node.inputs[0])
-        if name in ("reduce_sum", "reduce_prod"):
-            fold = np.sum if name == "reduce_sum" else np.prod
-            return functools.reduce(
-                lambda x, axis: fold(x, axis, keepdims=True), params["axes"], self.of(node.inputs[0])
-            )
-        if name in _MOVEMENTS and is_static(*(n for span in params.get("spans", ()) for n in span)):
-            results = node.primitive.compute(*map(self.of, node.inputs), **params)
-            return results[node.outputs.index(value)] if node.primitive.multiple else results
-        return None
 
     def _opaque(self, value: Value) -> Any:
         try:
@@ -64,12 +25,8 @@ class Elements:
                 return array.tolist()
         except NotImplementedError:  # it depends on an unknown size
             pass
-        if not _is_small_and_whole(value):
+        if not is_small_and_whole(value):
             raise PinnedSizeError(f"it takes a computed {value.type} as an attribute, where a file has only sizes")
         flat = E.reshape(E.cast(value, E.INT64), [value.size])
         sizes = [self._unknowns.fresh("value", E.narrow(flat, 0, index, 1), -8) for index in range(value.size)]
         return np.array(sizes, object).reshape(value.shape)
-
-
-def _is_small_and_whole(value: Value) -> bool:
-    return E.is_integer(value.dtype) and is_static(*value.shape) and math.prod(value.shape) <= _MOST_ELEMENTS

@@ -16,7 +16,7 @@ from yuloh import engine as E
 from yuloh.engine import Type, Value
 from yuloh.engine.graph import Node
 from yuloh.engine.primitives.elementwise import CONSTANT
-from yuloh.engine.sizes import Size
+from yuloh.engine.sizes import is_static
 
 
 def _no_meaning(*_: Any, **params: Any) -> Any:
@@ -57,10 +57,6 @@ class Stored(NamedTuple):
     array: np.ndarray
     is_parameter: bool = False
     is_trainable: bool = False
-
-
-def is_static(*sizes: Any) -> bool:
-    return not any(isinstance(size, Size) for size in sizes)
 
 
 def declared(shape: E.Shape) -> tuple[int, ...]:

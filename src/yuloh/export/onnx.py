@@ -10,7 +10,8 @@ import numpy as np
 
 from yuloh import engine as E
 from yuloh.engine import Type, Value
-from yuloh.export.neutral import Region, Stored, is_static, neutral, vector
+from yuloh.engine.sizes import is_static
+from yuloh.export.neutral import Region, Stored, neutral, vector
 from yuloh.export.tracing import ProgramTracer
 from yuloh.export.writer import Step, Writer
 

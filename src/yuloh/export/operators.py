@@ -12,7 +12,8 @@ from yuloh import engine as E
 from yuloh.core.dtype import numpy_dtype
 from yuloh.core.operator import Operator
 from yuloh.engine import Type, Value
-from yuloh.export.neutral import fixed, is_static, neutral, vector
+from yuloh.engine.sizes import is_static
+from yuloh.export.neutral import fixed, neutral, vector
 from yuloh.export.unknowns import PinnedSizeError
 from yuloh.ops.array.arguments import as_ints
 from yuloh.ops.neural.lookup import padding_row

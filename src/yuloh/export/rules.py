@@ -16,7 +16,8 @@ import numpy as np
 from yuloh import engine as E
 from yuloh.engine import Graph, Type, Value
 from yuloh.engine.primitives.movement import BROADCAST
-from yuloh.export.neutral import Region, along, is_static, neutral, neutrals, now, vector
+from yuloh.engine.sizes import is_static
+from yuloh.export.neutral import Region, along, neutral, neutrals, now, vector
 from yuloh.export.operators import as_image, geometry, pooled
 
 Rule = Callable[..., Any]

@@ -16,9 +16,10 @@ from yuloh.core.parameter import Parameter
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.engine import Type, Value
 from yuloh.engine.dtypes import NUMBER_TYPES
+from yuloh.engine.sizes import is_static
 from yuloh.export import arrays, operators
 from yuloh.export.attributes import Elements
-from yuloh.export.neutral import Region, Stored, is_static, neutral, neutrals, now, size_along
+from yuloh.export.neutral import Region, Stored, neutral, neutrals, now, size_along
 from yuloh.export.unknowns import PinnedSizeError, Unknowns
 from yuloh.program.definitions import gather_slots, named_results
 from yuloh.program.execution import needed_ops, unset

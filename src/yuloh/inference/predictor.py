@@ -14,6 +14,16 @@ from yuloh.inference.config import Config
 from yuloh.program.execution import Frame, compiled, unset
 
 
+def _freeze(model: Model) -> None:
+    """Let the compiler fold and pack the parameters that no operator writes."""
+    written = {*model.feeds} | {
+        name for block in model.program.blocks for op in block.ops for name in op.output_arg_names
+    }
+    for var in model.program.list_vars():
+        if var.name in model.parameters and var.name not in written:
+            var.is_constant, model.parameters[var.name]._data.flags.writeable = True, False
+
+
 def _compute(model: Model, inputs: dict[str, Tensor]) -> list[Tensor]:
     block, values = model.program.global_block(), model.parameters | inputs
     with using_mode(recorder=None, grad=False, casting=None):
@@ -30,6 +40,7 @@ class Predictor:
         if not isinstance(config, Config):
             raise TypeError(f"a predictor is made from a Config, got {type(config).__name__}")
         self._model = load_model(*config._sources())
+        _freeze(self._model)
         self._inputs, self._outputs = handles.PerThread(), handles.PerThread()
 
     def get_input_names(self) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from yuloh.core.place import current_device
 from yuloh.core.plan import Traced, build_plan
 from yuloh.engine import Graph, Value
 from yuloh.program.definitions import gather_slots, named_results
+from yuloh.program.general import Generalizer, SymbolicTracer, Trace
 from yuloh.program.gradient import Gradient, run_taped
 from yuloh.program.ir import Block, OpDesc, Reference, mapped
 from yuloh.program.tracing import Tracer, UnknownValueError, blaming
@@ -65,7 +66,8 @@ class _Stretch:
             for name in self.readers
             if owner.last_read[name] < stop and not owner.block._var_recursive(name).is_stored
         ]
-        self.plans: dict[Any, tuple[Callable[..., Any], list[Live], list[str]]] = {}
+        self.plans: dict[Any, tuple[Callable[..., Any], Trace]] = {}
+        self._generalizer = Generalizer()
         self._planning = threading.Lock()
 
     def run(self, frame: Frame) -> None:
@@ -75,18 +77,19 @@ class _Stretch:
         key = (current_mode().grad, *specs, *[plain(values.get(name)) for name in self.steering])
         with self._planning:  # threads share the plans, and one compiles for all
             if (entry := self.plans.pop(key, None)) is None:
-                entry = self._plan(tensors, values)
+                entry = self._plan(tensors, values, key[1 + len(specs) :])
                 if len(self.plans) >= MAX_PLANS:
                     del self.plans[next(iter(self.plans))]
-            plan, lives, results = self.plans[key] = entry
+            plan, (_, lives, results, _) = self.plans[key] = entry
         outputs = plan(tensors, [frame.number(live) for live in lives])
         for name in self.dying:
             values.pop(name, None)
         values.update(zip(results, outputs))
 
-    def _plan(self, tensors: list[Any], values: dict[str, Any]) -> tuple[Callable[..., Any], list[Live], list[str]]:
-        given = {name: tensor for name, tensor in zip(self.names, tensors) if tensor is not None}
-        inputs = {name: Value(tensor._spec.type) for name, tensor in given.items()}
+    def _trace(
+        self, given: dict[str, Any], values: dict[str, Any], types: Sequence[E.Type], kind: type[Tracer]
+    ) -> Trace:
+        inputs = dict(zip(given, map(Value, types)))
 
         def read(name: str) -> Value:
             if name in self.constants and name in values:
@@ -95,39 +98,38 @@ class _Stretch:
                 raise unset(self.owner.block._var_recursive(name), self.readers.get(name, self.ops[0]).type)
             return inputs[name]
 
-        tracer = Tracer(read, {name: given[name] for name in self.steering if name in given}, self.owner.differentiated)
+        tracer = kind(read, {name: given[name] for name in self.steering if name in given}, self.owner.differentiated)
         for position, op in enumerate(self.ops, self.start):
             try:
                 results = tracer.step(op)
             except UnknownValueError:
                 raise _Cut(position) from None
-            if position + 1 < self.stop and any(E.DATA_DEPENDENT in value.shape for value in results):
-                raise _Cut(position + 1)
-            if position > self.start and any(E.DATA_DEPENDENT in value.shape for value in results):
-                raise _Cut(position)  # alone, since only NumPy can run a graph with such a size
+            if len(self.ops) > 1 and any(E.DATA_DEPENDENT in value.shape for value in results):
+                raise _Cut(position + (position == self.start))  # alone, since only NumPy can run such a graph
 
         written = tracer.written
-        updates = [
-            name
-            for name in self.stored
-            if name in inputs and name in written and written[name].type == inputs[name].type
-        ]
+        updates = [n for n in self.stored if n in inputs and n in written and written[n].type == inputs[n].type]
         returned = [name for name in self.kept if name in written and name not in updates]
-        positions = {name: index for index, name in enumerate(inputs)}
+        graph = Graph([*inputs.values(), *tracer.lives.values()], [written[name] for name in (*returned, *updates)])
+        return Trace(graph, list(tracer.lives), returned, [list(inputs).index(name) for name in updates])
+
+    def _plan(self, tensors: list[Any], values: dict[str, Any], steering: Any) -> tuple[Callable[..., Any], Trace]:
+        given = {name: tensor for name, tensor in zip(self.names, tensors) if tensor is not None}
+        types = [tensor._spec.type for tensor in given.values()]
+        tracked = [i for i, tensor in enumerate(given.values()) if current_mode().grad and tensor._spec.requires_grad]
+        general = None
+        if not tracked:
+            general = self._generalizer.specialized(
+                (*given, steering), types, lambda types: self._trace(given, values, types, SymbolicTracer)
+            )
+        trace = general or self._trace(given, values, types, Tracer)
+        arguments = [f"tensors[{index}]" for index, tensor in enumerate(tensors) if tensor is not None]
+        arguments += [f"numbers[{index}]" for index in range(len(trace.lives))]
         traced = Traced(
-            "program",
-            Graph([*inputs.values(), *tracer.lives.values()], [written[name] for name in (*returned, *updates)]),
-            current_device(),
-            [f"tensors[{index}]" for index, tensor in enumerate(tensors) if tensor is not None]
-            + [f"numbers[{index}]" for index in range(len(tracer.lives))],
-            [positions[name] for name, tensor in given.items() if current_mode().grad and tensor._spec.requires_grad],
-            [positions[name] for name in updates],
+            "program", trace.graph, current_device(), arguments, tracked, trace.updates, optimized=bool(general)
         )
-        return (
-            build_plan(traced, ["tensors", "numbers"], lambda names: f"[{', '.join(names)}]"),
-            list(tracer.lives),
-            returned,
-        )
+        plan = build_plan(traced, ["tensors", "numbers"], lambda names: f"[{', '.join(names)}]")
+        return plan, trace._replace(graph=None)
 
 
 def unset(var: Variable, reader: str) -> Exception:

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from yuloh.engine import constants, interpreter
+from yuloh.engine import interpreter
 from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.device import Device
 from yuloh.engine.dtypes import DType
@@ -43,7 +43,6 @@ class Cpu(Device):
         return np.ndarray(shape, dtype, ALLOCATOR.allocate(math.prod(shape) * dtype.itemsize))
 
     def compile(self, graph: Graph, updates: dict[int, int] | None = None) -> Executable:
-        graph = constants.fold(graph)
         if self._suits_kernels(graph):
             from yuloh.engine.cpu import native
 

@@ -120,6 +120,14 @@ class Group:
         return launch, unfinished
 
 
+def copying(target: View, source: View) -> Launch:
+    steps = [Step("load", source.dtype, (0,))]
+    return (
+        transposition(target, source)
+        or fused.plan(Domain(target.shape, target.order), steps, [(0, 1)], [source, target], None)[0]
+    )
+
+
 def _in_step(new: View, old: View) -> bool:
     """Whether the two would touch the same bytes for the same element, if their buffers started together."""
     alike = (new.shape, new.dtype.itemsize, new.offset, old.offset) == (old.shape, old.dtype.itemsize, 0, 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +28,7 @@ class Buffer:
     recipe: tuple[Hashable, Callable[[], np.ndarray]] | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class View:
     """Elements in a buffer. The offset and strides count elements."""
 
@@ -95,7 +96,7 @@ class View:
 
     def restrided(self, shape: Iterable[int], strides: Iterable[int], skip: int = 0) -> View:
         """Other elements of the same memory, for kernels only."""
-        return replace(self, shape=tuple(shape), strides=tuple(strides), offset=self.offset + skip)
+        return View(self.buffer, self.dtype, tuple(shape), tuple(strides), self.offset + skip, self.step, self.path)
 
     def broadcast(self, shape: Shape) -> View:
         strides = [0 if size == 1 else stride for size, stride in zip(self.shape, self.strides)]
@@ -109,7 +110,11 @@ class View:
         return replace(self.restrided(result.shape, result.strides, skip), path=(*self.path, function))
 
     def narrow(self, axis: int, start: int, length: int) -> View:
-        return self[(*[slice(None)] * axis, slice(start, start + length))]
+        view = self.restrided(
+            (*self.shape[:axis], length, *self.shape[axis + 1 :]), self.strides, start * self.strides[axis]
+        )
+        view.path += (operator.itemgetter((*[slice(None)] * axis, slice(start, start + length))),)
+        return view
 
     def __getitem__(self, key: Any) -> View:
         return self.through(lambda array: array[key])
@@ -129,7 +134,7 @@ def channels_last(rank: int) -> Order:
 def prevailing_order(views: Iterable[View], shape: Shape) -> Order:
     """The order in which most of the largest operands lie. On a tie, a layout that some kernel chose wins."""
     logical = tuple(range(len(shape)))
-    spread = [view.broadcast(shape) for view in views]
+    spread = [view.broadcast(shape) for view in views if view.shape]
     spans = [sum(stride != 0 for stride in view.strides) for view in spread]
     votes = Counter(view.order for view, span in zip(spread, spans) if span == max(spans))
     return max(votes, key=lambda order: (votes[order], order != logical), default=logical)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from yuloh.engine.cpu.fusion import Formula, Group, stored_formulas
+from yuloh.engine.cpu.fusion import Formula, Group, copying, stored_formulas
 from yuloh.engine.cpu.kernels import contraction, convolution, loop, movement, pooling
 from yuloh.engine.cpu.kernels.arithmetic import has_vector_type, is_fusible
 from yuloh.engine.cpu.kernels.epilogue import chain_products, with_epilogue
@@ -215,7 +215,11 @@ def _copy_by_numpy(destination: np.ndarray, source: np.ndarray) -> tuple[()]:
 
 
 def lower_formula(formula: Callable[..., Value], inputs: Sequence[View], destination: View) -> list[Command]:
-    if formula is copy and not has_vector_type(destination.dtype):
-        return [HostCall(_copy_by_numpy, [destination, *inputs])]
+    if formula is copy:
+        return [
+            copying(destination, *inputs)
+            if has_vector_type(destination.dtype)
+            else HostCall(_copy_by_numpy, [destination, *inputs])
+        ]
     graph = trace(lambda *values: [formula(*values)], [Type(view.shape, view.dtype) for view in inputs])
     return _lower_into(graph, inputs, [destination])

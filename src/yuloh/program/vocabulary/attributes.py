@@ -13,6 +13,7 @@ from yuloh.core.mode import Live, using_mode
 from yuloh.core.rng import next_seed
 from yuloh.core.tensor import Tensor
 from yuloh.engine import Value
+from yuloh.engine.sizes import Size
 from yuloh.program.ir import OpDesc
 
 _DTYPES = {code: BY_NAME[name].numpy for name, code in TYPE_CODES.items()} | {-1: None}
@@ -49,6 +50,8 @@ class Attribute:
         return item
 
     def _element(self, name: str, item: Any) -> Any:
+        if isinstance(item, Size) and self.kind is int:
+            return item
         if not isinstance(item, _ACCEPTED[self.kind]):
             raise TypeError(f"attribute {name} takes {self.kind.__name__} values, got {item!r}")
         if self.within and isinstance(item, int | float) and not self.within[0] <= item <= self.within[1]:

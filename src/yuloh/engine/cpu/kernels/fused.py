@@ -337,7 +337,7 @@ def plan(
     )
     formula = Formula(tuple(steps), tuple(stores), operands, outer, columns)
     names = dict.fromkeys(str(step.operation) for step in steps if step.operation != "load")
-    label = f"{' '.join(names)} {list(domain.shape)}"
+    label = f"{' '.join(names) or 'copy'} {list(domain.shape)}"
     return Launch(
         _fused(formula), math.prod(counts), dict(enumerate(views)), integers, label, blocks=blocks
     ), unfinished
