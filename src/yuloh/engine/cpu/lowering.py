@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import math
@@ -153,10 +154,13 @@ class Lowering(Builder):
         return self._on_host(node, inputs)
 
     def _reshaped(self, view: View, shape: tuple[int, ...]) -> View:
-        try:
-            return view.through(lambda array: array.reshape(shape, copy=False))
-        except ValueError:
-            return self._reshaped(self.dense(view), shape)
+        """If it takes a copy, one that keeps the layout where that is enough, as after repeating pixels."""
+        for source in (view, View.new(view.shape, view.dtype, view.order), View.new(view.shape, view.dtype)):
+            with contextlib.suppress(ValueError):
+                reshaped = source.through(lambda array: array.reshape(shape, copy=False))
+                break
+        self.copy(source, view)
+        return reshaped
 
     def _on_host(self, node: Node, inputs: list[View]) -> Sequence[View]:
         primitive, compute = node.primitive, node.primitive.evaluator(node)
