@@ -9,7 +9,8 @@ from yuloh.core.dtype import BY_NAME as _DTYPES
 from yuloh.core.dtype import dtype
 from yuloh.core.mutation import clone
 from yuloh.core.place import CPUPlace
-from yuloh.core.tensor import Size, Tensor
+from yuloh.core.tensor import EagerTensor as Tensor
+from yuloh.core.tensor import Size
 from yuloh.device import (
     CUDAPinnedPlace,
     CUDAPlace,

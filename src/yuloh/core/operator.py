@@ -16,7 +16,7 @@ from yuloh.core.errors import USER_ERRORS, blame
 from yuloh.core.mode import CastPolicy, Live, Mode, current_mode, using_mode
 from yuloh.core.place import current_device
 from yuloh.core.plan import Traced, build_plan
-from yuloh.core.tensor import Tensor
+from yuloh.core.tensor import EagerTensor, Tensor
 from yuloh.engine.dtypes import NUMBER_TYPES, USUAL, category
 from yuloh.engine.graph import Graph, Type, Value
 from yuloh.engine.source import Source, listed
@@ -78,7 +78,7 @@ class Operator:
         header = [name for name, p in self.parameters.items() if p.kind is not p.KEYWORD_ONLY]
         header += ["*", *list(self.parameters)[len(header) :]] if len(header) < len(self.parameters) else []
         source = Source(header)
-        spec = f"{{0}}._spec if {source.call(isinstance, '{0}', source.refer(Tensor))} else {{0}}.__class__"
+        spec = f"{{0}}._spec if {source.call(isinstance, '{0}', source.refer(EagerTensor))} else {{0}}.__class__"
         as_tuple, key = source.refer(tuple), [source.call(current_mode)]
         for name, is_list in self.is_list.items():
             key.append(source.call(_specs, name) if is_list else spec.format(name))

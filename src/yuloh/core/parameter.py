@@ -9,26 +9,18 @@ import numpy as np
 
 from yuloh.core.conversion import as_array
 from yuloh.core.names import unique_name
-from yuloh.core.tensor import Tensor, wrap
+from yuloh.core.tensor import EagerTensor, Tensor, wrap
 from yuloh.engine.dtypes import DType
 
 
-class Parameter(Tensor):
-    """A named, persistent leaf tensor, with its own settings for the optimizer."""
+class Trainable(Tensor):
+    """A parameter of either mode, with its own settings for the optimizer."""
 
     persistable = True
     regularizer: Any = None
     need_clip = True
     do_model_average = True
     is_distributed = False
-
-    def __init__(self, data: Any = (), requires_grad: bool = True, name: str | None = None) -> None:
-        made = data if isinstance(data, Tensor) else wrap(as_array(data))
-        self._data, self._spec = made._data, made._spec.tracked(False)
-        made._share_with(self)
-        self._name = name or unique_name("_eager_param_base")
-        self.optimize_attr = {"learning_rate": 1.0}
-        self.trainable = requires_grad
 
     @property
     def trainable(self) -> bool:
@@ -37,6 +29,18 @@ class Parameter(Tensor):
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
         self.stop_gradient = not trainable
+
+
+class Parameter(Trainable, EagerTensor):
+    """A named, persistent leaf tensor that an optimizer may train."""
+
+    def __init__(self, data: Any = (), requires_grad: bool = True, name: str | None = None) -> None:
+        made = data if isinstance(data, Tensor) else wrap(as_array(data))
+        self._data, self._spec = made._data, made._spec.tracked(False)
+        made._share_with(self)
+        self._name = name or unique_name("_eager_param_base")
+        self.optimize_attr = {"learning_rate": 1.0}
+        self.trainable = requires_grad
 
     def __reduce__(self) -> tuple[Any, ...]:
         # NumPy would pickle in C order, and a convolution's weight has a layout of its own.

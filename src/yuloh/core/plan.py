@@ -19,7 +19,7 @@ from yuloh.core.errors import USER_ERRORS, blame
 from yuloh.core.history import Branch, Node, Rule, new_node, tick, writes
 from yuloh.core.mode import using_mode
 from yuloh.core.spec import spec_for
-from yuloh.core.tensor import Tensor, set_history, wrap
+from yuloh.core.tensor import EagerTensor, Tensor, set_history, wrap
 from yuloh.core.views import link_view
 from yuloh.engine import constants, residuals
 from yuloh.engine.derivatives import influenced, pull_back
@@ -197,7 +197,7 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
             source.add(f"{tensor} = {source.call(wrap, array, source.refer(traced.device))}")
             continue
         spec = source.refer(spec_for(value.shape, value.dtype, traced.device, index in outputs))
-        source.add(f"{tensor} = {source.call(object.__new__, source.refer(Tensor))}")
+        source.add(f"{tensor} = {source.call(object.__new__, source.refer(EagerTensor))}")
         source.add(f"{tensor}._data = {array}", f"{tensor}._spec = {spec}")
     if gradient:
         _record(source, traced, gradient, arrays, tensors)

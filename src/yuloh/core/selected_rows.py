@@ -10,7 +10,7 @@ from yuloh import engine as E
 from yuloh.core.mode import using_mode
 from yuloh.core.operator import operator
 from yuloh.core.spec import spec_for
-from yuloh.core.tensor import Tensor, wrap
+from yuloh.core.tensor import EagerTensor, Tensor, wrap
 from yuloh.engine import Value
 
 
@@ -19,7 +19,7 @@ def _sum_rows(rows: Value, values: Value, height: int) -> Value:
     return E.scatter(E.full((height, *values.shape[1:]), 0, values.dtype), [rows], values, combine="add")
 
 
-class SelectedRows(Tensor):
+class SelectedRows(EagerTensor):
     """A tensor that is zero but for some rows. A row may be listed more than once, and then its values add up.
 
     Any operator accepts it, as the dense tensor that it stands for. Optimizers and clipping use the rows.
@@ -38,7 +38,7 @@ class SelectedRows(Tensor):
         """Turn into an ordinary tensor."""
         dense = self._data
         del self.row_indices, self.row_values
-        self.__class__ = Tensor  # type: ignore[assignment]
+        self.__class__ = EagerTensor  # type: ignore[assignment]
         vars(self)["_data"] = dense
         return dense
 

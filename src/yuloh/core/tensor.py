@@ -70,7 +70,7 @@ class Sharers:
 
 
 class Tensor:
-    """An n-dimensional array that can record how it was computed."""
+    """What operators take: an `EagerTensor`, or a variable of a program. All methods are attached here."""
 
     _data: np.ndarray
     _spec: Spec
@@ -300,7 +300,12 @@ class Tensor:
         return _restore, (type(self), self._data, self.stop_gradient), state
 
 
-Tensor.__module__ = "yuloh"
+class EagerTensor(Tensor):
+    """An n-dimensional array that can record how it was computed."""
+
+
+# This is `paddle.Tensor`. Libraries test for it to tell tensors with elements from the variables of static mode.
+EagerTensor.__module__, EagerTensor.__name__, EagerTensor.__qualname__ = "yuloh", "Tensor", "Tensor"
 
 
 def copied(array: np.ndarray, device: Device | None = None) -> np.ndarray:
@@ -318,7 +323,7 @@ def zeroed(shape: Shape, dtype: DType, device: Device, order: Sequence[int] | No
     return wrap(array.transpose(np.argsort(order)), device)
 
 
-def wrap(array: np.ndarray, device: Device | None = None, kind: type[Tensor] = Tensor) -> Tensor:
+def wrap(array: np.ndarray, device: Device | None = None, kind: type[Tensor] = EagerTensor) -> Tensor:
     """A tensor that takes over `array`, which must be aligned and have a dtype of `core.dtype`."""
     tensor = object.__new__(kind)
     tensor._data = array

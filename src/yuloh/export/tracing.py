@@ -12,7 +12,7 @@ from typing import Any
 from yuloh import engine as E
 from yuloh.core.mode import Live, using_mode
 from yuloh.core.operator import stand_in
-from yuloh.core.parameter import Parameter
+from yuloh.core.parameter import Trainable
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.engine import Type, Value
 from yuloh.engine.dtypes import NUMBER_TYPES
@@ -85,7 +85,7 @@ class ProgramTracer(Tracer):
             return arrays.NOTHING
         if not var.is_stored or (tensor := self._find(var)) is None:
             raise unset(var, reader)
-        owner = next((item for item in (var.tensor, var) if isinstance(item, Parameter)), None)
+        owner = next((item for item in (var.tensor, var) if isinstance(item, Trainable)), None)
         value = self._values.maps[-1][name] = Value(tensor._spec.type)
         self.stored[value] = Stored(name, tensor._data, owner is not None, owner is not None and owner.trainable)
         if owner is None and tensor.size <= 64:

@@ -8,7 +8,7 @@ from yuloh.core.dtype import BY_NAME
 from yuloh.core.dtype import dtype as DataType
 from yuloh.core.place import CPUPlace, Place
 from yuloh.core.rng import Generator, default_generator
-from yuloh.core.tensor import Tensor
+from yuloh.core.tensor import EagerTensor
 from yuloh.decomposition import switches
 from yuloh.decomposition.switches import *  # noqa: F403
 from yuloh.device import (
@@ -43,7 +43,7 @@ __all__ = [
 ]
 __all__ += switches.__all__
 
-eager = SimpleNamespace(Tensor=Tensor)
+eager = SimpleNamespace(Tensor=EagerTensor)
 
 
 class VarDesc:

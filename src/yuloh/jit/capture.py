@@ -10,7 +10,7 @@ from typing import Any
 
 from yuloh.core.dtype import numpy_dtype
 from yuloh.core.mode import CaptureError, using_mode
-from yuloh.core.parameter import Parameter
+from yuloh.core.parameter import Trainable
 from yuloh.core.tensor import Tensor
 from yuloh.jit.dy2static import convert
 from yuloh.jit.nesting import filled, leaves_of, outline
@@ -26,7 +26,7 @@ _PACKAGE = str(Path(__file__).parents[1])
 
 def is_input(leaf: Any) -> bool:
     """A parameter among the arguments is bound, as it would be if the function had found it in a layer."""
-    return isinstance(leaf, Tensor | InputSpec) and not isinstance(leaf, Parameter)
+    return isinstance(leaf, Tensor | InputSpec) and not isinstance(leaf, Trainable)
 
 
 def users_line(error: BaseException) -> str:

@@ -15,7 +15,7 @@ from yuloh.core.history import ZEROS
 from yuloh.core.mode import CaptureError, current_mode, using_mode
 from yuloh.core.mutation import clone, overwrite, store
 from yuloh.core.rng import default_generator
-from yuloh.core.tensor import Tensor
+from yuloh.core.tensor import EagerTensor, Tensor
 from yuloh.decomposition.decomp import decompose_as_switched
 from yuloh.jit import dy2static
 from yuloh.jit.autograd import CLEARED, held_by
@@ -127,7 +127,7 @@ class CompiledCall:
         """Where other tensors have been put in some slots before, take whichever is there at each call."""
         places, recorder = {slot.place for slot in changed}, self.concrete.recorder
         fixed = {*self._mutated, *recorder.inspected, *map(self._bound.get, self._expected | self._gradients)}
-        replaced = {slot.get() for slot in changed if type(slot.get()) is Tensor} - fixed
+        replaced = {slot.get() for slot in changed if type(slot.get()) is EagerTensor} - fixed
         for name, tensor in self._bound.items():
             if tensor in replaced and (slots := self.watch.slots_of(tensor, places)):
                 self._carried += [(slot, name) for slot in slots]

@@ -19,7 +19,7 @@ from yuloh.ops.array import shape
 from yuloh.program.definitions import Definition
 from yuloh.program.ir import OpDesc, Program, Reference, Slots
 from yuloh.program.recorder import ProgramRecorder
-from yuloh.program.variable import Variable
+from yuloh.program.variable import CapturedVariable, Variable
 
 _DETACH = "share_data"
 _RESHAPES = ("reshape2", "flatten_contiguous_range", "unflatten", "split_heads")  # copy what is not contiguous
@@ -65,6 +65,7 @@ class CaptureRecorder(ProgramRecorder):
     def __init__(self, program: Program, checked: bool) -> None:
         super().__init__(program)
         program.recorder, self.checked, self.tape = self, checked, ProgramTape(self)
+        program.variable_class = CapturedVariable
         self.read: set[str] = set()
         self.writes: collections.Counter[str] = collections.Counter()
         self.unrecorded: set[str] = set()  # tracked variables that were last written outside the history

@@ -11,7 +11,7 @@ from typing import Any
 
 from yuloh.core.conversion import as_tensor
 from yuloh.core.mode import current_mode
-from yuloh.core.parameter import Parameter
+from yuloh.core.parameter import Parameter, Trainable
 from yuloh.core.tensor import Tensor
 from yuloh.formats.reading import Model, load_model, model_files
 from yuloh.nn import Layer
@@ -72,7 +72,7 @@ class TranslatedLayer(Layer):
         self.eval()
 
     def _adopt(self, var: Variable, tensor: Tensor) -> None:
-        is_parameter = isinstance(var, Parameter)
+        is_parameter = isinstance(var, Trainable)
         key = self._keys[var.name] = (
             f"param_{len(self._parameters)}" if is_parameter else f"buffer_{len(self._buffers)}"
         )

@@ -320,6 +320,7 @@ class Program:
     """Blocks of operators. Block 0 runs, and its control-flow operators run the others."""
 
     desc = property(desc_of)
+    variable_class = Variable  # what `Variable(...)` makes in its blocks
 
     def __init__(self) -> None:
         self.blocks = [Block(self, 0)]

@@ -9,7 +9,7 @@ from typing import Any
 from yuloh.core.conversion import as_array, to_tensor
 from yuloh.core.mode import using_mode
 from yuloh.core.mutation import store
-from yuloh.core.parameter import Parameter
+from yuloh.core.parameter import Trainable
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.core.views import lay_out
 from yuloh.program.ir import Program
@@ -85,5 +85,5 @@ def persistables(program: Program, mode: str = "all") -> list[Variable]:
         for var in program.list_vars()
         if (var.persistable or getattr(var.tensor, "persistable", False))
         and var.kind is Kind.DENSE_TENSOR
-        and any(isinstance(item, Parameter) for item in (var, var.tensor)) in wanted
+        and any(isinstance(item, Trainable) for item in (var, var.tensor)) in wanted
     ]

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from yuloh.core.mode import CaptureError, current_mode, recording_tape
-from yuloh.core.parameter import Parameter
+from yuloh.core.parameter import Trainable
 from yuloh.core.place import current_device
 from yuloh.core.spec import Spec, spec_for
-from yuloh.core.tensor import Size, Tensor
+from yuloh.core.tensor import EagerTensor, Size, Tensor
 from yuloh.engine.dtypes import DType
 from yuloh.engine.graph import Shape
 
@@ -72,6 +72,9 @@ class Variable(Tensor):
     is_faithful = True  # the first example holds in a real run, and is not a guess
     may_be_unset = False  # only one side of a branch writes it, or only the body of a loop
     blocks_gradient = False  # `stop_gradient` was asked for, rather than inherited from the inputs
+
+    def __new__(cls, block: Block, *args: Any, **kwargs: Any) -> Any:
+        return object.__new__(block.program.variable_class if cls is Variable else cls)
 
     def __init__(self, block: Block, name: str, dtype: DType, examples: Sequence[Example] = ()) -> None:
         self.block, self._name, self._dtype, self._tracked = block, name, dtype, False
@@ -155,7 +158,7 @@ class Variable(Tensor):
 
     @property
     def is_parameter(self) -> bool:
-        return isinstance(self, Parameter)
+        return isinstance(self, Trainable)
 
     def admits(self, tensor: Tensor) -> bool:
         """Whether a tensor has the declared dtype and shape."""
@@ -237,7 +240,7 @@ class Variable(Tensor):
         raise TypeError(f"variable {self.name} has no elements to copy or save; copy its Program, or fetch it")
 
     def __repr__(self) -> str:
-        role = "persist " * self.persistable + ("param" if isinstance(self, Parameter) else "var")
+        role = "persist " * self.persistable + ("param" if isinstance(self, Trainable) else "var")
         described = f"{self.kind.name}.shape{self.sizes}.dtype({self._dtype}).stop_gradient({self.stop_gradient})"
         return f"{role} {self.name} : {described}"
 
@@ -250,7 +253,11 @@ class Variable(Tensor):
         return format(str(self), spec)
 
 
-class StaticParameter(Variable, Parameter):
+class CapturedVariable(Variable, EagerTensor):
+    """What code written for eager mode is given under `to_static`, and must take for a `paddle.Tensor`."""
+
+
+class StaticParameter(Variable, Trainable):
     """A parameter of a program. Its elements are in a Scope, once the startup program has run."""
 
     def __init__(self, block: Block, name: str, dtype: DType, examples: Sequence[Example] = ()) -> None:

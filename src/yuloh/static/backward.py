@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from yuloh.core.parameter import Parameter
+from yuloh.core.parameter import Trainable
 from yuloh.core.tensor import Tensor
 from yuloh.decomposition.decomp import decompose_as_switched
 from yuloh.program.backward import append_gradients
@@ -45,7 +45,7 @@ def append_backward(
     block = _block_of(loss, "loss")
     variables = block.program.global_block().vars.values()
     if parameter_list is None:
-        parameter_list = [var for var in variables if isinstance(var, Parameter) or isinstance(var.tensor, Parameter)]
+        parameter_list = [var for var in variables if isinstance(var, Trainable) or isinstance(var.tensor, Trainable)]
     parameters = _variables(list(parameter_list), block, "parameter_list")
     barriers = {var.name for var in _variables(no_grad_set or (), block, "no_grad_set")}
     inputs = [var for var in variables if (var.is_data or var.is_leaf) and not var.stop_gradient]

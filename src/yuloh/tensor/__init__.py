@@ -6,7 +6,7 @@ from typing import Any as _Any
 
 from yuloh.core.conversion import to_tensor
 from yuloh.core.mutation import clone
-from yuloh.core.tensor import Tensor
+from yuloh.core.tensor import EagerTensor as Tensor
 from yuloh.ops.array import *
 from yuloh.ops.math import *
 from yuloh.tensor.array import *

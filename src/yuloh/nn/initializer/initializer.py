@@ -9,7 +9,7 @@ from typing import Any
 from yuloh.core.dtype import dtype as DType
 from yuloh.core.mode import current_mode, using_mode
 from yuloh.core.mutation import store
-from yuloh.core.parameter import Parameter
+from yuloh.core.parameter import Trainable
 from yuloh.core.tensor import Tensor
 from yuloh.engine import Shape
 
@@ -45,7 +45,7 @@ class Initializer:
 
             initialize(param, make, block)
         else:
-            with using_mode(recorder=None if isinstance(param, Parameter) else current_mode().recorder, casting=None):
+            with using_mode(recorder=None if isinstance(param, Trainable) else current_mode().recorder, casting=None):
                 store(param, make())
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from yuloh.core.dtype import DTypeLike
-from yuloh.core.parameter import Parameter
+from yuloh.core.parameter import Parameter, Trainable
 from yuloh.core.tensor import Tensor
 from yuloh.nn.initializer.initializer import initializing
 from yuloh.nn.layer.layers import Layer
@@ -108,7 +108,7 @@ class Embedding(Layer):
         self._sparse, self._weight_attr, self._name = sparse, weight_attr, name
         padding = None if padding_idx is None else padding_row(padding_idx, num_embeddings)
         if _weight is not None:
-            self.weight = _weight if isinstance(_weight, Parameter) else Parameter(_weight)
+            self.weight = _weight if isinstance(_weight, Trainable) else Parameter(_weight)
         else:
             self.weight = self.create_parameter(self._size, weight_attr, dtype, device=device)
             if padding is not None:

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any, Self
 
-from yuloh.core.parameter import Parameter
+from yuloh.core.parameter import Parameter, Trainable
 from yuloh.core.tensor import Tensor
 
 _ABSENT = object()
@@ -94,11 +94,11 @@ class Members:
         """Which registry an assignment goes to, if any."""
         if isinstance(getattr(type(self), name, None), property):
             return None
-        if isinstance(value, Parameter):
+        if isinstance(value, Trainable):
             return "_parameters"
         if isinstance(value, Members) and name not in vars(self).get("_parameters", ()):
             return "_sub_layers"
-        for kind, wanted in zip(_REGISTRIES, (Parameter, Members, Tensor)):
+        for kind, wanted in zip(_REGISTRIES, (Trainable, Members, Tensor)):
             if name in vars(self).get(kind, ()):
                 if not isinstance(value, wanted | None):
                     raise TypeError(f"{name!r} is one of the layer's {kind[1:]} and cannot be a {type(value).__name__}")
@@ -139,7 +139,7 @@ class Members:
 
     def add_parameter(self, name: str, parameter: Parameter | None) -> Any:
         """Register a parameter, and return it."""
-        self._register_tensor("_parameters", name, parameter, Parameter)
+        self._register_tensor("_parameters", name, parameter, Trainable)
         return parameter
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
