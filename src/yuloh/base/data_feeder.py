@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from yuloh.core.conversion import as_array
+from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.place import Place
-from yuloh.core.tensor import Tensor
+from yuloh.core.tensor import Tensor, wrap
 from yuloh.engine.dtypes import BFLOAT16
 from yuloh.framework.execution import in_dynamic_mode
 from yuloh.program.defaults import default_main_program
@@ -46,6 +48,16 @@ def check_variable_and_dtype(
     check_dtype(input.dtype, input_name, expected_dtype, op_name, extra_message)
 
 
+def _sequences(var: Variable, items: Sequence[Any]) -> DenseTensor:
+    lengths = []
+    for _ in range(var.lod_level):
+        lengths.append(list(map(len, items)))
+        items = list(itertools.chain.from_iterable(items))
+    batch = DenseTensor(wrap(_batch(var, items)))
+    batch.set_recursive_sequence_lengths(lengths)
+    return batch
+
+
 def _batch(var: Variable, samples: Sequence[Any]) -> np.ndarray:
     array = as_array(list(samples), var.dtype)
     sizes = (len(samples), *var.sizes[1:])
@@ -66,8 +78,11 @@ class DataFeeder:
             raise TypeError("feed_list takes variables and their names")
         self.feed_names, self.place = [var.name for var in self._variables], place
 
-    def feed(self, iterable: Iterable[Sequence[Any]]) -> dict[str, np.ndarray]:
+    def feed(self, iterable: Iterable[Sequence[Any]]) -> dict[str, np.ndarray | DenseTensor]:
         samples = list(iterable)
         if wrong := [len(sample) for sample in samples if len(sample) != len(self._variables)]:
             raise ValueError(f"(InvalidArgument) a sample has {wrong[0]} entries for the variables {self.feed_names}")
-        return {var.name: _batch(var, [sample[i] for sample in samples]) for i, var in enumerate(self._variables)}
+        return {
+            var.name: (_sequences if var.lod_level else _batch)(var, [sample[i] for sample in samples])
+            for i, var in enumerate(self._variables)
+        }

@@ -11,6 +11,7 @@ from yuloh.core.conversion import plain
 from yuloh.core.mode import CastPolicy
 from yuloh.core.operator import OPERATORS, Applied, Operator
 from yuloh.program.ir import EMPTY, OpDesc, Slots
+from yuloh.program.offsets import pass_to_same_rows
 
 if TYPE_CHECKING:
     from yuloh.program.execution import Frame
@@ -44,6 +45,11 @@ class Definition:
         from yuloh.program.inference import infer  # it builds on this module
 
         infer(op)
+
+    def pass_offsets(self, op: OpDesc) -> None:
+        """Say which sequence offsets the output variables have."""
+        if not self.takes_unset:
+            pass_to_same_rows(op)
 
     def relinked(self, ops: Mapping[OpDesc, OpDesc]) -> Definition:
         """The definition for the operator's twin in a copy of its program."""

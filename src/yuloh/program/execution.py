@@ -134,6 +134,9 @@ class _Stretch:
 
 def unset(var: Variable, reader: str) -> Exception:
     name = var.name
+    if "@LOD" in name:
+        owner = name.partition("@LOD")[0]
+        return ValueError(f"(InvalidArgument) operator {reader} needs the offsets of {owner}. Feed it as a LoDTensor")
     if var.is_data:
         return ValueError(f"(InvalidArgument) operator {reader} reads {name}, which was not fed")
     cure = "Run the startup program or load the parameters first" if var.persistable else "Nothing has written it"

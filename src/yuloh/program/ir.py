@@ -285,6 +285,7 @@ class Block:
             self._var_recursive(name).op = op
         for name in (name for slot in op.definition.sparse for name in op.output(slot) if name != EMPTY):
             self._var_recursive(name).kind = Kind.SELECTED_ROWS
+        op.definition.pass_offsets(op)
         self.program.changed()
         return op
 

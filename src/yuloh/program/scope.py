@@ -5,48 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any
 
-import numpy as np
-
-from yuloh.core.conversion import as_array
-from yuloh.core.dtype import dtype
-from yuloh.core.mode import using_mode
-from yuloh.core.mutation import store
-from yuloh.core.tensor import Tensor, wrap
-
-
-class DenseTensor:
-    """A place for a tensor, which may be empty. It converts to NumPy."""
-
-    def __init__(self, tensor: Tensor | None = None) -> None:
-        self.tensor = tensor
-
-    def _is_initialized(self) -> bool:
-        return self.tensor is not None
-
-    def _held(self) -> Tensor:
-        if self.tensor is None:
-            raise ValueError("(InvalidArgument) the tensor is not initialized")
-        return self.tensor
-
-    def set(self, array: Any, place: Any = None, zero_copy: bool = False) -> None:
-        """Hold a copy of an array, in the same memory and layout as before if the type is the same."""
-        new = wrap(as_array(array._held() if isinstance(array, DenseTensor) else array))
-        if self.tensor is None or self.tensor._spec.type != new._spec.type:
-            self.tensor = new
-            return
-        with using_mode(recorder=None):
-            store(self.tensor, new)
-
-    def shape(self) -> list[int]:
-        return [] if self.tensor is None else list(self.tensor.shape)
-
-    def _dtype(self) -> dtype:
-        return self._held().dtype
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return self._held().__array__(dtype)
+from yuloh.core.dense_tensor import DenseTensor
 
 
 class ScopeVariable:

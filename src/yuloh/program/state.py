@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from yuloh.core.conversion import as_array, to_tensor
+from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.mode import using_mode
 from yuloh.core.mutation import store
 from yuloh.core.parameter import Trainable
@@ -14,7 +15,7 @@ from yuloh.core.tensor import Tensor, wrap
 from yuloh.core.views import lay_out
 from yuloh.program.ir import Program
 from yuloh.program.persistent import initialize
-from yuloh.program.scope import DenseTensor, Scope, global_scope
+from yuloh.program.scope import Scope, global_scope
 from yuloh.program.variable import Kind, Variable
 
 

@@ -59,6 +59,7 @@ class Variable(Tensor):
 
     kind = Kind.DENSE_TENSOR
     lod_level = 0
+    _offsets: tuple[str, ...] = ()
     is_data = False
     is_constant = False  # its tensor is read-only and always the same, so the compiler may fold it
     op: OpDesc | None = None  # the last that writes it
@@ -97,15 +98,27 @@ class Variable(Tensor):
         merged = examples_of([sizes[0] if len(set(sizes)) == 1 else -1 for sizes in zip(*shapes)])
         self.kind, self._tracked = first.kind, any(choice._tracked for choice in choices)
         self.varies = any(choice.varies for choice in choices)
+        self.offsets = first.offsets if all(choice.offsets == first.offsets for choice in choices) else ()
         self.is_faithful = alike and all(choice.is_faithful for choice in choices)
         self.describe(first._dtype, [Example(example.shape) for example in first.examples] if alike else merged)
 
     def twin(self, block: Block, name: str) -> Variable:
         """A temporary, not yet declared, for values like this one's."""
         twin = Variable(block, name, self._dtype, self.examples)
-        for setting in ("kind", "varies", "is_faithful", "blocks_gradient", "_tracked"):
+        for setting in ("kind", "varies", "is_faithful", "blocks_gradient", "_tracked", "offsets"):
             setattr(twin, setting, getattr(self, setting))
         return twin
+
+    @property
+    def offsets(self) -> tuple[str, ...]:
+        """The name of each level of its sequence offsets. Variables that have the same rows share them."""
+        if len(self._offsets) != self.lod_level:
+            self._offsets = tuple(f"{self.name}@LOD{level}" for level in range(self.lod_level))
+        return self._offsets
+
+    @offsets.setter
+    def offsets(self, names: Sequence[str]) -> None:
+        self._offsets, self.lod_level = tuple(names), len(names)
 
     @property
     def sizes(self) -> Shape:

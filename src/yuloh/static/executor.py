@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from yuloh.core.conversion import as_array
+from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.mode import using_mode
 from yuloh.core.mutation import store
 from yuloh.core.place import Place, as_place
@@ -16,7 +17,8 @@ from yuloh.program import regions  # noqa: F401 - defines the control-flow opera
 from yuloh.program.defaults import default_main_program
 from yuloh.program.execution import Frame, compiled, unset
 from yuloh.program.ir import Block, OpDesc, Program
-from yuloh.program.scope import DenseTensor, Scope, global_scope
+from yuloh.program.offsets import fed_offsets, with_offsets
+from yuloh.program.scope import Scope, global_scope
 from yuloh.program.state import held, hold
 from yuloh.program.variable import Variable
 from yuloh.static.settings import CompiledProgram
@@ -94,7 +96,8 @@ class Executor:
         names = [_fetch_name(block, item) for item in fetched if not isinstance(item, OpDesc)]
         if isinstance(given, CompiledProgram):
             block = given._optimized(names + forced).global_block()
-        runnable = compiled(block, names + forced, effects=not use_prune or not fetched)
+        offsets = [] if return_numpy else [n for name in names for n in block.var(name).offsets if n in block.vars]
+        runnable = compiled(block, names + forced + offsets, effects=not use_prune or not fetched)
 
         with using_mode(recorder=None, grad=False, casting=None):
             stored = {var.name: held(var, scope) for var in runnable.stored}
@@ -104,10 +107,16 @@ class Executor:
                     store(values[var.name], number)
             fed = {name: _fed(block.vars[name], data) for name, data in (feed or {}).items() if name in block.vars}
             values |= {name: tensor.clone() if name in stored else tensor for name, tensor in fed.items()}
+            values |= fed_offsets(block, feed or {})
             runnable.run(Frame(values))
             for var in runnable.stored:
                 if isinstance(new := values.get(var.name), Tensor) and new is not stored[var.name] and var.persistable:
                     hold(var, new, scope)
             if missing := [name for name in names if name not in values]:
                 raise unset(block.var(missing[0]), "fetch")
-            return [_delivered(values[name], return_numpy) for name in names]
+            results = [_delivered(values[name], return_numpy) for name in names]
+            return (
+                results
+                if return_numpy
+                else [with_offsets(*pair, values) for pair in zip(results, map(block.var, names))]
+            )
