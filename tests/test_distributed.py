@@ -24,13 +24,10 @@ def test_collectives_in_one_process():
         dist.broadcast(x, 1)
 
 
-@pytest.mark.parametrize(
-    "call",
-    [dist.get_rank, dist.ParallelEnv, dist.init_parallel_env, dist.barrier, fleet.init, lambda: paddle.DataParallel(0)],
-)
-def test_several_ranks_are_refused(monkeypatch, call):
+@pytest.mark.parametrize("call", [dist.init_parallel_env, dist.barrier])
+def test_ranks_that_no_mpi_launcher_started_are_refused(monkeypatch, call):
     monkeypatch.setenv("PADDLE_TRAINERS_NUM", "2")
-    with pytest.raises(NotImplementedError, match="PADDLE_TRAINERS_NUM is 2"):
+    with pytest.raises(RuntimeError, match="PADDLE_TRAINERS_NUM is 2"):
         call()
 
 

@@ -1,7 +1,8 @@
-"""Paddle's API for training in several processes, as it behaves in a job of one."""
+"""Paddle's API for training in several processes, on MPI."""
 
 from yuloh.distributed.collective import *
 from yuloh.distributed.environment import *
+from yuloh.distributed.group import *
 from yuloh.lazy import lazy_attributes as _lazy_attributes
 
 __getattr__, __dir__ = _lazy_attributes(__name__, {"DataParallel": "yuloh.distributed.parallel"})

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from yuloh.distributed.environment import Group, ParallelEnv, init_parallel_env, require_one_process
+from yuloh.distributed.environment import ParallelEnv
+from yuloh.distributed.group import Group, init_parallel_env
 from yuloh.nn import Layer
 
 __all__ = ["DataParallel", "ParallelEnv", "init_parallel_env"]
@@ -23,7 +24,6 @@ class DataParallel(Layer):
         find_unused_parameters: bool = False,
         group: Group | None = None,
     ) -> None:
-        require_one_process()
         if not isinstance(layers, Layer):
             raise TypeError(f"(InvalidType) DataParallel: expected a Layer, got {type(layers).__name__}")
         super().__init__(f"{layers.full_name()}_data_parallel")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 from yuloh.distributed.collective import barrier
-from yuloh.distributed.environment import get_rank, get_world_size, require_one_process
+from yuloh.distributed.group import get_rank, get_world_size
 
 __all__ = [
     "DistributedStrategy",
@@ -43,7 +43,6 @@ class DistributedStrategy:
 
 
 def _check(strategy: DistributedStrategy | None) -> None:
-    require_one_process()
     if strategy is None:
         return
     if degrees := {key: n for key, n in strategy.hybrid_configs.items() if key.endswith("_degree") and n > 1}:
@@ -66,7 +65,6 @@ def init(
 
 def distributed_model(model: Wrapped) -> Wrapped:
     """The model as this rank should call it. For a lone process, that is the model itself."""
-    require_one_process()
     return model
 
 
@@ -78,7 +76,6 @@ def distributed_optimizer(optimizer: Wrapped, strategy: DistributedStrategy | No
 
 def distributed_scaler(scaler: Wrapped) -> Wrapped:
     """A loss scaler that skips a step if any rank overflowed. For a lone process, that is the scaler itself."""
-    require_one_process()
     return scaler
 
 

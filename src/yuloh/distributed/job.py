@@ -1,0 +1,116 @@
+"""The connection to the other ranks: making it, waiting on it, and ending the job when a rank fails or leaves early.
+
+MPI's own waits spin, ignore Ctrl-C and never notice a peer that has exited. So every operation is started without
+blocking and is then polled here.
+"""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import contextlib
+import functools
+import os
+import sys
+import time
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NoReturn
+
+from yuloh.distributed.environment import position
+
+INSTALL = "pip install 'yuloh[distributed]'"
+
+# A short wait only offers the core to others. A longer one naps, though briefly, since MPI moves data only when polled.
+_BUSY_SECONDS, _PATIENT_SECONDS, _SHORT_NAP, _LONG_NAP = 0.01, 1.0, 5e-5, 5e-4
+
+
+def wait_until(is_done: Callable[[], Any], check: Callable[[], None] = lambda: None) -> None:
+    """Poll `is_done`. Once that has taken a while, also call `check`, which may raise."""
+    start = time.monotonic()
+    while not is_done():
+        if (waited := time.monotonic() - start) < _BUSY_SECONDS:
+            os.sched_yield()
+        elif waited < _PATIENT_SECONDS:
+            time.sleep(_SHORT_NAP)
+        else:
+            check()
+            time.sleep(_LONG_NAP)
+
+
+class Job:
+    """Get it from `connect`.
+
+    Both ends of a channel count the operations that they start on it, and a rank that exits sends everyone its counts.
+    That tells a rank which waits in vain from one which waits for a slow third.
+    """
+
+    def __init__(self) -> None:
+        here = position()
+        if here.source == "PADDLE_TRAINERS_NUM":
+            raise RuntimeError(
+                f"(PreconditionNotMet) PADDLE_TRAINERS_NUM is {here.size}, but no MPI launcher started this process; "
+                "use `python -m paddle.distributed.launch`, `paddle.distributed.spawn`, mpiexec or srun"
+            )
+        try:
+            from mpi4py import MPI
+        except (ImportError, RuntimeError) as error:
+            raise ImportError(f"a job of {here.size} processes needs MPI: {INSTALL}") from error
+        self.MPI: Any = MPI
+        self.world: Any = MPI.COMM_WORLD
+        if self.world.size != here.size:
+            raise RuntimeError(
+                f"(PreconditionNotMet) {here.source} is {here.size}, but MPI sees {self.world.size} processes. "
+                "Use the mpiexec of the library that mpi4py loads, or under Slurm `srun --mpi=pmi2`"
+            )
+        self.control = self.world.Dup()  # tag 0 carries farewells, and any other the founding of that group
+        self.started: collections.Counter[Hashable] = collections.Counter()
+        self._departed: dict[int, collections.Counter[Hashable]] = {}
+        self._process, self._report = os.getpid(), sys.excepthook
+        sys.excepthook = self._fail
+        atexit.register(self._leave)
+
+    def _read_farewells(self) -> int:
+        while message := self.control.improbe(tag=0):
+            rank, started = message.recv()
+            self._departed[rank] = started
+        return len(self._departed)
+
+    def require(self, peers: Iterable[int], channel: Hashable, count: int, purpose: str) -> None:
+        """Raise if one of the peers has exited before starting `count` operations on the channel."""
+        self._read_farewells()
+        for peer in self._departed.keys() & peers:
+            if self._departed[peer][channel] < count:
+                raise RuntimeError(f"(Unavailable) rank {peer} has exited without joining this {purpose}")
+
+    def _leave(self) -> None:
+        if os.getpid() != self._process or self.MPI.Is_finalized():
+            return
+        rank, size = self.world.rank, self.world.size
+        sent = [self.control.isend((rank, self.started), peer, tag=0) for peer in range(size) if peer != rank]
+        wait_until(lambda: self._read_farewells() == size - 1 and self.MPI.Request.Testall(sent))
+
+    def _fail(self, *error: Any) -> None:
+        if os.getpid() != self._process:
+            return self._report(*error)
+        print(f"Rank {self.world.rank} of {self.world.size} failed:", file=sys.stderr)
+        self._report(*error)
+        self.abort(1)
+
+    def abort(self, status: int) -> NoReturn:
+        """End every rank."""
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
+        time.sleep(0.2)  # the launcher drops output that it has not yet passed on
+        self.world.Abort(status)
+        os._exit(status)
+
+
+@functools.cache
+def connect() -> Job:
+    """Join the other processes, all of which must do the same."""
+    return Job()
+
+
+def is_connected() -> bool:
+    return connect.cache_info().currsize > 0
