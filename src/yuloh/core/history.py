@@ -88,12 +88,11 @@ class Writes:
         self._entries: dict[int, list[Any]] = {}  # by the owner's id: time, count, weak reference
 
     def note(self, *arrays: np.ndarray) -> None:
-        self.latest = tick()
-        for array in arrays:
-            memory = owner(array)
-            if (entry := self._entries.get(id(memory))) is None:
-                entry = self._track(memory)
-            entry[0] = self.latest
+        now = self.latest = tick()
+        find = self._entries.get
+        for array in arrays:  # only an owner has an entry, and it is mostly the array itself or its base
+            entry = find(id(array)) or find(id(array.base)) or find(id(owner(array))) or self._track(owner(array))
+            entry[0] = now
             entry[1] += 1
 
     def _track(self, memory: np.ndarray) -> list[Any]:

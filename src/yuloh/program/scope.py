@@ -23,6 +23,8 @@ class ScopeVariable:
 class Scope:
     """Variables by name. A scope made by `new_scope` also sees those of its parent."""
 
+    generation = 0  # counts the changes to which variables any scope has
+
     def __init__(self, parent: Scope | None = None) -> None:
         self._parent = parent
         self._variables: dict[str, ScopeVariable] = {}
@@ -31,6 +33,7 @@ class Scope:
         """This scope's own variable of that name, made if need be."""
         if name not in self._variables:
             self._variables[name] = ScopeVariable()
+            Scope.generation += 1
         return self._variables[name]
 
     def find_var(self, name: str) -> ScopeVariable | None:
@@ -42,6 +45,7 @@ class Scope:
     def erase(self, names: list[str]) -> None:
         for name in names:
             self._variables.pop(name, None)
+        Scope.generation += 1
 
     def new_scope(self) -> Scope:
         return Scope(self)

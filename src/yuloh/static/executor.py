@@ -10,16 +10,15 @@ import numpy as np
 from yuloh.core.conversion import as_array
 from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.mode import using_mode
-from yuloh.core.mutation import store
 from yuloh.core.place import Place, as_place
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.program import regions  # noqa: F401 - defines the control-flow operators
 from yuloh.program.defaults import default_main_program
 from yuloh.program.execution import Frame, compiled, unset
+from yuloh.program.holdings import Holdings
 from yuloh.program.ir import Block, OpDesc, Program
 from yuloh.program.offsets import fed_offsets, with_offsets
 from yuloh.program.scope import Scope, global_scope
-from yuloh.program.state import held, hold
 from yuloh.program.variable import Variable
 from yuloh.static.settings import CompiledProgram
 
@@ -62,9 +61,11 @@ class Executor:
 
     def __init__(self, place: Place | str | None = None) -> None:
         self.place = as_place(place)
+        self._holdings: Holdings | None = None  # of the last run
 
     def close(self) -> None:
-        """An executor holds nothing of its own: what is compiled stays with its program."""
+        """Let go of the last run's scope. What is compiled stays with its program."""
+        self._holdings = None
 
     def run(
         self,
@@ -100,18 +101,15 @@ class Executor:
         runnable = compiled(block, names + forced + offsets, effects=not use_prune or not fetched)
 
         with using_mode(recorder=None, grad=False, casting=None):
-            stored = {var.name: held(var, scope) for var in runnable.stored}
-            values = {name: tensor for name, tensor in stored.items() if tensor is not None}
-            for var in runnable.stored:
-                if var.override and var.name in values and (number := var.override()) is not None:
-                    store(values[var.name], number)
+            holdings = self._holdings
+            if not (holdings and holdings.serves(runnable.stored, scope)):
+                holdings = self._holdings = Holdings(runnable.stored, scope)
+            values = holdings.read()
             fed = {name: _fed(block.vars[name], data) for name, data in (feed or {}).items() if name in block.vars}
-            values |= {name: tensor.clone() if name in stored else tensor for name, tensor in fed.items()}
+            values |= {name: tensor.clone() if block.vars[name].is_stored else tensor for name, tensor in fed.items()}
             values |= fed_offsets(block, feed or {})
             runnable.run(Frame(values))
-            for var in runnable.stored:
-                if isinstance(new := values.get(var.name), Tensor) and new is not stored[var.name] and var.persistable:
-                    hold(var, new, scope)
+            holdings.keep(values)
             if missing := [name for name in names if name not in values]:
                 raise unset(block.var(missing[0]), "fetch")
             results = [_delivered(values[name], return_numpy) for name in names]

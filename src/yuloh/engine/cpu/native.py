@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from yuloh.engine.primitives.elementwise import copy
 __all__ = ["compile", "schedule", "is_native"]
 
 _MAX_LAYOUTS = 64
+_STRIDES = operator.attrgetter("strides")
 
 
 def compile(graph: Graph, updates: dict[int, int]) -> Executable:
@@ -32,7 +34,7 @@ def compile(graph: Graph, updates: dict[int, int]) -> Executable:
         arrays = list(inputs)
         for index, dtype in numbers:
             arrays[index] = np.array(arrays[index], dtype)
-        key = tuple([array.strides for array in arrays])
+        key = tuple(map(_STRIDES, arrays))
         if (planned := schedules.get(key)) is None:
             if len(schedules) >= _MAX_LAYOUTS:
                 schedules.clear()
