@@ -52,6 +52,13 @@ def test_models_compute_what_paddle_did(folder, name):
     check(folder, name, run(folder, name, *contents(folder, name)))
 
 
+def test_an_exported_assertion_stops_the_run():
+    config, (program, _) = inference.Config(), contents(NEW, "control")
+    config.set_model_buffer(program, len(program), b"", 0)
+    with pytest.raises(ValueError, match="assert: the condition is false"):
+        inference.create_predictor(config).run([np.full((2, 2), 100, "float32")])
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_programs_survive_serialization(name):
     text, message = contents(NEW, name)[0], pdmodel.parse(contents(OLD, name)[0])
@@ -206,4 +213,4 @@ def test_mutated_files_work_or_give_a_plain_error(folder, name):
                 run(folder, name, changed, params)
             except USER_ERRORS as error:
                 assert re.match(r"\(\w+\) ", str(error)), "it has Paddle's category"
-    assert 30 < refusals < 150
+    assert 10 < refusals < 150

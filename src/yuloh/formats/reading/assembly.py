@@ -27,6 +27,7 @@ REGIONS = {"conditional_block": ("Cond", "Input"), "while": ("Condition", "X")}
 # Other operators, such as py_func, could reach Python objects or the disk.
 _STRUCTURAL = {
     **dict.fromkeys(REGIONS, ("", "")),
+    "assert": ("Cond", ""),
     "select_input": ("Mask", ""),
     "create_array": ("", "Out"),
     "copy_array": ("", "X Out"),

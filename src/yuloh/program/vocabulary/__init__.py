@@ -1,6 +1,17 @@
 """Paddle's operators as `append_op` and .pdmodel files spell them, each in terms of the registry's formulas."""
 
 from yuloh.program import regions
-from yuloh.program.vocabulary import array, creation, fused, math, neural, normalization, spatial, updates
+from yuloh.program.vocabulary import array, assertion, creation, fused, math, neural, normalization, spatial, updates
 
-__all__ = ["array", "creation", "fused", "math", "neural", "normalization", "regions", "spatial", "updates"]
+__all__ = [
+    "array",
+    "assertion",
+    "creation",
+    "fused",
+    "math",
+    "neural",
+    "normalization",
+    "regions",
+    "spatial",
+    "updates",
+]

@@ -34,7 +34,9 @@ def term(names: str, slots: str = "", implied: Mapping[str, Any] | None = None, 
         TERMS[name] = Term(other or name, operands, results, attributes, implied or {})
 
 
-alike("masked_fill swiglu copysign nextafter i0 i1 i0e i1e")  # new since Paddle 2
+alike(
+    "masked_fill swiglu copysign nextafter i0 i1 i0e i1e bitwise_left_shift bitwise_right_shift"
+)  # new since Paddle 2
 
 # Making tensors
 term("eye", "num_rows num_columns")
@@ -53,8 +55,9 @@ term("randperm bernoulli")
 term("add=elementwise_add subtract=elementwise_sub multiply=elementwise_mul divide=elementwise_div elementwise_pow")
 term("floor_divide=elementwise_floordiv remainder=elementwise_mod maximum=elementwise_max minimum=elementwise_min")
 term("fmax=elementwise_fmax fmin=elementwise_fmin heaviside=elementwise_heaviside add_n=sum lerp copysign nextafter")
-term("equal not_equal less_than less_equal greater_than greater_equal equal_all")
+term("equal not_equal less_than less_equal greater_than greater_equal equal_all isclose allclose")
 term("logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor bitwise_not")
+term("bitwise_left_shift bitwise_right_shift")
 term("exp expm1 log log1p log2 log10 sqrt rsqrt square reciprocal abs sign floor ceil round trunc logit stanh")
 term("sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfinv lgamma digamma i0 i1 i0e i1e")
 term("isnan=isnan_v2 isinf=isinf_v2 isfinite=isfinite_v2 real imag conj angle complex as_real as_complex")
@@ -65,7 +68,7 @@ term("cast", dtype="out_dtype")
 term("increment", value="step")
 term("matmul=matmul_v2", transpose_x="trans_x", transpose_y="trans_y")
 term("addmm", alpha="Alpha", beta="Beta")
-term("bmm mv dot kron trace einsum")
+term("bmm mv dot kron trace einsum bilinear=bilinear_tensor_product")
 term("cross", axis="dim")
 
 # Reductions and sorting
@@ -76,6 +79,8 @@ term("argmax=arg_max argmin=arg_min cumsum", "X axis")
 term("cumprod", exclusive=False, reverse=False)
 term("topk=top_k_v2", "X k")
 term("logsumexp p_norm norm dist squared_l2_norm mean_all=mean argsort kthvalue searchsorted")
+term("mode cummax cummin")
+term("bincount", "X Weights minlength")
 
 # Shapes and indexing
 term("assign share_data memcpy shape shape64 numel=size is_empty flatten=flatten_contiguous_range stack unbind unstack")
@@ -107,7 +112,8 @@ term(
     output_size=IGNORED,
 )
 
-# Tensor arrays
+# Assertions and tensor arrays
+term("assert", "Cond Data")
 term("create_array", "-> Out", dtype=IGNORED)
 term("array_write=write_to_array", "Array X I -> Out")
 term("array_read=read_from_array slice_array_dense=read_from_array", "X I -> Out")
