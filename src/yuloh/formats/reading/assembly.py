@@ -12,7 +12,6 @@ from yuloh.core.conversion import plain
 from yuloh.core.errors import USER_ERRORS
 from yuloh.core.tensor import Tensor
 from yuloh.ops.spatial.geometry import filter_order
-from yuloh.program import arrays  # noqa: F401 - defines the operators on arrays
 from yuloh.program.definitions import definition_of
 from yuloh.program.ir import Block, OpDesc, Program, Slots
 from yuloh.program.regions import outer_names

@@ -1,10 +1,11 @@
 """Paddle's operators as `append_op` and .pdmodel files spell them, each in terms of the registry's formulas."""
 
-from yuloh.program import regions
+from yuloh.program import arrays, regions
 from yuloh.program.vocabulary import array, assertion, creation, fused, math, neural, normalization, spatial, updates
 
 __all__ = [
     "array",
+    "arrays",
     "assertion",
     "creation",
     "fused",
