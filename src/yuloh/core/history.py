@@ -21,6 +21,12 @@ class Rule:
     name: str
     run: Callable[..., Sequence[Any]]  # from the saved arrays and the cotangent array, to an array per parent
 
+    is_heavy = False  # it saves so much that `run_releasing` is worth the trouble
+
+    def run_releasing(self, saved: list[Any], cotangent: Any) -> Sequence[Any]:
+        """Like `run`, but free to empty the list as it goes."""
+        return self.run(*saved, cotangent)
+
     def restricted(self, wanted: tuple[bool, ...]) -> Callable[..., Sequence[Any]]:
         """Like `run`, but free to skip the parents that are not wanted."""
         return self.run

@@ -7,6 +7,7 @@ and records one node in the history. It is all that stands between a user's call
 from __future__ import annotations
 
 import contextvars
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -82,10 +83,35 @@ class Gradient(Rule):
         self._lowered = Graph([*(lowered[index] for index in self.saves), *cotangents], lowered_gradients)
         self._variants: dict[Any, Callable[..., Any]] = {}
         self.run = self._first_run
+        self.is_heavy = len(kept) > 16 and sum(value.size for value in kept) > 1 << 21
 
     def _first_run(self, *arrays: Any) -> Sequence[Any]:
         self.run = self.restricted((True,) * len(self.parents))
         return self.run(*arrays)
+
+    @functools.cached_property
+    def _stages(self) -> list[tuple[Graph, Callable[..., Any], list[Value]]]:
+        """Each part of the backward graph, compiled, and the values that no later part needs."""
+        parts = residuals.stages(self._lowered, len(self.saves))
+        last = {value: part for part in parts for value in part.inputs if value not in self._lowered.outputs}
+        return [
+            (
+                part,
+                self.device.compile(_keeping(part, [True] * len(part.outputs))),
+                [v for v in part.inputs if last.get(v) is part],
+            )
+            for part in parts
+        ]
+
+    def run_releasing(self, saved: list[Any], cotangent: Any) -> Sequence[Any]:
+        cotangents = self._filled(cotangent, np.asarray) if self.joint else [cotangent]
+        arrays = dict(zip(self._lowered.inputs, [*saved, *cotangents]))
+        saved.clear()
+        for part, compiled, finished in self._stages:
+            arrays.update(zip(part.outputs, compiled(*[arrays[value] for value in part.inputs])))
+            for value in finished:
+                del arrays[value]
+        return [arrays[value] for value in self._lowered.outputs]
 
     def _filled(self, cotangents: dict[int, Any], make: Callable[[np.ndarray], Any]) -> list[Any]:
         """The cotangents of a joint node in order, with zeros for the results that nothing used."""

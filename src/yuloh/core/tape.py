@@ -146,7 +146,10 @@ class _Pass:
                 if writes.latest < time:
                     writes.check(node)
                 parents = node.parents
-                if usual:
+                if usual and rule.is_heavy and releases:
+                    held, node.saved, saved = list(saved), None, None
+                    parts = rule.run_releasing(held, gradient)
+                elif usual:
                     parts = rule.run(*saved, gradient)
                 else:
                     if self.create_graph:

@@ -34,4 +34,4 @@ from yuloh.engine.primitives.random import *
 from yuloh.engine.primitives.reduction import *
 from yuloh.engine.primitives.scan import *
 from yuloh.engine.primitives.windows import *
-from yuloh.engine.sizes import from_start, larger, smaller
+from yuloh.engine.sizes import estimate, from_start, larger, smaller

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -251,6 +251,11 @@ def evaluator(bindings: Bindings) -> Callable[[Any], Any]:
         return known[size.key]
 
     return value
+
+
+def estimate(size: Any) -> int:
+    """For choosing among equivalent ways to compute, where a guess can cost only time."""
+    return evaluate(size, defaultdict(lambda: 64))
 
 
 def _extreme(function: str, a: Any, b: Any) -> Any:

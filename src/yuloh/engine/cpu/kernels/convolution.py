@@ -129,16 +129,12 @@ class _Phase(NamedTuple):
 
 def _phases(window: Sliding, extent: int) -> list[_Phase]:
     phases, common = [], math.gcd(window.stride, window.dilation)
-    for start in range(min(window.stride, extent)):
-        reaching = (
-            tap for tap in range(window.size) if (start + window.before - tap * window.dilation) % window.stride == 0
-        )
-        if (first := next(reaching, None)) is not None:
-            source = (start + window.before - first * window.dilation) // window.stride
-            taps = range(first, window.size, window.stride // common)
-            phases.append(
-                _Phase(start, len(range(start, extent, window.stride)), taps, source, window.dilation // common)
-            )
+    period = window.stride // common  # taps this far apart reach the same positions
+    for first in range(min(period, window.size)):
+        ahead, start = divmod(first * window.dilation - window.before, window.stride)
+        if start < extent:
+            length, taps = len(range(start, extent, window.stride)), range(first, window.size, period)
+            phases.append(_Phase(start, length, taps, -ahead, window.dilation // common))
     return phases
 
 
