@@ -10,9 +10,9 @@ def rule(name, *samples, errors=(), first_state=3):
     """The record of an update rule, run on copies. Its results are the parameter and the accumulators."""
 
     def run(*args, **kwargs):
-        args = [item.clone() if isinstance(item, paddle.Tensor) else item for item in args]
+        args = [item.clone() if paddle.is_tensor(item) else item for item in args]
         (getattr(updates, name, None) or getattr(update_variants, name))(*args, **kwargs)
-        return [args[0], *(item for item in args[first_state:] if isinstance(item, paddle.Tensor))]
+        return [args[0], *(item for item in args[first_state:] if paddle.is_tensor(item))]
 
     return Record(run, getattr(reference, name), list(samples), list(errors), derivatives=0, name=name)
 

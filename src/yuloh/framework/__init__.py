@@ -14,4 +14,9 @@ from yuloh.lazy import lazy_attributes as _lazy_attributes
 in_dygraph_mode = in_dynamic_or_pir_mode = in_dynamic_mode  # noqa: F405
 _current_expected_place_ = _current_expected_place
 
-__getattr__, __dir__ = _lazy_attributes(__name__, {"ParamAttr": "yuloh.nn.param_attr"})
+_HOMES = {
+    "ParamAttr": "yuloh.nn.param_attr",
+    "LayerHelper": "yuloh.static.layer_helper",
+    **dict.fromkeys(["Variable", "Program", "Block", "Parameter", "dygraph_only"], "yuloh.base.framework"),
+}
+__getattr__, __dir__ = _lazy_attributes(__name__, _HOMES)

@@ -6,7 +6,7 @@ from yuloh.program.defaults import default_main_program, default_startup_program
 from yuloh.program.ir import Program
 from yuloh.program.scope import Scope, global_scope, scope_guard
 from yuloh.program.variable import Variable
-from yuloh.static import nn
+from yuloh.static import amp, nn
 from yuloh.static.backward import append_backward, gradients
 from yuloh.static.checkpoint import load, load_program_state, save, set_program_state
 from yuloh.static.executor import Executor

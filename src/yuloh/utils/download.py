@@ -9,6 +9,7 @@ import tarfile
 import urllib.parse
 import urllib.request
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from yuloh.formats.files import replacing
@@ -38,11 +39,19 @@ def _fetch(url: str, path: Path, md5sum: str | None) -> None:
             raise OSError(f"the download of {url} has the MD5 sum {digest.hexdigest()}, not {md5sum}")
 
 
+def md5file(fname: str | Path) -> str:
+    with open(fname, "rb") as stream:
+        return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+
+
 def _is_cached(path: Path, md5sum: str | None) -> bool:
-    if md5sum is None or not path.is_file():
-        return path.is_file()
-    with open(path, "rb") as stream:
-        return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest() == md5sum
+    return path.is_file() and (md5sum is None or md5sum == md5file(path))
+
+
+def _get_unique_endpoints(trainer_endpoints: Iterable[str]) -> set[str]:
+    """One `host:port` for each host: that of the rank which downloads for the others there."""
+    by_host = {endpoint.rpartition(":")[0]: endpoint for endpoint in sorted(trainer_endpoints, reverse=True)}
+    return set(by_host.values())
 
 
 def _decompress(fname: str) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 
 from yuloh.core.conversion import as_tensor
 from yuloh.core.dtype import DTypeLike, numpy_dtype
-from yuloh.core.mode import using_mode
+from yuloh.core.mode import current_mode, using_mode
 from yuloh.core.names import unique_name
 from yuloh.core.parameter import Parameter, convert
 from yuloh.core.place import Place, as_place
@@ -32,6 +32,11 @@ Hook = Callable[..., Any]
 
 # While a `to_static` function runs, what to call in place of the `forward` of the layers that it uses.
 stand_ins: ContextVar[dict[Layer, Any] | None] = ContextVar("stand_ins", default=None)
+
+
+def in_declarative_mode() -> bool:
+    """Whether `to_static` is capturing the code that asks."""
+    return (recorder := current_mode().recorder) is not None and not recorder.is_static
 
 
 class HookRemoveHelper:

@@ -145,7 +145,8 @@ def increment(x: Tensor, value: float = 1.0, name: str | None = None) -> Tensor:
 
 @operator("sum", names={"inputs": "X"})
 def _add_n(inputs: Sequence[Value]) -> Value:
-    if len({value.shape for value in inputs}) != 1:
+    shapes = [value.shape or (1,) for value in inputs]  # a 0-D tensor goes with one of shape [1]
+    if not inputs or any(shape != shapes[0] for shape in shapes):
         raise ValueError(f"expected one or more tensors of one shape, got {[list(value.shape) for value in inputs]}")
     return functools.reduce(E.add, inputs)
 

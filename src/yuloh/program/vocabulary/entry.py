@@ -84,7 +84,7 @@ class Entry(Definition):
                 )
         return inputs, attrs
 
-    def _call(self, function: Callable[..., Any], inputs: Slots, attrs: dict[str, Any]) -> Slots:
+    def call(self, function: Callable[..., Any], inputs: Slots, attrs: dict[str, Any]) -> Slots:
         positional, named = [], {}
         for slot in self.inputs:
             given = inputs.get(slot.name) or []
@@ -103,11 +103,11 @@ class Entry(Definition):
 
     def trace(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], tracer: Tracer) -> Slots:
         with using_mode(tracing=True):
-            return self._call(self.formula, inputs, attrs)
+            return self.call(self.formula, inputs, attrs)
 
     def run(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Frame) -> Slots:
         assert self.host is not None
-        return self._call(self.host, inputs, attrs)
+        return self.call(self.host, inputs, attrs)
 
 
 def _check_slots(what: str, given: Slots, declared: list[Slot], required: Collection[str]) -> None:

@@ -1,0 +1,3 @@
+"""What libraries use to keep data sets on disk."""
+
+from yuloh.dataset import common
