@@ -16,6 +16,9 @@ def _real_name(name: str) -> str:
 
 class _AliasImporter:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name == "pip" and sys.version_info < (3, 12) and importlib.util.find_spec("setuptools"):
+            # Importing setuptools after pip fails. PaddleNLP does so, and relies on Paddle to have loaded it before.
+            importlib.import_module("setuptools")
         if name.partition(".")[0] != "paddle":
             return None
         real = _real_name(name)

@@ -63,7 +63,6 @@ def operator(type: str, outputs: Sequence[str] = ("Out",)) -> Callable[[Function
         settings = [p.replace(default=defaults.get(p.name), annotation="Any") for p in settings]
         functools.update_wrapper(checked, formula)
         vars(checked)["__signature__"] = inspect.Signature([*inputs, *settings])
-        checked.__defaults__, checked.__kwdefaults__ = formula.__defaults__, {p.name: p.default for p in settings}
         function = registry.operator(type, outputs=outputs)(checked)
         alike(type, **declared)
         return function

@@ -142,7 +142,8 @@ def in_place(function: Callable[..., Tensor], reshapes: bool = False) -> Callabl
     @functools.wraps(function)
     def changed(*args: Any, **kwargs: Any) -> Tensor:
         if not args:
-            args = (kwargs.pop(next(iter(inspect.signature(function).parameters))),)
+            first = next(iter(inspect.signature(function).parameters))
+            args = (kwargs.pop(first if first in kwargs else "input"),)
         target = args[0]
         if reshapes:
             _refuse_leaf(target)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.aliases import AliasedSource
 from yuloh.core.conversion import as_tensor, plain
 from yuloh.core.errors import USER_ERRORS, blame
 from yuloh.core.mode import CastPolicy, Live, Mode, current_mode, using_mode
@@ -19,7 +20,7 @@ from yuloh.core.plan import Traced, build_plan
 from yuloh.core.tensor import EagerTensor, Tensor
 from yuloh.engine.dtypes import NUMBER_TYPES, USUAL, category
 from yuloh.engine.graph import Graph, Type, Value
-from yuloh.engine.source import Source, listed
+from yuloh.engine.source import listed
 
 OPERATORS: dict[str, Operator] = {}
 MAX_PLANS = 2048  # per operator; the older half goes when it is reached
@@ -46,6 +47,8 @@ class Applied(NamedTuple):
 class Operator:
     """An operator's name, slots and formula, and the plans made from it so far. See `operator`."""
 
+    has_effects = False  # a program runs it even if nothing reads its results
+
     def __init__(
         self,
         type: str,
@@ -60,7 +63,8 @@ class Operator:
         self.run, self.sparse = run, sparse
         self.type, self.body, self.outputs, self.updates, self.view = type, body, outputs, updates, view
         self.name = body.__name__.strip("_")
-        self.parameters = inspect.signature(body).parameters
+        self.signature = inspect.signature(body)
+        self.parameters = self.signature.parameters
         annotations = {name: str(p.annotation).removesuffix(" | None") for name, p in self.parameters.items()}
         self.is_list = {
             name: _INPUT_ANNOTATIONS[text] for name, text in annotations.items() if text in _INPUT_ANNOTATIONS
@@ -75,9 +79,7 @@ class Operator:
 
     def dispatcher(self) -> Callable[..., Any]:
         """The public function: one dictionary lookup, then the plan. Anything unusual goes to `call`."""
-        header = [name for name, p in self.parameters.items() if p.kind is not p.KEYWORD_ONLY]
-        header += ["*", *list(self.parameters)[len(header) :]] if len(header) < len(self.parameters) else []
-        source = Source(header)
+        source = AliasedSource(self.body.__name__, self.signature)
         spec = f"{{0}}._spec if {source.call(isinstance, '{0}', source.refer(EagerTensor))} else {{0}}.__class__"
         as_tuple, key = source.refer(tuple), [source.call(current_mode)]
         for name, is_list in self.is_list.items():
@@ -93,7 +95,6 @@ class Operator:
             "return " + source.call(self.call, "{" + ", ".join(f"{name!r}: {name}" for name in self.parameters) + "}"),
         )
         function: Any = functools.wraps(self.body)(source.build())
-        function.__defaults__, function.__kwdefaults__ = self.body.__defaults__, self.body.__kwdefaults__
         function.__code__ = function.__code__.replace(co_name=self.body.__name__)
         function.operator = self
         return function

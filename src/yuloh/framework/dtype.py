@@ -5,6 +5,7 @@ from __future__ import annotations
 import ml_dtypes
 import numpy as np
 
+from yuloh.core.aliases import aliased
 from yuloh.core.dtype import DTypeLike, as_dtype, numpy_dtype, set_default
 from yuloh.core.operator import forget_plans
 from yuloh.engine.dtypes import is_inexact
@@ -44,6 +45,7 @@ class iinfo(_Limits):
 class finfo(_Limits):
     """The range and precision of a floating dtype, or of the parts of a complex one."""
 
+    @aliased
     def __init__(self, dtype: DTypeLike) -> None:
         if not is_inexact(kind := numpy_dtype(dtype)):
             raise ValueError(f"(InvalidArgument) finfo: {kind} is not a floating or complex dtype")

@@ -1,7 +1,9 @@
 """Neural-network layers."""
 
-from yuloh.nn import functional, initializer, utils
+from yuloh.nn import decode, functional, initializer, utils
 from yuloh.nn.clip import *
+from yuloh.nn.decode import *
+from yuloh.nn.layer import loss
 from yuloh.nn.layer.activation import *
 from yuloh.nn.layer.common import *
 from yuloh.nn.layer.container import *
@@ -13,4 +15,3 @@ from yuloh.nn.layer.pooling import *
 from yuloh.nn.layer.rnn import *
 from yuloh.nn.layer.transformer import *
 from yuloh.nn.layer.vision import *
-from yuloh.nn.layer import loss

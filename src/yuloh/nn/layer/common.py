@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from yuloh.core.aliases import aliased
 from yuloh.core.dtype import DTypeLike
 from yuloh.core.parameter import Parameter, Trainable
 from yuloh.core.tensor import Tensor
@@ -117,6 +118,7 @@ class Embedding(Layer):
         if _freeze:
             self.weight.stop_gradient = True
 
+    @aliased
     def forward(self, x: Tensor) -> Tensor:
         return F.embedding(
             x, self.weight, self._padding_idx, self._max_norm, self._norm_type, self._sparse, self._scale_grad_by_freq

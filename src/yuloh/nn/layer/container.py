@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
+from yuloh.core.aliases import aliased
 from yuloh.core.parameter import Parameter
 from yuloh.nn.layer.layers import Layer
 
@@ -128,6 +129,7 @@ class Sequential(_List):
 class LayerList(_List):
     """A list whose layers are registered."""
 
+    @aliased
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
         super().__init__()
         self.extend(sublayers or ())
@@ -196,6 +198,7 @@ class _Dict(_Container):
 class LayerDict(_Dict):
     """An ordered dictionary whose layers are registered."""
 
+    @aliased
     def __init__(self, sublayers: Any = None) -> None:
         super().__init__()
         self.update(sublayers or ())

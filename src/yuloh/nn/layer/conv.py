@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from yuloh.core.aliases import aliased, formerly_positional
 from yuloh.core.dtype import DTypeLike
 from yuloh.core.mode import current_mode
 from yuloh.core.place import Place
@@ -20,6 +21,7 @@ __all__ = [
 ]  # fmt: skip
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+_POSITIONAL_IN_2 = ("padding_mode", "weight_attr", "bias_attr", "data_format")
 _CONVOLVE = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
 _CONVOLVE_TRANSPOSED = {1: F.conv1d_transpose, 2: F.conv2d_transpose, 3: F.conv3d_transpose}
 
@@ -101,6 +103,7 @@ class _ConvNd(Layer):
 
 
 class _Conv(_ConvNd):
+    @aliased
     def forward(self, x: Tensor) -> Tensor:
         padding = self._padding
         if self._padding_mode != "zeros":
@@ -137,6 +140,7 @@ class _ConvTranspose(_ConvNd):
 class Conv1D(_Conv):
     """`conv1d` with learned filters."""
 
+    @formerly_positional(*_POSITIONAL_IN_2)
     def __init__(
         self,
         in_channels: int,
@@ -164,6 +168,7 @@ class Conv1D(_Conv):
 class Conv2D(_Conv):
     """`conv2d` with learned filters."""
 
+    @formerly_positional(*_POSITIONAL_IN_2)
     def __init__(
         self,
         in_channels: int,
@@ -191,6 +196,7 @@ class Conv2D(_Conv):
 class Conv3D(_Conv):
     """`conv3d` with learned filters."""
 
+    @formerly_positional(*_POSITIONAL_IN_2)
     def __init__(
         self,
         in_channels: int,

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any, Self
 
+from yuloh.core.aliases import aliased
 from yuloh.core.parameter import Parameter, Trainable
 from yuloh.core.tensor import Tensor
 
@@ -145,6 +146,7 @@ class Members:
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         self.add_parameter(name, param)
 
+    @aliased
     def register_buffer(self, name: str, tensor: Tensor | None, persistable: bool = True) -> None:
         """Keep a tensor that is not trained. If `persistable`, it is part of the state dict."""
         self._register_tensor("_buffers", name, tensor, Tensor)
@@ -218,19 +220,23 @@ class Members:
                         seen.add(id(tensor))
                     yield joined(path, name), tensor
 
+    @aliased
     def named_parameters(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         return self._named_tensors("_parameters", prefix, include_sublayers, remove_duplicate)
 
+    @aliased
     def named_buffers(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         return self._named_tensors("_buffers", prefix, include_sublayers, remove_duplicate)
 
+    @aliased
     def parameters(self, include_sublayers: bool = True) -> list[Parameter]:
         return [parameter for _, parameter in self.named_parameters(include_sublayers=include_sublayers)]
 
+    @aliased
     def buffers(self, include_sublayers: bool = True) -> list[Tensor]:
         return [buffer for _, buffer in self.named_buffers(include_sublayers=include_sublayers)]
 
@@ -251,6 +257,7 @@ class Members:
     def get_buffer(self, target: str) -> Tensor:
         return self._find_member("_buffers", target)
 
+    @aliased
     def set_sublayer(self, target: str, layer: Any, strict: bool = False) -> None:
         """Put a layer at a dotted name. With `strict`, there must be one there already."""
         if not target or not isinstance(layer, Members):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from yuloh.core.aliases import aliased
 from yuloh.core.tensor import Tensor
 from yuloh.nn.layer.layers import Layer
 from yuloh.nn.layer.stateless import Stateless
@@ -95,6 +96,7 @@ class _MaxUnPool(Layer):
         self.ksize, self.stride, self.padding = kernel_size, stride, padding
         self.data_format, self.output_size, self.name = data_format, output_size, name
 
+    @aliased
     def forward(self, x: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         size = self.output_size if output_size is None else output_size
         return self._unpool(x, indices, self.ksize, self.stride, self.padding, self.data_format, size)

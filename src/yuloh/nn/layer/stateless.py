@@ -6,8 +6,11 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from yuloh.core.aliases import AliasedSource
 from yuloh.engine.source import Source
 from yuloh.nn.layer.layers import Layer
+
+_EITHER, _EMPTY = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
 
 
 class Stateless(Layer):
@@ -42,23 +45,26 @@ class Stateless(Layer):
         attributes = {name: f"self.{cls._prefix}{name}" for name in settings}
         cls._settings, cls.__doc__ = settings, cls.__doc__ or function.__doc__
 
-        constructor = Source(["self", *settings])
+        constructor = cls._source([parameters[name].replace(annotation=_EMPTY, kind=_EITHER) for name in settings])
         constructor.add(f"{constructor.call(super, constructor.refer(cls), 'self')}.__init__()")
         constructor.add(*(f"{attribute} = {name}" for name, attribute in attributes.items()), "self._check_settings()")
-        defaults = [parameters[name].default for name in settings]
-        cls._define("__init__", constructor, [item for item in defaults if item is not inspect.Parameter.empty])
+        cls._define("__init__", constructor)
 
         attributes |= {"training": "self.training"} if "training" in parameters else {}
-        forward = Source(["self", *(inputs or tensors)])
+        forward = cls._source([inspect.Parameter(name, _EITHER) for name in inputs or tensors])
         keywords = [f"{name}={attribute}" for name, attribute in attributes.items()]
         forward.add(f"return {forward.call(function, *(inputs or tensors), *keywords)}")
         cls._define("forward", forward)
 
     @classmethod
-    def _define(cls, name: str, source: Source, defaults: Sequence[Any] = ()) -> None:
+    def _source(cls, parameters: Sequence[inspect.Parameter]) -> Source:
+        return AliasedSource(cls.__name__, inspect.Signature([inspect.Parameter("self", _EITHER), *parameters]))
+
+    @classmethod
+    def _define(cls, name: str, source: Source) -> None:
         function = source.build()
         function.__name__, function.__qualname__ = name, f"{cls.__qualname__}.{name}"
-        function.__module__, function.__defaults__ = cls.__module__, tuple(defaults) or None
+        function.__module__ = cls.__module__
         setattr(cls, name, function)
 
     def _check_settings(self) -> None:

@@ -15,6 +15,8 @@ PlaceLike: TypeAlias = Place | str | None
 Scalar: TypeAlias = complex | Tensor
 Function: TypeAlias = Callable[..., Any]
 
+_AXIS_KEYWORDS = {"dim", "dim0", "axis0"}
+
 
 def as_ints(ints: Ints) -> tuple[int, ...]:
     return tuple(ints) if isinstance(ints, Iterable) else (ints,)
@@ -45,7 +47,8 @@ def given_an_axis(alternative: Function) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            return (alternative if len(args) > 1 and isinstance(args[1], int) else function)(*args, **kwargs)
+            has_axis = isinstance(args[1], int) if len(args) > 1 else not _AXIS_KEYWORDS.isdisjoint(kwargs)
+            return (alternative if has_axis else function)(*args, **kwargs)
 
         return call
 

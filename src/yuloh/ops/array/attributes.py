@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Value
@@ -44,6 +45,7 @@ def is_empty(x: Value, name: str | None = None) -> Value:
 
 
 @method
+@aliased
 def is_tensor(x: Any) -> bool:
     return isinstance(x, Tensor)
 
@@ -55,6 +57,7 @@ def _dtype_of(x: Tensor) -> E.DType:
 
 
 @method
+@aliased
 def is_floating_point(x: Tensor) -> bool:
     return E.is_floating(_dtype_of(x))
 
@@ -65,6 +68,7 @@ def is_integer(x: Tensor) -> bool:
 
 
 @method
+@aliased
 def is_complex(x: Tensor) -> bool:
     return E.is_complex(_dtype_of(x))
 

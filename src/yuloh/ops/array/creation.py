@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased, formerly_positional
 from yuloh.core.conversion import plain, to_tensor
 from yuloh.core.dlpack import share_array
 from yuloh.core.dtype import DTypeLike, numpy_dtype
@@ -17,6 +18,7 @@ from yuloh.core.mutation import clone, is_recorded, store
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
+from yuloh.engine.sizes import is_static
 from yuloh.ops.array.arguments import Ints, PlaceLike, Scalar, ShapeLike, as_ints, attach, delivered, variadic
 
 __all__ = [
@@ -42,6 +44,7 @@ def _full_like(x: Value, value: Value, dtype: DTypeLike) -> Value:
     return _filled(x.shape, value, numpy_dtype(dtype, x.dtype))
 
 
+@aliased
 def full(
     shape: ShapeLike,
     fill_value: Scalar | str,
@@ -59,6 +62,7 @@ def full(
 
 
 @variadic(0)
+@aliased
 def zeros(
     shape: ShapeLike,
     dtype: DTypeLike = None,
@@ -73,6 +77,7 @@ def zeros(
 
 
 @variadic(0)
+@aliased
 def ones(
     shape: ShapeLike,
     dtype: DTypeLike = None,
@@ -86,6 +91,7 @@ def ones(
     return delivered(_full(shape, 1, dtype), out, device, requires_grad)
 
 
+@aliased
 def full_like(
     x: Tensor,
     fill_value: Scalar,
@@ -99,6 +105,7 @@ def full_like(
     return delivered(_full_like(x, fill_value, dtype), None, device, requires_grad)
 
 
+@aliased
 def zeros_like(
     x: Tensor,
     dtype: DTypeLike = None,
@@ -111,6 +118,7 @@ def zeros_like(
     return full_like(x, 0, dtype, device=device, requires_grad=requires_grad)
 
 
+@aliased
 def ones_like(
     x: Tensor,
     dtype: DTypeLike = None,
@@ -135,6 +143,9 @@ def _arange(start: Value, step: Value, count: int, dtype: DTypeLike) -> Value:
 
 def _progression(bounds: list[Any], dtype: E.DType) -> tuple[Any, Any, int]:
     """The start, the step and the count, from the start, the end and the step."""
+    if not is_static(*bounds) and not any(isinstance(bound, float) and bound % 1 for bound in bounds):
+        start, end, step = (int(bound) if isinstance(bound, float) else bound for bound in bounds)
+        return start, step, E.larger(-((start - end) // step), 0)
     if not all(map(math.isfinite, bounds)) or not (bounds[2] if E.is_inexact(dtype) else int(bounds[2])):
         raise ValueError(f"(InvalidArgument) arange: start, end and step {bounds} give no finite range of {dtype}")
     if E.is_inexact(dtype):
@@ -157,6 +168,7 @@ def _is_float(bound: Any) -> bool:
     return E.is_inexact(bound._spec.dtype) if isinstance(bound, Tensor) else np.asarray(bound).dtype.kind == "f"
 
 
+@formerly_positional("name")
 def arange(
     start: float | Tensor = 0,
     end: float | Tensor | None = None,
@@ -194,6 +206,7 @@ def _linspace(start: Operand, stop: Operand, num: int, dtype: DTypeLike) -> Valu
     return E.cast(_spaced(*ends, num), dtype)
 
 
+@aliased
 def linspace(
     start: float | Tensor,
     stop: float | Tensor,
@@ -225,6 +238,7 @@ def _eye(num_rows: int, num_columns: int | None, dtype: DTypeLike) -> Value:
     return E.cast(E.equal(E.iota(shape, 0), E.iota(shape, 1)), numpy_dtype(dtype))
 
 
+@aliased
 def eye(
     num_rows: int | Tensor,
     num_columns: int | Tensor | None = None,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
 from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
@@ -47,8 +48,8 @@ def _coordinates(index: Value) -> list[Value]:
 def _along(x: Value, index: Value, axis: int, broadcast: bool) -> list[Value]:
     """The indices that take `index` along one axis. On the others they span `x`, or with no broadcast `index`."""
     axis = E.normalize_axis(axis, x.ndim)
-    fits = [m == n or 1 in (m, n) if broadcast else m <= n for m, n in zip(index.shape, x.shape)]
-    if index.ndim != x.ndim or not all(fits[:axis] + fits[axis + 1 :]):
+    others = [sizes for a, sizes in enumerate(zip(index.shape, x.shape)) if a != axis]
+    if index.ndim != x.ndim or not all(1 in (m, n) or m == n if broadcast else m <= n for m, n in others):
         raise ValueError(f"indices of shape {list(index.shape)} do not suit {list(x.shape)} along axis {axis}")
     return [index if a == axis else E.iota(x.shape if broadcast else index.shape, a) for a in range(x.ndim)]
 
@@ -66,6 +67,7 @@ take_along_dim = take_along_axis
 attach(take_along_dim=take_along_axis)
 
 
+@aliased
 def _gather_along(x: Tensor, dim: int, index: Tensor, out: Tensor | None = None) -> Tensor:
     return take_along_axis(x, index, dim, False, out=out)
 
@@ -80,7 +82,13 @@ def gather(
     return E.gather(x, [_vector(index)], axis or 0)
 
 
+@aliased
+def _select_along(x: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+    return index_select(x, index, dim, out=out)
+
+
 @method
+@given_an_axis(_select_along)
 @operator("index_select", names={"axis": "dim"})
 def index_select(x: Value, index: Value, axis: int = 0, name: str | None = None, *, out: Tensor | None = None) -> Value:
     """The listed positions of one axis, which stays even if the index is 0-D."""
@@ -161,6 +169,7 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return scatter_reduce(input, dim, index, src, "add")
 
 
+@aliased
 def _scatter_along(
     x: Tensor, dim: int, index: Tensor, src: Any = None, reduce: str | None = None, value: Any = None
 ) -> Tensor:
@@ -178,8 +187,8 @@ def scatter(
     `scatter(x, axis, index, values)` is `put_along_axis` without broadcasting.
     """
     rows = [index := _vector(index)]
-    if index.ndim and updates.ndim == x.ndim and updates.shape[0] > index.size:
-        updates = E.narrow(updates, 0, 0, index.size)
+    if index.ndim and updates.ndim == x.ndim:
+        updates = E.narrow(updates, 0, 0, E.smaller(index.size, updates.shape[0]))
     if updates.shape != index.shape + x.shape[1:]:
         raise ValueError(f"updates of shape {list(updates.shape)} do not suit {index.size} rows of {list(x.shape)}")
     return E.scatter(x, rows, updates) if overwrite else E.scatter(E.scatter(x, rows, 0), rows, updates, combine="add")
@@ -203,7 +212,15 @@ def scatter_nd(index: Value, updates: Value, shape: Ints, name: str | None = Non
     return scatter_nd_add(E.full(as_ints(shape), 0, updates.dtype), index, updates)
 
 
+@aliased
+def _add_along(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1, out: Tensor | None = None
+) -> Tensor:
+    return index_add(x, index, dim, source, alpha, out=out)
+
+
 @method
+@given_an_axis(_add_along)
 @operator("index_add", names={"value": "AddValue"})
 def index_add(
     x: Value,

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Value
@@ -78,6 +79,7 @@ def split(x: Value, num_or_sections: Ints, axis: int = 0, name: str | None = Non
 
 
 @method
+@aliased
 def chunk(x: Tensor, chunks: int, axis: int = 0, name: str | None = None) -> list[Tensor]:
     return split(x, chunks, axis)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from yuloh.core.aliases import aliased
 from yuloh.core.conversion import as_tensor, to_tensor
 from yuloh.core.dlpack import share_array
 from yuloh.core.dtype import BY_NAME, DTypeLike, as_dtype, numpy_dtype
@@ -166,6 +167,7 @@ def stride(self: Tensor, dim: int | None = None) -> list[int] | int:
 
 @method
 @variadic(1)
+@aliased
 def view(x: Tensor, shape_or_dtype: Any, name: str | None = None) -> Tensor:
     """`reshape`, or the same bytes read as another dtype, for which the last axis grows or shrinks."""
     if isinstance(shape_or_dtype, list | tuple | int | np.integer | Tensor):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mutation import overwrite
 from yuloh.core.operator import operator
@@ -72,6 +73,7 @@ def uniform(
 
 
 @variadic(0)
+@aliased
 def rand(
     shape: ShapeLike,
     dtype: DTypeLike = None,
@@ -179,6 +181,7 @@ def standard_normal(
 
 
 @variadic(0)
+@aliased
 def randn(
     shape: ShapeLike,
     dtype: DTypeLike = None,
@@ -193,6 +196,7 @@ def randn(
     return standard_normal(shape, dtype, out=out, device=device, requires_grad=requires_grad)
 
 
+@aliased
 def randn_like(
     x: Tensor,
     dtype: DTypeLike = None,
@@ -216,6 +220,7 @@ def _normal(seed: Value, mean: Value, std: Value, shape: Ints | None) -> Value:
     return _gaussian(seed, E.broadcast_shapes(mean.shape, std.shape), mean, std, dtype)
 
 
+@aliased
 def normal(
     mean: complex | Tensor = 0.0,
     std: float | Tensor = 1.0,
@@ -320,6 +325,7 @@ def _multinomial(seed: Value, x: Value, num_samples: int, replacement: bool) -> 
 
 
 @method
+@aliased
 def multinomial(
     x: Tensor, num_samples: int = 1, replacement: bool = False, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
@@ -387,6 +393,7 @@ def _exponential(seed: Value, x: Value, lam: Operand) -> Value:
 
 
 @method
+@aliased
 def exponential_(x: Tensor, lam: float = 1.0, name: str | None = None) -> Tensor:
     """Fill with waiting times at the rate `lam`."""
     if lam <= 0:

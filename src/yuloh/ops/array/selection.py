@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mutation import in_place, overwrite
 from yuloh.core.operator import operator
@@ -38,6 +39,7 @@ def argwhere(input: Value) -> Value:
 
 
 @method
+@aliased
 def nonzero(x: Tensor, as_tuple: bool = False, *, out: Tensor | None = None) -> Any:
     """`argwhere`, or with `as_tuple` its columns, which can index `x`."""
     found = delivered(argwhere(x), out, None, False)
@@ -56,6 +58,7 @@ def _where(condition: Value, x: Operand, y: Operand, out: Tensor | None = None) 
 
 
 @method
+@aliased
 def where(
     condition: Tensor,
     x: Scalar | None = None,
@@ -98,6 +101,7 @@ def _masked_select(x: Value, mask: Value, positions: Value, out: Tensor | None =
 
 
 @method
+@aliased
 def masked_select(x: Tensor, mask: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
     """A vector of the elements at which the mask holds. The two broadcast together."""
     return _masked_select(x, mask, _masked_positions(x, mask), out)
@@ -173,6 +177,7 @@ def unique(
 
 
 @method
+@aliased
 def unique_consecutive(
     x: Tensor,
     return_inverse: bool = False,
@@ -208,6 +213,7 @@ def _repeat_interleave(x: Value, repeats: int, axis: int) -> Value:
 
 
 @method
+@aliased
 def repeat_interleave(
     x: Tensor,
     repeats: int | Tensor,

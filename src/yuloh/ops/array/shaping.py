@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
 from yuloh.core.conversion import as_tensor
 from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
@@ -36,6 +37,7 @@ def reshape(x: Value, shape: Ints, name: str | None = None) -> Value:
 
 
 @method
+@aliased
 def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
     return reshape(x, shape_at_run_time(other))
 
@@ -162,6 +164,7 @@ def expand(x: Value, shape: Ints, name: str | None = None) -> Value:
 
 
 @method
+@aliased
 def broadcast_to(x: Tensor, shape: ShapeLike, name: str | None = None) -> Tensor:
     return expand(x, shape)
 

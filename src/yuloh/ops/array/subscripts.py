@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
 from yuloh.core.conversion import as_tensor, to_tensor
 from yuloh.core.errors import USER_ERRORS, blame
 from yuloh.core.mode import current_mode
@@ -188,7 +189,7 @@ def _resolve(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, list[Tensor], int, 
     window = () if all(map(_is_whole, basic)) else _with_positions(basic)
     view = _view(x, window) if window else x
     for axis, mask in masks.items():
-        if any(a != b and -1 not in (a, b) for a, b in zip(mask.shape, view.shape[axis:])):
+        if any(a != b and -1 not in (a, b) for a, b in zip(mask._spec.shape, view._spec.shape[axis:])):
             raise IndexError(f"a mask of shape {list(mask.shape)} does not match {list(view.shape)} at axis {axis}")
         picks.update(enumerate(nonzero(mask, as_tuple=True), axis))
     axes = sorted(picks)
@@ -258,6 +259,7 @@ def __iter__(x: Tensor) -> Iterator[Tensor]:
 
 
 @method
+@aliased
 def index_put(
     x: Tensor, indices: Sequence[Tensor], value: Tensor, accumulate: bool = False, name: str | None = None
 ) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
@@ -102,6 +103,7 @@ def _pow(x: Value, y: Operand, factor: float | None, out: Tensor | None) -> Valu
 
 
 @method
+@aliased
 def pow(x: Tensor, y: Tensor | float, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
     """`x ** y`. Integers refuse negative integer powers."""
     return _pow(x, y, y if isinstance(y, int | float) and y in _CHEAP_POWERS else None, out)
@@ -194,6 +196,7 @@ def _clip(x: Value, min: Value | None, max: Value | None, out: Tensor | None) ->
 
 
 @method
+@aliased
 def clip(x: Tensor, min: Any = None, max: Any = None, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
     """`x` limited to [min, max]. A bound is a number, a tensor or None."""
     if isinstance(min, int | float) and isinstance(max, int | float) and min > max:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.aliases import formerly_positional
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
@@ -82,6 +83,7 @@ def cumsum(
 
 
 @method
+@formerly_positional("dtype", "name")
 @operator("cumprod")
 def cumprod(
     x: Value, dim: int | None = None, *, dtype: DTypeLike = None, out: Tensor | None = None, name: str | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
@@ -182,4 +183,4 @@ def reduce_as(x: Value, target: Value, name: str | None = None) -> Value:
     return E.sum_to(summable(x, None), target.shape)
 
 
-amax, amin = synonym("amax", max), synonym("amin", min)
+amax, amin = synonym("amax", aliased(max, "amax")), synonym("amin", aliased(min, "amin"))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
@@ -115,7 +116,7 @@ def msort(input: Value, *, out: Tensor | None = None) -> Value:
 
 def _check_rank(x: Value, k: int, axis: int, least: int) -> None:
     length = (x.shape or (1,))[E.normalize_axis(axis, x.ndim)]
-    if k != int(k) or not least <= k <= length:
+    if k % 1 or not least <= k <= length:
         raise ValueError(f"k is {k}, but must be an integer in [{least}, {length}] for axis {axis} of {list(x.shape)}")
 
 
@@ -127,11 +128,12 @@ class TopK(NamedTuple):
 @operator("top_k_v2", outputs=["Out", "Indices"])
 def _topk(x: Value, k: int, axis: int, largest: bool, out: Any) -> tuple[Value, Value]:
     _check_rank(x, k, axis, least=0 if x.ndim else 1)
-    positions = ranking(x, axis, largest, int(k))
+    positions = ranking(x, axis, largest, int(k) if isinstance(k, float) else k)
     return take_along(x, positions, axis), positions
 
 
 @method
+@aliased
 def topk(
     x: Tensor,
     k: int | Tensor,

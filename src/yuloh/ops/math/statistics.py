@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -54,7 +55,20 @@ def _median(x: Value, axis: Axis, keepdim: bool, mode: str, skip_nan: bool) -> A
     return E.reshape(lower, ranked.shape), E.reshape(ranked.position(ranked.last // 2), ranked.shape)
 
 
+def _lower_given_dim(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`dim=` asks for PyTorch's median: the lower of two middle elements, with its position."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if "dim" in kwargs:
+            return function(*args, axis=kwargs.pop("dim"), **{"mode": "min"} | kwargs)
+        return function(*args, **kwargs)
+
+    return call
+
+
 @method
+@_lower_given_dim
 @operator("median", outputs=["Out", "MedianIndex"])
 def median(
     x: Value,

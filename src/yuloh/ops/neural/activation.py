@@ -6,6 +6,7 @@ import functools
 import math
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mutation import clone, in_place, overwrite
 from yuloh.core.operator import operator
@@ -138,6 +139,7 @@ def _silu(x: Value) -> Value:
     return swish(x)
 
 
+@aliased
 def silu(x: Tensor, inplace: bool = False, name: str | None = None) -> Tensor:
     """`x * sigmoid(x)`."""
     return overwrite(x, _silu(clone(x))) if inplace else _silu(x)

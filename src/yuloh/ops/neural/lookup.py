@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
 from yuloh.core.conversion import as_tensor
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mode import using_mode
@@ -70,6 +71,7 @@ def _embedding_renorm(x: Value, weight: Value, max_norm: Operand, norm_type: flo
     return E.scatter(weight, [ids], E.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows))
 
 
+@aliased
 def embedding(
     x: Tensor,
     weight: Tensor,
@@ -127,6 +129,7 @@ def _one_hot(x: Value, num_classes: int) -> Value:
     return E.cast(E.equal(*_against_positions(checked_ids(x, num_classes, "class"), num_classes)), E.FLOAT32)
 
 
+@aliased
 def one_hot(x: Tensor, num_classes: int | Tensor = -1, name: str | None = None) -> Tensor:
     """A float32 row for each class in `x`, with a one at that class. By default as wide as the largest needs."""
     if isinstance(num_classes, int) and num_classes == -1:

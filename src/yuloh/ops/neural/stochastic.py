@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Sequence
 
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
 from yuloh.core.mutation import overwrite
 from yuloh.core.operator import operator
 from yuloh.core.rng import next_seed
@@ -55,6 +56,7 @@ def _downscale(x: Value, p: Value) -> Value:
     return E.cast(x * (1 - _rate(p)), E.inexact(x).dtype)
 
 
+@aliased
 def dropout(
     x: Tensor,
     p: float | Tensor = 0.5,
