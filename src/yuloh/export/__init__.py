@@ -11,6 +11,7 @@ import contextlib
 import importlib
 import io
 import os
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,11 +20,13 @@ from typing import Any
 import numpy as np
 
 from yuloh.core.tensor import Tensor
+from yuloh.export.neutral import Stored
+from yuloh.export.operators import RestingDropout
 from yuloh.export.tracing import ProgramTracer
 from yuloh.formats import pdiparams
 from yuloh.formats.files import replacing
-from yuloh.program.ir import Program
-from yuloh.program.pruning import for_inference, pruned
+from yuloh.program.ir import Block, Program
+from yuloh.program.pruning import for_inference
 from yuloh.program.state import held
 from yuloh.program.variable import Variable
 
@@ -35,7 +38,11 @@ FORMATS = tuple(_WRITERS)
 class Exported:
     format: str
     program: bytes
-    arrays: dict[str, np.ndarray]  # the stored tensors that it uses
+    stored: dict[str, Stored]  # the tensors that it uses
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: stored.array for name, stored in self.stored.items()}
 
     @property
     def parameters(self) -> bytes:
@@ -47,8 +54,17 @@ class Exported:
         prefix = os.fspath(prefix)
         with contextlib.ExitStack() as files:
             files.enter_context(replacing(prefix + self.format)).write(self.program)
-            if self.format != ".onnx":
+            if self.format != ".onnx" and self.arrays:  # Paddle refuses an empty parameter file
                 pdiparams.write(files.enter_context(replacing(f"{prefix}.pdiparams")), self.arrays)
+            if self.format == ".pdmodel" and self.stored:  # without it, Paddle 2 trains nothing
+                notes = {
+                    name: {"stop_gradient": not x.is_trainable}
+                    | ({"trainable": x.is_trainable} if x.is_parameter else {})
+                    for name, x in self.stored.items()
+                }
+                pickle.dump(notes, files.enter_context(replacing(f"{prefix}.pdiparams.info")), protocol=2)
+        if self.format != ".onnx" and not self.arrays:
+            Path(f"{prefix}.pdiparams").unlink(missing_ok=True)
 
 
 def checked_prefix(path: str | os.PathLike[str]) -> str:
@@ -61,6 +77,15 @@ def split_format(path: str | os.PathLike[str], default: str = ".json") -> tuple[
     """The prefix of a model's files, and the format that the path's extension asks for."""
     path = checked_prefix(path)
     return os.path.splitext(path) if Path(path).suffix in FORMATS else (path, default)
+
+
+def _for_inference(program: Program, fed: set[str]) -> Block:
+    program = program.copy()
+    for op in (op for block in program.blocks for op in block.ops):
+        RestingDropout.replace(op)
+    block = for_inference(program).global_block()
+    block.ops = [op for op in block.ops if not fed.intersection(op.output_arg_names).difference(op.reads)]
+    return block
 
 
 def export(
@@ -78,10 +103,10 @@ def export(
     """
     module, name = _WRITERS[format]
     writer_class = getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    block = pruned(for_inference(program), outputs, [var.name for var in inputs]).global_block()
+    block = _for_inference(program, {var.name for var in inputs})
     tracer = ProgramTracer(writer_class.table, find)
     given, results = tracer.program(block, inputs, outputs)
     writer = writer_class(tracer, **options)
     names = names or [f"fetch_name_{index}" for index in range(len(outputs))]
     data = writer.serialize({var.name: value for var, value in zip(inputs, given)}, dict(zip(names, results)))
-    return Exported(format, data, {name: stored.array for name, stored in writer.stored.items()})
+    return Exported(format, data, writer.stored)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from yuloh import engine as E
 from yuloh.engine import Value
-from yuloh.export.unknowns import PinnedSizeError, Unknowns
+from yuloh.export.unknowns import Unknowns
 from yuloh.program import elements
 from yuloh.program.elements import is_small_and_whole
 from yuloh.program.tracing import evaluated
@@ -19,6 +20,15 @@ class Elements(elements.Elements):
         super().__init__()
         self._unknowns = unknowns
 
+    def comparisons(self, value: Value, expected: Sequence[Any]) -> list[tuple[Any, Any]]:
+        """Pairs that must be equal if a value is to be as expected. A test of equality counts as a mere check."""
+        if value.dtype != E.BOOL:
+            return list(zip(self.of(value).ravel(), expected))
+        if (node := value.node) is None or node.primitive not in (E.less, E.less_equal):
+            return []
+        gaps = np.ravel(self.of(node.inputs[1]) - self.of(node.inputs[0]) + (node.primitive is E.less_equal))
+        return [(E.smaller(E.larger(gap, 0), 1), int(holds)) for gap, holds in zip(gaps, expected)]
+
     def _opaque(self, value: Value) -> Any:
         try:
             if (array := evaluated(value)) is not None:
@@ -26,7 +36,7 @@ class Elements(elements.Elements):
         except NotImplementedError:  # it depends on an unknown size
             pass
         if not is_small_and_whole(value):
-            raise PinnedSizeError(f"it takes a computed {value.type} as an attribute, where a file has only sizes")
+            raise NotImplementedError(f"it takes a computed {value.type} as an attribute, where a file has only sizes")
         flat = E.reshape(E.cast(value, E.INT64), [value.size])
         sizes = [self._unknowns.fresh("value", E.narrow(flat, 0, index, 1), -8) for index in range(value.size)]
         return np.array(sizes, object).reshape(value.shape)

@@ -34,10 +34,10 @@ def _attr(item: Any) -> Attr:
 
 
 def _op(type: str, outputs: str | Mapping[str, Any] = "Out", /, **items: Any) -> Step:
-    """Capitalized keywords are input slots. An output is None for a result of the node, a type, or an input."""
-    inputs = {key: item for key, item in items.items() if key[0].isupper() and item is not None}
+    """Capitalized keywords are input slots. An output is a count of the node's results, a type, or an input."""
+    inputs = {key: [] if item is None else item for key, item in items.items() if key[0].isupper()}
     attrs = {key: item for key, item in items.items() if key[0].islower()}
-    return Step(type, inputs, attrs, dict.fromkeys(outputs.split()) if isinstance(outputs, str) else outputs)
+    return Step(type, inputs, attrs, dict.fromkeys(outputs.split(), 1) if isinstance(outputs, str) else outputs)
 
 
 def _named(type: str, slots: str = "X Y", **attrs: Any) -> Callable[..., Step]:
@@ -58,6 +58,12 @@ def _constant(array: np.ndarray) -> Step | Value:
         return _op("fill_constant", shape=np.zeros(0, np.int64), dtype=array.dtype, value=rounded, force_cpu=False)
     # The attribute has single precision.
     return E.reshape(E.constant(array.astype(E.INT64 if E.is_integer(array.dtype) else array.dtype)[None]), ())
+
+
+def _expand(x: Value, shape: Value) -> Step:
+    if 0 in (sizes := fixed(shape) or ()):  # which Paddle 2 cannot expand to
+        return _op("fill_constant", shape=np.array(sizes, np.int64), dtype=x.dtype, value=0.0, force_cpu=False)
+    return _op("expand_v2", X=x, **_ints(shape, "shape", "Shape"))
 
 
 def _slice(x: Value, starts: Value, stops: Value, axes: Sequence[int], steps: Sequence[int]) -> Step:
@@ -83,7 +89,7 @@ def _pool(x: Value, kernel: Sequence[int], **settings: Any) -> Step:
 
 
 def _batch_norm(x: Value, weight: Value, bias: Value, mean: Value, variance: Value, **attrs: float) -> Step:
-    outputs = {"Y": None, "MeanOut": mean, "VarianceOut": variance, "SavedMean": mean.type, "SavedVariance": mean.type}
+    outputs = {"Y": 1, "MeanOut": mean, "VarianceOut": variance, "SavedMean": mean.type, "SavedVariance": mean.type}
     attrs |= paddle_names.FROZEN_STATISTICS
     return _op(
         "batch_norm", outputs, X=x, Scale=weight, Bias=bias, Mean=mean, Variance=variance, data_layout="NCHW", **attrs
@@ -92,7 +98,7 @@ def _batch_norm(x: Value, weight: Value, bias: Value, mean: Value, variance: Val
 
 def _layer_norm(x: Value, weight: Value, bias: Value, axis: int, epsilon: float) -> Step:
     weight, bias = (E.reshape(item, [item.size]) for item in (weight, bias))
-    outputs = {"Y": None, **dict.fromkeys(["Mean", "Variance"], Type(x.shape[:axis], x.dtype))}
+    outputs = {"Y": 1, **dict.fromkeys(["Mean", "Variance"], Type(x.shape[:axis], x.dtype))}
     return _op("layer_norm", outputs, X=x, Scale=weight, Bias=bias, epsilon=epsilon, begin_norm_axis=axis)
 
 
@@ -100,6 +106,13 @@ def _resize(x: Value, sizes: Value | None = None, *, mode: str, scales: Sequence
     sizes, attrs = paddle_names.resize_attrs(sizes, mode)
     scale = Attr(AttrKind.FLOATS, list(scales))
     return _op(f"{mode}_interp_v2", X=x, OutSize=sizes, data_layout="NCHW", scale=scale, **attrs, **how)
+
+
+def _rnn(x: Value, *others: Value, mode: str, states: int) -> Step:
+    weights, initial, (lengths, *_) = others[:4], others[4 : 4 + states], (*others[4 + states :], None)
+    outputs = {"Out": 1, "State": states, **dict.fromkeys(["Reserve", "DropoutState"], Type((), np.dtype("uint8")))}
+    slots = {"Input": x, "PreState": list(initial), "WeightList": list(weights), "SequenceLength": lengths}
+    return _op("rnn", outputs, **slots, **paddle_names.rnn_attrs(x, weights[1], mode))
 
 
 def _reduction(type: str) -> Callable[..., Step]:
@@ -141,16 +154,17 @@ TABLE: dict[str, Callable[..., Any]] = {
         for which in ("max", "min")
     },
     "constant": _constant,
-    "atan2": _named("atan2", "X1 X2"),
-    "cast": lambda x, dtype: _op("cast", X=x, in_dtype=x.dtype, out_dtype=dtype),
+    "atan2": lambda *inputs: _named("atan2", "X1 X2")(*paddle_names.broadcast_together(*inputs)),
+    "rnn": _rnn,
+    "cast": lambda x, dtype: _op("cast", X=x, in_dtype=x.dtype, out_dtype=dtype, use_mkldnn=False),
     "shape": lambda x: E.cast(neutral("shape32", Type((x.ndim,), E.INT32), x), E.INT64),
     "shape32": _named("shape", "Input"),
     "where": lambda *inputs: _named("where", "Condition X Y")(*paddle_names.broadcast_together(*inputs)),
     "range": lambda stop: _op("range", Start=vector([0]), End=stop, Step=vector([1])),
     "reshape": lambda x, shape: _op(
-        "reshape2", {"Out": None, "XShape": Type((0, *x.shape), x.dtype)}, X=x, **_ints(shape, "shape", "Shape")
+        "reshape2", {"Out": 1, "XShape": Type((0, *x.shape), x.dtype)}, X=x, **_ints(shape, "shape", "Shape")
     ),
-    "expand": lambda x, shape: _op("expand_v2", X=x, **_ints(shape, "shape", "Shape")),
+    "expand": _expand,
     "transpose": lambda x, axes: _op("transpose2", X=x, axis=axes),
     "flip": lambda x, axes: _op("flip", X=x, axis=axes),
     "slice": _slice,
@@ -175,7 +189,7 @@ TABLE: dict[str, Callable[..., Any]] = {
     "hardswish": _named("hard_swish", threshold=6.0, scale=6.0, offset=3.0),
     "dropout": lambda x, p: _op(
         "dropout",
-        {"Out": None, "Mask": Type(x.shape, np.dtype("uint8"))},
+        {"Out": 1, "Mask": Type(x.shape, np.dtype("uint8"))},
         **{"X": x, "dropout_prob": p, "is_test": True, "dropout_implementation": "upscale_in_train"},
     ),
     "uniform": _random("uniform_random", min=0.0, max=1.0),
@@ -195,7 +209,7 @@ class LegacyWriter(Writer):
     def _declare(self, like: Value | Type, name: str = "", **flags: bool) -> str:
         name = name or f"exported_{next(self._numbers)}"
         flags = {"stop_gradient": not E.is_floating(like.dtype)} | flags
-        self.block.vars.append(pdmodel.Var(name, dtype=like.dtype, shape=declared(like.shape), **flags))  # type: ignore[arg-type]
+        self.block.vars.append(pdmodel.Var(name, dtype=like.dtype, shape=declared(like.shape), **flags))
         return name
 
     def _add(self, type: str, inputs: Mapping[str, Any], outputs: Mapping[str, Any], **attrs: Any) -> None:
@@ -213,7 +227,7 @@ class LegacyWriter(Writer):
         flags = {"persistable": True, "is_parameter": stored.is_parameter, "stop_gradient": not stored.is_trainable}
         self._blocks[0].vars.append(
             pdmodel.Var(stored.name, dtype=stored.array.dtype, shape=stored.array.shape, **flags)
-        )  # type: ignore[arg-type]
+        )
         return stored.name
 
     def step(self, step: Step, results: Sequence[Value]) -> list[str]:
@@ -222,14 +236,13 @@ class LegacyWriter(Writer):
             for slot, item in step.inputs.items()
         }
         remaining = iter(names := list(map(self._declare, results)))
-        outputs = {
-            slot: next(remaining)
-            if item is None
-            else self.handle(item)
-            if isinstance(item, Value)
-            else self._declare(item)
-            for slot, item in step.extra.items()
-        }
+
+        def output(item: int | Type | Value) -> list[str]:
+            if isinstance(item, int):
+                return list(itertools.islice(remaining, item))
+            return [self.handle(item) if isinstance(item, Value) else self._declare(item)]
+
+        outputs = {slot: output(item) for slot, item in step.extra.items()}
         self._add(step.name, inputs, outputs, **step.attrs)
         return names
 

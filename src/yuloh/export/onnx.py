@@ -11,20 +11,13 @@ import numpy as np
 from yuloh import engine as E
 from yuloh.engine import Type, Value
 from yuloh.engine.sizes import is_static
-from yuloh.export.neutral import Region, Stored, neutral, vector
+from yuloh.export.neutral import Region, Stored, neutral, neutrals, vector
 from yuloh.export.tracing import ProgramTracer
 from yuloh.export.writer import Step, Writer
+from yuloh.formats.onnx import library
 
 OPSETS = range(18, 24)  # in which every operator below means the same
 _MOST_BYTES = 2**31 - 2**24  # that one protobuf message can hold, less room for the graph
-
-
-def library() -> Any:
-    try:
-        import onnx
-    except ImportError as error:
-        raise ImportError("ONNX files need the onnx package: pip install 'yuloh[onnx]'") from error
-    return onnx
 
 
 def _op(name: str, /, *inputs: Value | None, **attrs: Any) -> Step:
@@ -73,6 +66,32 @@ def _flip(x: Value, axes: Sequence[int]) -> Step:
     return _op("Slice", x, back, vector([-(2**63) + 1] * len(axes)), vector(axes), back)
 
 
+# For each cell: the operator, where its gates are among Paddle's, and its attributes.
+_CELLS: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
+    "LSTM": ("LSTM", (0, 3, 1, 2), {}),
+    "GRU": ("GRU", (1, 0, 2), {"linear_before_reset": 1}),
+    "RNN_TANH": ("RNN", (0,), {}),
+    "RNN_RELU": ("RNN", (0,), {"activations": ["Relu"]}),
+}
+
+
+def _rnn(x: Value, *others: Value, mode: str, states: int) -> list[Value]:
+    order, initial, size = _CELLS[mode][1], others[4 : 4 + states], others[1].shape[1]
+    w, r, *biases = (
+        E.expand_dims(E.concat([E.narrow(item, 0, gate * size, size) for gate in order]), 0) for item in others[:4]
+    )
+    types = [Type((x.shape[0], 1, x.shape[1], size), x.dtype), *(state.type for state in initial)]
+    y, *last = neutrals("cell", types, x, w, r, E.concat(biases, 1), *others[4:], mode=mode, states=states)
+    for lengths in others[4 + states :]:  # an empty sequence keeps its states
+        last = [E.where(E.expand_dims(lengths, 1) > 0, new, old) for new, old in zip(last, initial)]
+    return [E.squeeze(y, 1), *last]
+
+
+def _cell(*inputs: Value, mode: str, states: int) -> Step:
+    (name, _, attrs), (lengths, *_) = _CELLS[mode], (*inputs[4 + states :], None)
+    return _op(name, *inputs[:4], lengths, *inputs[4 : 4 + states], hidden_size=inputs[2].shape[2], **attrs)
+
+
 def _random(name: str) -> Callable[..., Step]:
     return lambda shape: _op(name, neutral("expand", Type((-1,) * shape.size, E.FLOAT32), E.cast(0, E.FLOAT32), shape))
 
@@ -111,6 +130,8 @@ TABLE: dict[str, Callable[..., Any]] = {
     "conv": lambda x, w, **settings: _windowed("Conv", x, w, **settings),
     "conv_transpose": lambda x, w, **settings: _windowed("ConvTranspose", x, w, **settings),
     "pool": _pool,
+    "rnn": _rnn,
+    "cell": _cell,
     "batch_norm": lambda *inputs, use_global_stats, **attrs: _op("BatchNormalization", *inputs, **attrs),
     "layer_norm": _layer_norm,
     "resize": _resize,
@@ -145,9 +166,8 @@ class OnnxWriter(Writer):
         return outputs
 
     def _described(self, name: str, value: Value | Type, named: bool = False) -> Any:
-        shape = [
-            int(size) if is_static(size) else repr(size) if named and size.factor else None for size in value.shape
-        ]  # type: ignore[attr-defined]
+        sizes: Sequence[Any] = value.shape
+        shape = [int(size) if is_static(size) else repr(size) if named and size.factor else None for size in sizes]
         helper = self._onnx.helper
         return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), shape)
 

@@ -5,6 +5,7 @@ Each function gets an operator's arguments and its formula, and gives None to le
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -13,11 +14,13 @@ from yuloh.core.dtype import numpy_dtype
 from yuloh.core.operator import Operator
 from yuloh.engine import Type, Value
 from yuloh.engine.sizes import is_static
-from yuloh.export.neutral import fixed, neutral, vector
+from yuloh.export.neutral import fixed, neutral, neutrals, vector
 from yuloh.export.unknowns import PinnedSizeError
 from yuloh.ops.array.arguments import as_ints
 from yuloh.ops.neural.lookup import padding_row
 from yuloh.ops.spatial.geometry import as_tuple, channels_first, in_format, per_axis, sliding_windows
+from yuloh.program.definitions import Definition
+from yuloh.program.ir import OpDesc, Slots
 
 
 class Call:
@@ -71,11 +74,22 @@ def _gelu(call: Call) -> Value | None:
     return neutral("gelu", call.formula(), call.x, approximate=call.approximate in (True, "tanh"))
 
 
-@_writes("dropout_at_rest")
-def _dropout(call: Call) -> Value:
-    if "dropout" not in call.kinds or not _alike(call.x):
-        return call.x
-    return neutral("dropout", call.x, call.x, p=float(call.p))
+class RestingDropout(Definition):
+    """It does nothing until the loaded model is trained."""
+
+    def trace(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], tracer: Any) -> Slots:
+        (x,) = inputs["X"]
+        return {"Out": [neutral("dropout", x, x, **attrs) if "dropout" in tracer.kinds and _alike(x) else x]}
+
+    @classmethod
+    def replace(cls, op: OpDesc) -> None:
+        if op.type != "dropout":
+            return
+        p, upscales = op.attrs.get("p"), op.attrs.get("upscale") and op.attrs.get("axis") is None
+        if op.attrs.get("dropout_implementation") == "upscale_in_train":
+            p, upscales = op.attrs.get("dropout_prob"), True
+        if upscales and isinstance(p, int | float):
+            op.definition, op.inputs, op.attrs = cls(), {"X": op.inputs["X"]}, {"p": float(p)}
 
 
 @_writes("linear", "matmul_v2")
@@ -118,7 +132,7 @@ def _batch_norm(call: Call) -> tuple[Value, None, None] | None:
 
 @_writes("layer_norm")
 def _layer_norm(call: Call) -> Value | None:
-    if not _alike(call.x, call.weight, call.bias):
+    if not _alike(call.x, call.weight, call.bias) or call.epsilon > 1e-3:  # Paddle refuses a larger one
         return None
     y, axis = call.formula(), call.x.ndim - len(as_tuple(call.normalized_shape))
     return neutral("layer_norm", y, call.x, call.weight, call.bias, axis=axis, epsilon=float(call.epsilon))
@@ -205,3 +219,39 @@ def _squeeze(call: Call) -> None:
     for axis in as_ints(() if call.axis is None or not call.x.ndim else call.axis):
         if not is_static(size := call.x.shape[E.normalize_axis(axis, call.x.ndim)]):
             raise PinnedSizeError(f"the rank of its result depends on the unknown size {size}")
+
+
+@_writes("cross")
+def _cross(call: Call) -> None:
+    if call.axis not in range(-call.x.ndim, call.x.ndim):
+        for size in itertools.takewhile(lambda size: size != 3, call.x.shape):
+            if not is_static(size):
+                raise PinnedSizeError(f"without `axis`, which axis it takes depends on the unknown size {size}")
+
+
+@_writes("equal_all")
+def _equal_all(call: Call) -> Value | None:
+    if call.x.ndim != call.y.ndim or is_static(*call.x.shape, *call.y.shape):
+        return None
+    shared = [E.Span(0, E.smaller(m, n)) for m, n in zip(call.x.shape, call.y.shape)]
+    alike = E.reduce_min(E.equal(E.strided_slice(call.x, shared), E.strided_slice(call.y, shared)))
+    return alike & E.reduce_min(E.equal(vector(call.x.shape), vector(call.y.shape)))
+
+
+@_writes("rnn")
+def _rnn(call: Call) -> list[Value] | None:
+    """Any other recurrent operator becomes a loop."""
+    weights, lengths = (call.weight_ih, call.weight_hh, call.bias_ih, call.bias_hh), call.sequence_length
+    if call.x.dtype != E.FLOAT32 or not _alike(call.x, *weights) or call.weight_ho is not None:
+        return None
+    if lengths is not None and (call.is_reverse or not call.zero_padding):
+        return None
+    _, *last = call.formula()
+    x = call.x if call.time_major else E.swap_axes(call.x, 0, 1)
+    x = E.flip(x, 0) if call.is_reverse else x
+    states = [E.full((1, *y.shape), 0 if given is None else given, x.dtype) for given, y in zip((call.h, call.c), last)]
+    types = [Type((*x.shape[:2], last[0].shape[1]), x.dtype), *(state.type for state in states)]
+    extra = [] if lengths is None else [E.cast(lengths, E.INT32)]
+    y, *last = neutrals("rnn", types, x, *weights, *states, *extra, mode=call.mode, states=len(states))
+    y = E.flip(y, 0) if call.is_reverse else y
+    return [y if call.time_major else E.swap_axes(y, 0, 1), *(E.squeeze(state, 0) for state in last)]

@@ -53,3 +53,8 @@ def resize_attrs(sizes: Value | None, mode: str) -> tuple[Value | None, dict[str
     height, width = known or (-1, -1)
     attrs = {"out_d": -1, "out_h": height, "out_w": width, "interp_method": mode}
     return None if known or sizes is None else E.cast(sizes, E.INT32), attrs
+
+
+def rnn_attrs(x: Value, weight_hh: Value, mode: str) -> dict[str, Any]:
+    sizes = {"input_size": int(x.shape[2]), "hidden_size": weight_hh.shape[1], "num_layers": 1, "is_bidirec": False}
+    return sizes | {"mode": mode, "dropout_prob": 0.0, "seed": 0, "is_test": True}

@@ -99,6 +99,12 @@ def _resize(x: Value, sizes: Value | None = None, *, mode: str, scales: Sequence
     return _op(f"{mode}_interp", x, sizes, None, None, data_format="NCHW", scale=np.array(scales), **attrs, **how)
 
 
+def _rnn(x: Value, *others: Value, mode: str, states: int) -> Step:
+    weights, initial, (lengths, *_) = others[:4], others[4 : 4 + states], (*others[4 + states :], None)
+    scratch, attrs = E.constant(0, np.dtype("uint8")), paddle_names.rnn_attrs(x, weights[1], mode)
+    return _op("rnn", x, list(initial), list(weights), lengths, scratch, extra=[scratch.type], **attrs)
+
+
 def _reduction(name: str, **attrs: Any) -> Callable[..., Step]:
     return lambda x, axes: _op(name, x, vector(axes), keepdim=True, **attrs)
 
@@ -107,7 +113,7 @@ def _extreme_position(name: str) -> Callable[..., Step]:
     return lambda x: _op(name, x, _number(x.ndim - 1), keepdims=True, flatten=False, dtype=E.INT64)
 
 
-_SAME = "add subtract multiply divide floor_divide remainder maximum minimum atan2 hardswish nonzero gelu elu"
+_SAME = "add subtract multiply divide floor_divide remainder maximum minimum hardswish nonzero gelu elu"
 _RENAMED = {
     **{"absolute": "abs", "power": "elementwise_pow", "less": "less_than", "invert": "bitwise_not"},
     **{"shape": "shape64", "scatter_add": "scatter_nd_add"},
@@ -140,6 +146,9 @@ TABLE: dict[str, Callable[..., Any]] = {
     "topk": lambda x, count, largest: _op(
         "topk", x, _number(fixed(count)[0]) if fixed(count) else count, axis=-1, largest=largest, sorted=True
     ),
+    "argsort": lambda x, descending: _op("argsort", x, axis=-1, descending=descending, stable=True),
+    "atan2": lambda *inputs: _op("atan2", *paddle_names.broadcast_together(*inputs)),
+    "rnn": _rnn,
     "conv": _conv,
     "conv_transpose": _conv_transpose,
     "pool": _pool,
@@ -200,6 +209,10 @@ class PirWriter(Writer):
 
     def step(self, step: Step, results: Sequence[Value]) -> list[int]:
         operands = list(map(self._operand, step.inputs))
+        if step.name == "rnn":  # its states come as one list, between two buffers
+            y, *states, buffer = map(_type, [*results, *step.extra])
+            out, _, packed, _ = self._add("1.rnn", operands, [y, buffer, states, buffer], **step.attrs)
+            return [out, *self._add("0.split", [packed], states)]
         return self._add(f"1.{step.name}", operands, list(map(_type, [*results, *step.extra])), **step.attrs)
 
     def _region(self, region: Region) -> pir.Block:

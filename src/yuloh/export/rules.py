@@ -11,8 +11,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from yuloh import engine as E
 from yuloh.engine import Graph, Type, Value
 from yuloh.engine.primitives.movement import BROADCAST
@@ -166,6 +164,8 @@ RULES |= {kind: _over_one_axis(kind) for kind in ("softmax", "log_softmax")}
 @_rule("ranking")
 def _ranking(y: Value, x: Value, count: int, descending: bool) -> Value:
     types = [Type(y.shape, x.dtype), y.type]
+    if count == x.shape[-1]:
+        return neutrals("argsort", types, x, descending=descending)[1]
     return neutrals("topk", types, x, vector([count]), largest=descending)[1]
 
 
@@ -197,14 +197,29 @@ def _transposed(y: Value, x: Value, w: Value, windows: Sequence[E.Sliding], grou
     return result if simple else E.pad(result, [(0, 0), (0, 0), *((-w.before, -n) for w, n in zip(windows, afters))])
 
 
-def _bins(x: Value, axis: int, bins: int) -> tuple[Value, Value, Value]:
-    """`x` with each bin along an axis spread over a new axis after it, where each tap was read, and which count."""
-    extent = x.shape[axis]
-    grid = (bins, extent // bins + (2 if extent % bins != 0 else 0))
-    start, stop = E.iota(grid, 0) * extent // bins, ((E.iota(grid, 0) + 1) * extent + bins - 1) // bins
-    taps = start + E.iota(grid, 1)
-    positions = E.minimum(taps, stop - 1)
-    return E.gather(x, [positions], axis), positions, E.reshape(taps < stop, grid + (1,) * (x.ndim - axis - 1))
+def _taps(extent: int, window: E.Window) -> tuple[Value, Value]:
+    """For each window and tap, the position that it reads, and the position after the window's last."""
+    if isinstance(window, E.Sliding):
+        grid = (window.positions(extent), window.size)
+        start = E.iota(grid, 0) * window.stride - window.before
+        return start + E.iota(grid, 1), E.minimum(start + window.size, extent)
+    grid = (window.bins, extent // window.bins + (2 if extent % window.bins != 0 else 0))
+    start, stop = E.iota(grid, 0) * extent, (E.iota(grid, 0) + 1) * extent + window.bins - 1
+    return start // window.bins + E.iota(grid, 1), stop // window.bins
+
+
+def _windowed(x: Value, windows: Sequence[E.Window]) -> tuple[Value, Value, Value]:
+    """`x` with an axis of taps after each spatial axis, where each tap was read, and whether it is in its window.
+
+    A tap outside repeats one that is inside.
+    """
+    flat, inside = E.constant(0, E.INT64), E.constant(True, E.BOOL)
+    for index, (extent, window) in enumerate(zip(x.shape[2:], windows)):
+        taps, stop = _taps(extent, window)
+        positions, shape = E.maximum(E.minimum(taps, stop - 1), 0), taps.shape + (1, 1) * (len(windows) - index - 1)
+        x, flat = E.gather(x, [positions], 2 + 2 * index), flat * extent + E.reshape(positions, shape)
+        inside &= E.reshape(taps < stop, shape)
+    return x, flat, inside
 
 
 @_rule("sum_pool")
@@ -212,21 +227,19 @@ def _sum_pool(y: Value, x: Value, windows: Sequence[Any]) -> Value:
     if isinstance(windows[0], E.Sliding):
         x, windows = _padded(x, windows, 0)
         return pooled(x, y, windows, how="avg") * math.prod(window.size for window in windows)
-    for axis, window in enumerate(windows, 2):
-        taps, _, counts = _bins(x, axis, window.bins)
-        x = E.reduce_sum(E.where(counts, taps, 0), axis + 1)
-    return x
+    taps, _, inside = _windowed(x, windows)
+    return E.reduce_sum(E.where(inside, taps, 0), range(3, taps.ndim, 2))
 
 
 @_rule("max_pool")
 def _max_pool(y: Value, x: Value, windows: Sequence[Any]) -> list[Value]:
-    mask = neutral("the positions of maxima", Type(y.shape, E.INT32))
-    if isinstance(windows[0], E.Sliding):
-        x, windows = _padded(x, windows, E.extremes(x.dtype)[0])
-        return [pooled(x, y, windows, how="max"), mask]
-    for axis, window in enumerate(windows, 2):
-        x = E.reduce_max(_bins(x, axis, window.bins)[0], axis + 1)
-    return [x, mask]
+    taps, positions, _ = _windowed(x, windows)
+    best = E.reduce_max(taps, axes := range(3, taps.ndim, 2), True)
+    first = E.cast(E.reduce_min(E.where(taps < best, 2**31 - 1, positions), axes), E.INT32)
+    if not isinstance(windows[0], E.Sliding):
+        return [E.squeeze(best, axes), first]
+    x, windows = _padded(x, windows, E.extremes(x.dtype)[0])
+    return [pooled(x, y, windows, how="max"), first]
 
 
 @_rule("scan")
@@ -280,21 +293,32 @@ def _searchsorted(rows: Value, values: Value, side: str) -> Value:
     return E.reduce_sum(E.cast(rows < values if side == "left" else rows <= values, E.INT64), -1)
 
 
+def _argsort(x: Value, descending: bool) -> list[Value]:
+    return neutrals("topk", [x.type, Type(x.shape, E.INT64)], x, vector(x.shape[-1:]), largest=descending)
+
+
+def _shifted(a: Value, count: Value, apply: Callable[[Value, Value], Value]) -> Value:
+    """In three steps, so that no power of two overflows."""
+    bits = 8 * a.dtype.itemsize
+    count = E.where((count < 0) | (count > bits), bits, count)
+    return functools.reduce(apply, (E.power(2, (count + part) // 3) for part in range(3)), a)
+
+
 def _doubling(combine: Callable[[Value, Value], Value]) -> Callable[..., Value]:
-    """A running fold of an idempotent or neutral-padded operation, in as many steps as the length has bits."""
+    """A running fold, in as many steps as the length has bits."""
 
     def running(x: Value, axis: int) -> Value:
         size = int(x.shape[axis])
-        for gap in 2 ** np.arange((size - 1).bit_length() if size else 0):
-            head, tail = E.split(x, [int(gap), size - int(gap)], axis)
-            x = E.concat([head, combine(tail, E.narrow(x, axis, 0, size - int(gap)))], axis)
+        for gap in (2**bit for bit in range(max(size - 1, 0).bit_length())):
+            head, tail = E.split(x, [gap, size - gap], axis)
+            x = E.concat([head, combine(tail, E.narrow(x, axis, 0, size - gap))], axis)
         return x
 
     return running
 
 
 # These apply where the file has no operator of that name. Composites fall back on their own formulas.
-FALLBACKS: dict[str, Callable[..., Value]] = {
+FALLBACKS: dict[str, Callable[..., Any]] = {
     "negative": lambda x: x * -1,
     "not_equal": lambda a, b: ~E.equal(a, b),
     "trunc": lambda x: E.where(x < 0, E.ceil(x), E.floor(x)),
@@ -307,12 +331,13 @@ FALLBACKS: dict[str, Callable[..., Value]] = {
     "signbit": lambda x: (x < 0) | (1 / x < 0),
     "remainder": _remainder,
     "floor_divide": _floor_divide,
-    "left_shift": lambda a, b: a * E.power(2, b),
-    "right_shift": lambda a, b: a // E.power(2, b),
+    "left_shift": functools.partial(_shifted, apply=E.multiply),
+    "right_shift": functools.partial(_shifted, apply=E.floor_divide),
     "isin": lambda x, members: E.reduce_max(E.equal(E.expand_dims(x, -1), E.reshape(members, [members.size])), -1),
+    "argsort": _argsort,
     "searchsorted": _searchsorted,
     "cumprod": _doubling(E.multiply),
     "cummax": _doubling(E.maximum),
     "cummin": _doubling(E.minimum),
-    "logcumsumexp": _doubling(functools.partial(E.Primitive.named["logaddexp"])),
+    "logcumsumexp": _doubling(E.Primitive.named["logaddexp"]),
 }

@@ -29,9 +29,15 @@ from yuloh.program.tracing import Tracer
 from yuloh.program.variable import Kind, Variable
 
 
-def refusal(op: OpDesc, reason: Any) -> NotImplementedError:
+class ExportError(NotImplementedError):
+    """A program cannot be written to a file."""
+
+
+def refusal(op: OpDesc, reason: Any) -> ExportError:
+    if isinstance(reason, ExportError):  # from an operator in the block that this one runs
+        return reason
     where = f"\n  from {op.origin}" if op.origin else ""
-    return NotImplementedError(f"(Unimplemented) operator {op.type} cannot be exported: {reason}{where}")
+    return ExportError(f"(Unimplemented) operator {op.type} cannot be exported: {reason}{where}")
 
 
 class ProgramTracer(Tracer):
@@ -69,13 +75,13 @@ class ProgramTracer(Tracer):
 
     def _unknown(self, value: Value, name: str, least: int = 0) -> Value:
         """Give a value that is new a symbol for each size of -1."""
-        value.shape = tuple(
+        sizes: list[Any] = [
             self.unknowns.fresh(f"{name}.shape[{axis}]", size_along(value, axis), least)
             if is_static(size) and size < 0
             else size
             for axis, size in enumerate(value.shape)
-        )
-        value.type = value.type._replace(shape=value.shape)
+        ]
+        value.shape, value.type = tuple(sizes), value.type._replace(shape=tuple(sizes))
         return value
 
     def _stored(self, name: str) -> Value:
@@ -93,13 +99,18 @@ class ProgramTracer(Tracer):
         return value
 
     def _tensor(self, reference: Reference) -> Tensor:
-        return wrap(self._elements.of(self.value(reference.name)))
+        elements = self._elements.of(value := self.value(reference.name))
+        return wrap(elements.astype(value.dtype) if is_static(*elements.flat) else elements)
 
     def _live(self, live: Live) -> Value:
-        return neutral("number drawn anew in each run", Type((), NUMBER_TYPES[live.type]))
+        return neutral("a seed or other number that changes between runs", Type((), NUMBER_TYPES[live.type]))
 
     def _block(self, block: Block, wanted: Sequence[str]) -> None:
-        ops = needed_ops(block, wanted, effects=False)
+        needed = set(needed_ops(block, wanted, effects=False))
+        available = {*self._values, *(name for op in needed for name in op.output_arg_names)}
+        checks = [op for op in block.ops if op.type == "assume" and available.issuperset(op.input_arg_names)]
+        needed.update(checks, needed_ops(block, [name for op in checks for name in op.references], effects=False))
+        ops = list(filter(needed.__contains__, block.ops))
         self._differentiated |= {op.definition.forward for op in ops if isinstance(op.definition, Gradient)}  # type: ignore[operator]
         for op in ops:
             self._enter(op)
@@ -107,6 +118,8 @@ class ProgramTracer(Tracer):
                 getattr(self, f"_op_{op.type}", self._operator)(op)
             except PinnedSizeError as error:
                 raise refusal(op, f"{error}. Give that size a number in the InputSpec") from None
+            except NotImplementedError as error:
+                raise refusal(op, error) from None
 
     def _enter(self, op: OpDesc) -> None:
         self._current = op.block, op.type
@@ -132,10 +145,20 @@ class ProgramTracer(Tracer):
             results = self.unknowns.settled(trace)
         except (ValueError, IndexError, TypeError) as error:
             raise refusal(op, error) from error
-        if changed := [name for name in results if op.block._var_recursive(name).is_stored and name in op.reads]:
-            if any(results[name] is not self.value(name) for name in changed):
-                raise refusal(op, f"it changes {changed[0]}, which outlives a run")
+        for name in results.keys() & op.reads:
+            if op.block._var_recursive(name).is_stored and results[name] is not self.value(name):
+                raise refusal(op, f"it changes {name}, which outlives a run")
         self._values.update({name: self._unknown(value, name) for name, value in results.items()})
+
+    def _op_assume(self, op: OpDesc) -> None:
+        """The recorded Python code took a number for granted, since it was the same in two imagined runs."""
+        if "sizes" in op.attrs:
+            pairs = [pair for pair in zip(self.value(op.inputs["X"][0]).shape, op.attrs["sizes"]) if pair[1] >= 0]
+        else:
+            pairs = self._elements.comparisons(self.value(op.attrs["value"].name), op.attrs["expected"])
+        for size, number in pairs:
+            if not self.unknowns.never_differ(size, number):
+                raise PinnedSizeError(f"Python code has read {size} as the number {number}")
 
     # Control flow
 
@@ -157,7 +180,7 @@ class ProgramTracer(Tracer):
         if (a.dtype, a.ndim) != (b.dtype, b.ndim):
             raise refusal(self._ops[-1], f"{name} is {a.type} in one case and {b.type} in another")
         shape = (
-            m if self.unknowns.never_differ(m, n) and (is_static(m) or m.names.isdisjoint(inside)) else -1
+            m if self.unknowns.never_differ(m, n) and getattr(m, "names", set()).isdisjoint(inside) else -1
             for m, n in zip(a.shape, b.shape)
         )
         return Type(tuple(shape), a.dtype)

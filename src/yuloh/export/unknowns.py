@@ -31,13 +31,9 @@ class PinnedSizeError(NotImplementedError):
 
 
 class _Doubt(NamedTuple):
-    test: Binary
+    is_equality: bool
     gap: Size  # between the two sides
     agrees: np.ndarray  # for each trial, whether the answer that was given is right
-
-    @property
-    def is_equality(self) -> bool:
-        return self.test in (operator.eq, operator.ne)
 
 
 class Unknowns(Symbols):
@@ -49,7 +45,8 @@ class Unknowns(Symbols):
         self._solved: dict[str, Any] = {}  # each symbol in terms of those that are still free
         self._tied: dict[str, frozenset[str]] = {}  # the symbols that requirements relate to it
         self._doubts: list[_Doubt] = []
-        self._everywhere = self._relevant = np.ones(_TRIALS, bool)  # the trials that suit the answers so far
+        # The trials that suit this operator's answers so far: those about order, and all of them.
+        self._everywhere = self._possible = self._relevant = np.ones(_TRIALS, bool)
 
     def fresh(self, name: str, source: Value, least: int = 1) -> Size:
         name += "'" * sum(known.rstrip("'") == name for known in self.sources)
@@ -68,19 +65,21 @@ class Unknowns(Symbols):
         return bool(self._values(size).min() >= 0)
 
     def pin(self, size: Size) -> int:
-        values = self._values(size)[self._relevant]
+        values = self._values(size)[self._possible]
         if values.min() != values.max():
             raise PinnedSizeError(f"it needs the value of the unknown size {size}")
         return int(values[0])
 
     def decide(self, test: Binary, size: Size, other: Any) -> bool:
         answers = test(self._values(size), self._values(other))
-        share = answers[self._relevant].mean()
-        if share in (0, 1):
+        is_equality = test in (operator.eq, operator.ne)
+        if (share := answers[self._possible if is_equality else self._relevant].mean()) in (0, 1):
             return bool(share)
-        answer = test is operator.ne if test in (operator.eq, operator.ne) else bool(share > 0.5)
-        self._doubts.append(_Doubt(test, size if isinstance(other, float) else size - other, answers == answer))
-        self._relevant = self._relevant & (answers == answer)
+        answer = test is operator.ne if is_equality else bool(share > 0.5)
+        agrees = answers == answer
+        self._doubts.append(_Doubt(is_equality, size if isinstance(other, float) else size - other, agrees))
+        self._possible = self._possible if is_equality else self._possible & agrees
+        self._relevant = narrowed if (narrowed := self._relevant & agrees).any() else self._possible & agrees
         return answer
 
     def _keep(self, names: set[str], suitable: np.ndarray) -> None:
@@ -108,11 +107,11 @@ class Unknowns(Symbols):
         return False
 
     def _attempt(self, trace: Callable[[], Result], relevant: np.ndarray) -> Result:
-        self._doubts, self._relevant = [], relevant
+        self._doubts, self._possible, self._relevant = [], relevant, relevant
         try:
             return trace()
         finally:
-            self._relevant = self._everywhere
+            self._possible = self._relevant = self._everywhere
 
     def settled(self, trace: Callable[[], Result]) -> Result:
         """What an operator gives, for all the sizes that it accepts."""
@@ -129,7 +128,7 @@ class Unknowns(Symbols):
                 self._keep(last.gap.names, ~last.agrees)
         relevant, required, names = self._everywhere, self._everywhere, set[str]()
         for doubt in list(self._doubts):
-            if not doubt.is_equality:
+            if not doubt.is_equality and (relevant & ~doubt.agrees).any():
                 with contextlib.suppress(*_REFUSALS):
                     self._attempt(trace, relevant & ~doubt.agrees)
                     raise PinnedSizeError(f"what it does depends on the unknown size {doubt.gap}")

@@ -125,8 +125,6 @@ class Writer(abc.ABC):
         try:
             handles = self._translated(node)
         except NotImplementedError as error:
-            if str(error).startswith("(Unimplemented)"):
-                raise
             raise refusal(self.tracer.origin(self._blamed.order), error) from None
         self._scopes[-1].handles.update(zip(node.outputs, handles))
         self._blamed = before
@@ -162,7 +160,7 @@ class Writer(abc.ABC):
             return _widened(node, kind) or self.table[kind](*inputs, **params)
         if kind in FALLBACKS or isinstance(node.primitive, E.Composite):
             return FALLBACKS.get(kind, node.primitive.compute)(*inputs, **params)
-        raise NotImplementedError(f"{self.name} has no counterpart to its {kind.replace('_', ' ')}")
+        raise NotImplementedError(f"it needs `{kind}`, which is not written to {self.name}")
 
     def _size(self, size: Size) -> Value:
         def apply(name: str, *operands: Any) -> Value:

@@ -41,7 +41,7 @@ def _array(name: str, dtype: str, shape: list[int], data: bytearray) -> np.ndarr
     family = dtype.rstrip("0123456789")
     if (known := BY_NAME.get(_FAMILIES.get(family, family) + dtype[len(family) :])) is None:
         raise ValueError(f"{name} has the dtype {dtype}, which tensors cannot have")
-    return np.require(np.frombuffer(data, known.numpy).reshape(shape), requirements="AW")
+    return np.require(np.frombuffer(data, known.numpy).reshape(shape), requirements=["A", "W"])
 
 
 def read(reader: Reader) -> dict[str, np.ndarray]:

@@ -77,8 +77,7 @@ class CaptureRecorder(ProgramRecorder):
     # Sizes
 
     def _assume(self, inputs: Slots, **attrs: Any) -> None:
-        if self.checked:
-            self.append(self.new_op("assume", Assume(), inputs, {}, attrs))
+        self.append(self.new_op("assume", Assume(), inputs, {}, attrs))
 
     def shape_of(self, var: Variable) -> Size:
         if not var.varies or current_mode().recorder is not self:

@@ -14,7 +14,7 @@ from yuloh.export import Exported, export, split_format
 from yuloh.jit.capture import ConcreteProgram, capture
 from yuloh.jit.nesting import filled, outline
 from yuloh.jit.static_function import StaticFunction
-from yuloh.nn import Layer
+from yuloh.nn import Dropout, Layer
 from yuloh.program.variable import Example, Variable
 from yuloh.static.input_spec import InputSpec
 
@@ -31,8 +31,10 @@ def _evaluating(subject: Any) -> Iterator[None]:
     )
     modes = {layer: layer.training for layer in owner.sublayers(include_self=True)} if isinstance(owner, Layer) else {}
     try:
-        if modes:
+        if isinstance(owner, Layer):
             owner.eval()
+        for layer in modes:  # recorded, so that it is there for fine-tuning; the file has it switched off
+            layer.training |= type(layer) is Dropout
         with using_mode(recorder=None, grad=True):
             yield
     finally:
@@ -43,10 +45,8 @@ def _evaluating(subject: Any) -> Iterator[None]:
 def _captured(function: Any, input_spec: Sequence[Any] | None) -> tuple[ConcreteProgram, list[Variable]]:
     """The program, and its inputs as they are to be declared."""
     inner = function.forward if isinstance(function, Layer) else function
-    if (
-        input_spec is None
-        and (input_spec := getattr(inner, "_input_spec", getattr(function, "_input_spec", None))) is None
-    ):
+    declared = (input_spec, getattr(inner, "_input_spec", None), getattr(function, "_input_spec", None))
+    if (input_spec := next((spec for spec in declared if spec is not None), None)) is None:
         if not isinstance(inner, StaticFunction):
             raise ValueError("(InvalidArgument) there is no input_spec, here or in to_static, to describe the inputs")
         # The latest call's program may rely on that call's sizes.

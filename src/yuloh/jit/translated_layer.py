@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import dataclasses
 import functools
 import glob
 import os
@@ -50,6 +50,9 @@ def _inline(source: Block, recorder: Any, names: dict[str, str]) -> None:
             for key, item in op.attrs.items()
         }
         added = recorder.append(recorder.new_op(op.type, op.definition, inputs, outputs, attrs))
+        for var in map(added.block._var_recursive, added.output_arg_names):
+            if var.is_stored:
+                recorder.overwritten(var, False)
         if source.program.num_blocks == 1:  # the sizes of this call are known better than the file knows them
             op.definition.infer(added)
 
@@ -57,18 +60,16 @@ def _inline(source: Block, recorder: Any, names: dict[str, str]) -> None:
 class TranslatedLayer(Layer):
     """What `load` gives. It starts in evaluation mode, and has a method for each function that was saved."""
 
-    def __init__(self, models: Mapping[str, Model]) -> None:
+    def __init__(self, programs: Mapping[str, Model], persistable_vars: Mapping[str, Tensor]) -> None:
         super().__init__()
-        self._models = {name: copy.copy(model) for name, model in models.items()}
-        self._training_programs = {name: _in_training(model.program) for name, model in models.items()}
+        self._models = {method: dataclasses.replace(model, parameters={}) for method, model in programs.items()}
+        self._training_programs = {method: _in_training(model.program) for method, model in programs.items()}
         self._keys: dict[str, str] = {}  # the attribute that holds each stored tensor
-        for method, model in self._models.items():
-            for name, tensor in model.parameters.items():
-                if name not in self._keys:
-                    self._adopt(model.program.global_block().var(name), tensor)
-            model.parameters = dict.fromkeys(model.parameters)  # type: ignore[arg-type]
-            if method != "forward":
-                setattr(self, method, functools.partial(self._run, method))
+        stored = {var.name: var for model in programs.values() for var in model.program.list_vars() if var.persistable}
+        for name in sorted(stored):
+            self._adopt(stored[name], persistable_vars[name])
+        for method in programs.keys() - {"forward"}:
+            setattr(self, method, functools.partial(self._run, method))
         self.eval()
 
     def _adopt(self, var: Variable, tensor: Tensor) -> None:
@@ -110,9 +111,8 @@ class TranslatedLayer(Layer):
     def _run(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         model = self._model(method)
         block = (self._training_programs[method] if self.training else model.program).global_block()
-        values = self._inputs(model, args, kwargs) | {
-            name: getattr(self, self._keys[name]) for name in model.parameters
-        }
+        values = self._inputs(model, args, kwargs)
+        values |= {name: getattr(self, key) for name, key in self._keys.items() if name in block.vars}
         if (recorder := current_mode().recorder) is None:
             compiled(block, model.fetches).run(Frame(values))
             results = [values[name] for name in model.fetches]
@@ -126,15 +126,20 @@ class TranslatedLayer(Layer):
         return self._run("forward", *args, **kwargs)
 
 
+def _is_program(path: str) -> bool:
+    """Other JSON files, such as settings, may lie beside a model."""
+    with open(path, "rb") as stream:
+        return path.endswith(".pdmodel") or b'"base_code"' in stream.read(64)
+
+
 def _methods(prefix: str) -> dict[str, tuple[str, str]]:
     """The files of each method of a saved layer."""
-    paths = (path for suffix in (".json", ".pdmodel") for path in glob.glob(f"{glob.escape(prefix)}*{suffix}"))
-    stems = sorted(
-        {os.path.splitext(path)[0] for path in paths if os.path.isfile(f"{os.path.splitext(path)[0]}.pdiparams")}
-    )
-    names = {stem[len(prefix) + 1 :]: stem for stem in stems if stem.startswith(f"{prefix}.")}
+    paths = [path for suffix in (".json", ".pdmodel") for path in glob.glob(f"{glob.escape(prefix)}.*{suffix}")]
+    names = sorted(os.path.splitext(path)[0][len(prefix) + 1 :] for path in paths if _is_program(path))
     others = {
-        name: model_files(stem) for name, stem in names.items() if name.isidentifier() and not hasattr(Layer, name)
+        name: model_files(f"{prefix}.{name}")
+        for name in names
+        if name.isidentifier() and not hasattr(TranslatedLayer, name)
     }
     has_forward = any(os.path.isfile(prefix + suffix) for suffix in (".json", ".pdmodel"))
     return ({"forward": model_files(prefix)} if has_forward or not others else {}) | others
@@ -156,4 +161,5 @@ def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
         files = {"forward": (path, f"{os.path.splitext(path)[0]}.pdiparams")}
     else:
         files = _methods(path)
-    return TranslatedLayer({method: load_model(*pair) for method, pair in files.items()})
+    models = {method: load_model(*pair) for method, pair in files.items()}
+    return TranslatedLayer(models, {name: x for model in models.values() for name, x in model.parameters.items()})

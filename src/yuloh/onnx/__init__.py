@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from yuloh.export import checked_prefix
-from yuloh.export.onnx import OPSETS, library
+from yuloh.export.onnx import OPSETS
+from yuloh.formats.onnx import library
 from yuloh.jit.saving import exported
 
 __all__ = ["export"]

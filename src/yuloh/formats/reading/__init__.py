@@ -67,8 +67,14 @@ def _fits(tensor: Tensor, var: Variable) -> bool:
 def load_model(program: Source, parameters: Source | None = None) -> Model:
     """A `.pdmodel` or `.json` program, told apart by content, with the tensors of its `.pdiparams` file.
 
-    Without `parameters` only the program is read. A program that stores no tensor needs no such file.
+    Without `parameters` only the program is read. A program that stores no tensor needs no such file, and nor
+    does a path that ends in `.onnx`.
     """
+    if not isinstance(program, bytes) and os.fspath(program).endswith(".onnx"):
+        from yuloh.formats.reading import onnx
+
+        with _reading(program, "program") as stream:
+            return onnx.assemble(stream.read(), os.fspath(program))
     with _reading(program, "program") as stream, using_mode(recorder=None, grad=True, casting=None):
         model = _program(stream.read(), _label(program, "program"))
     stored = {name: var for name, var in model.program.global_block().vars.items() if var.persistable}

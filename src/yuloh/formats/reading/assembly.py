@@ -130,7 +130,7 @@ class Assembler:
         except USER_ERRORS as error:
             raise ValueError(f"operator {type}: {error}") from error
         self._written.update(op.output_arg_names)
-        for var in targets:
+        for var in (var for var in targets if not var.persistable):  # running statistics are not trained
             var._tracked |= var._dtype.kind not in "biu" and any(source._tracked for source in sources)
         for var in map(block._var_recursive, op.input("Filter")):
             var.layout = filter_order(var.ndim) if var.persistable and var.ndim > 2 else None

@@ -89,7 +89,7 @@ def _contract(terms: list[_Term], result: list[str]) -> Value:
             rest = [term for k, term in enumerate(terms) if k not in (i, j)]
             wanted = set(result).union(*(term.labels for term in rest))
             choices.append([_multiply(terms[i], terms[j], wanted, sizes), *rest])
-        terms = min(choices, key=lambda choice: choice[0].value.size)
+        terms = min(choices, key=lambda choice: E.estimate(choice[0].value.size))
     return terms[0].summed_to(result).arranged(result)
 
 
