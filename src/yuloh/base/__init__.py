@@ -15,4 +15,4 @@ from yuloh.static import BuildStrategy, CompiledProgram, ExecutionStrategy, appe
 
 LoDTensor = Tensor = DenseTensor
 
-__getattr__, __dir__ = _lazy_attributes(__name__, {})
+__getattr__, __dir__ = _lazy_attributes(__name__, {"DatasetFactory": "yuloh.base.dataset"})

@@ -5,4 +5,7 @@ from yuloh.distributed.environment import *
 from yuloh.distributed.group import *
 from yuloh.lazy import lazy_attributes as _lazy_attributes
 
-__getattr__, __dir__ = _lazy_attributes(__name__, {"DataParallel": "yuloh.distributed.parallel"})
+_HOMES = {"DataParallel": "yuloh.distributed.parallel"}
+_HOMES |= dict.fromkeys(["InMemoryDataset", "QueueDataset"], "yuloh.distributed.slots.datasets")
+
+__getattr__, __dir__ = _lazy_attributes(__name__, _HOMES)

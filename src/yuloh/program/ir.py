@@ -321,6 +321,7 @@ class Program:
     """Blocks of operators. Block 0 runs, and its control-flow operators run the others."""
 
     desc = property(desc_of)
+    readers: tuple[Any, ...] = ()  # each gives a run its `next_feed()`
     variable_class = Variable  # what `Variable(...)` makes in its blocks
 
     def __init__(self) -> None:

@@ -175,7 +175,7 @@ class Variable(Tensor):
 
     def admits(self, tensor: Tensor) -> bool:
         """Whether a tensor has the declared dtype and shape."""
-        sizes, shape = self.sizes, tensor._spec.shape
+        sizes, shape = (-1, *self.sizes[1:]) if self.lod_level else self.sizes, tensor._spec.shape
         fits = len(shape) == len(sizes) and all(size in (-1, given) for size, given in zip(sizes, shape))
         return not self.examples or (fits and tensor._spec.dtype == self._dtype)
 

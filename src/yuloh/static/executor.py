@@ -11,6 +11,8 @@ from yuloh.core.conversion import as_array
 from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.mode import using_mode
 from yuloh.core.place import Place, as_place
+from yuloh.core.selected_rows import SelectedRows
+from yuloh.core.sparse_holder import SparseHolder
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.program import regions  # noqa: F401 - defines the control-flow operators
 from yuloh.program.defaults import default_main_program
@@ -18,8 +20,10 @@ from yuloh.program.execution import Frame, compiled, unset
 from yuloh.program.holdings import Holdings
 from yuloh.program.ir import Block, OpDesc, Program
 from yuloh.program.offsets import fed_offsets, with_offsets
+from yuloh.program.padding import pad_feeds
 from yuloh.program.scope import Scope, global_scope
 from yuloh.program.variable import Variable
+from yuloh.static.dataset_runs import DatasetRuns
 from yuloh.static.settings import CompiledProgram
 
 
@@ -53,10 +57,14 @@ def _flattened(items: Any) -> list[Any]:
 def _delivered(value: Any, as_numpy: bool) -> Any:
     if isinstance(value, list):
         return [_delivered(item, as_numpy) for item in value]
+    if isinstance(value, SelectedRows) and not as_numpy:
+        holder = SparseHolder()
+        holder.tensor = value.merged()
+        return holder
     return value if value is None else value.numpy() if as_numpy else DenseTensor(value.clone())
 
 
-class Executor:
+class Executor(DatasetRuns):
     """Runs programs. Each is compiled at its first run, and again only when it or the fed shapes change."""
 
     def __init__(self, place: Place | str | None = None) -> None:
@@ -91,6 +99,8 @@ class Executor:
             feed = feed[0]
         if not isinstance(feed, Mapping | None):
             raise TypeError(f"feed must map names to data, got {type(feed).__name__}")
+        for reader in program.readers:
+            feed = {**reader.next_feed(), **(feed or {})}
         block, scope = program.global_block(), scope or global_scope()
         fetched = [] if fetch_list is None else _flattened(fetch_list)
         forced = [name for op in fetched if isinstance(op, OpDesc) for name in op.output_arg_names]
@@ -108,6 +118,7 @@ class Executor:
             fed = {name: _fed(block.vars[name], data) for name, data in (feed or {}).items() if name in block.vars}
             values |= {name: tensor.clone() if block.vars[name].is_stored else tensor for name, tensor in fed.items()}
             values |= fed_offsets(block, feed or {})
+            pad_feeds(runnable, values)
             runnable.run(Frame(values))
             holdings.keep(values)
             if missing := [name for name in names if name not in values]:

@@ -3,3 +3,8 @@
 from yuloh.distributed.fleet import utils
 from yuloh.distributed.fleet.job import *
 from yuloh.distributed.fleet.utils import recompute
+from yuloh.distributed.ps.cluster import PaddleCloudRoleMaker, Role, UserDefinedRoleMaker
+from yuloh.distributed.ps.roles import *
+from yuloh.distributed.ps.util import *
+from yuloh.distributed.slots.datasets import *
+from yuloh.distributed.slots.generators import *

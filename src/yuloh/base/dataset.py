@@ -1,0 +1,3 @@
+"""The older path to slot datasets."""
+
+from yuloh.distributed.slots.datasets import *  # noqa: F403

@@ -1,0 +1,1 @@
+"""Datasets over MultiSlot files, and the generators that write that format."""
