@@ -35,4 +35,4 @@ def create_random_int_lodtensor(
 ) -> DenseTensor:
     """Sequences of rows of shape `base_shape`, which NumPy draws from `low` to `high` inclusive."""
     shape = (sum(recursive_seq_lens[-1]), *base_shape)
-    return create_lod_tensor(np.random.randint(low, high + 1, shape, np.int64), recursive_seq_lens, place)  # noqa: NPY002
+    return create_lod_tensor(np.random.randint(low, high + 1, shape, np.int64), recursive_seq_lens, place)

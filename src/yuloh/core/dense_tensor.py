@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -108,7 +109,7 @@ class DenseTensor:
             raise ValueError(f"(InvalidArgument) a tensor cannot be split into {count} parts")
         total = len(lod[0]) - 1 if lod else len(self._held())
         edges = [min(part * -(-total // count), total) for part in range(count + 1)]
-        return [self._part(lod, start, stop) for start, stop in zip(edges, edges[1:])]
+        return [self._part(lod, start, stop) for start, stop in itertools.pairwise(edges)]
 
     @staticmethod
     def merge(parts: Iterable[DenseTensor]) -> DenseTensor:

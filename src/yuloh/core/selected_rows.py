@@ -81,13 +81,13 @@ class SelectedRows(EagerTensor):
         return SelectedRows, (self.row_indices, self.row_values, len(self))
 
 
-def _all_rows(x: Tensor) -> SelectedRows:
+def all_rows(x: Tensor) -> SelectedRows:
     """A program may give a dense tensor for selected rows, such as the zeros of a branch that did not run."""
     return x if isinstance(x, SelectedRows) else SelectedRows(wrap(np.arange(len(x))), x, len(x))
 
 
 def _merge(x: Tensor) -> tuple[Tensor, Tensor]:
-    merged = _all_rows(x).merged(padded=True)
+    merged = all_rows(x).merged(padded=True)
     return merged.row_indices, merged.row_values
 
 
@@ -101,7 +101,7 @@ def merged_rows(x: Value) -> tuple[Value, Value]:
     return _some_rows(x)
 
 
-@operator("whole_rows", outputs=("Rows", "Values"), run=lambda x: _all_rows(x).whole_rows())
+@operator("whole_rows", outputs=("Rows", "Values"), run=lambda x: all_rows(x).whole_rows())
 def whole_rows(x: Value) -> tuple[Value, Value]:
     """`SelectedRows.whole_rows`."""
     return _some_rows(x)

@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.dtype import BY_NUMPY
 from yuloh.core.tensor import Size, Tensor, wrap
 from yuloh.engine.dtypes import BFLOAT16
@@ -52,6 +53,9 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
         if isinstance(item, Tensor):
             return tuple, ((item.name, _array_of(item)),)
+        if isinstance(item, DenseTensor):  # Paddle's spelling, with the offsets where it does not look
+            lod = [level.tolist() for level in item.checked_offsets()]
+            return eval, ("data", {"data": _array_of(item._held()), "lod": lod})
         if isinstance(item, Size):
             return list, (tuple(item),)
         if inspect.isclass(item) or inspect.isroutine(item):
@@ -141,6 +145,15 @@ def _restored(item: Any, as_numpy: bool, keep_name_table: bool) -> Any:
         tensor._name = name
         return tensor
 
+    def sequences(stored: safe_pickle.Sequences) -> Any:
+        if not _is_numeric(stored.array):
+            raise TypeError(f"sequences are made of a {type(stored.array).__name__}")
+        if as_numpy:
+            return stored.array
+        (result := DenseTensor(restore(None, stored.array), stored.lod)).checked_offsets()
+        return result
+
+    item = _replaced(item, lambda part: isinstance(part, safe_pickle.Sequences), sequences)
     if isinstance(item, dict):
         _join_big_arrays(item)
         if NAME_TABLE in item:

@@ -11,7 +11,7 @@ import math
 import pickle
 import re
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -60,11 +60,16 @@ def _encode(text: str, encoding: str) -> bytes:
     return _raw(text)
 
 
+class Sequences(NamedTuple):
+    array: Any
+    lod: Any
+
+
 def _look_up(expression: str, variables: dict[str, Any]) -> Any:
     """Paddle spells a DenseTensor as `eval("data", {"data": array})`."""
     if expression != "data":
         raise ValueError("it asks for Python code to be evaluated")
-    return variables["data"]
+    return Sequences(variables["data"], variables["lod"]) if variables.get("lod") else variables["data"]
 
 
 _STAND_INS: dict[str, Callable[..., Any]] = {

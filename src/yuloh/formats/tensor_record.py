@@ -10,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from yuloh.core.dtype import BY_NAME, TYPE_CODES
+from yuloh.core.lod import LoD, fault
 from yuloh.formats.files import Reader
 
 VERSION = bytes(4)  # how every record starts, and no pickle does
@@ -51,19 +52,26 @@ def _read_description(message: bytes) -> tuple[np.dtype, list[int]]:
     return dtype_of(codes[0]), fields[_SIZE_FIELD]
 
 
-def write(stream: BinaryIO, array: np.ndarray) -> None:
+def write(stream: BinaryIO, array: np.ndarray, lod: LoD = ()) -> None:
     numbers = [_DTYPE_FIELD, TYPE_CODES[array.dtype.name], *(n for size in array.shape for n in (_SIZE_FIELD, size))]
     description = b"".join(map(_varint, numbers))
-    stream.write(struct.pack("<4sQ4si", VERSION, 0, VERSION, len(description)) + description)
+    levels = b"".join(struct.pack("<Q", level.nbytes) + level.astype("<i8").tobytes() for level in lod)
+    stream.write(struct.pack("<4sQ", VERSION, len(lod)) + levels)
+    stream.write(struct.pack("<4si", VERSION, len(description)) + description)
     stream.write(array.ravel().view(np.uint8).data)
 
 
 def read(reader: Reader) -> np.ndarray:
+    return read_with_offsets(reader)[0]
+
+
+def read_with_offsets(reader: Reader) -> tuple[np.ndarray, LoD]:
     version, lod_levels = reader.unpack("<4sQ")
-    if lod_levels:
-        raise ValueError(f"a tensor has {lod_levels} levels of sequence offsets (LoD), which are not supported")
+    lod = tuple(np.frombuffer(reader.read(*reader.unpack("<Q")), "<i8") for _ in range(lod_levels))
     inner_version, length = reader.unpack("<4si")
     if not version == inner_version == VERSION:
         raise ValueError("a tensor record has an unknown version")
     dtype, shape = _read_description(reader.read(length))
-    return np.frombuffer(reader.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape).copy()
+    if reason := fault(lod, (*shape, 0)[0], 0):
+        raise ValueError(f"a tensor's sequence offsets are wrong: {reason}")
+    return np.frombuffer(reader.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape).copy(), lod

@@ -6,6 +6,7 @@ import contextlib
 import os
 from typing import Any, BinaryIO, TypeAlias
 
+from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.parameter import Parameter
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.formats import checkpoint, safe_tensors, tensor_record
@@ -43,13 +44,15 @@ def save(obj: Any, path: Location, protocol: int = 4, **configs: Any) -> None:
     )
     if protocol not in (2, 3, 4):
         raise ValueError(f"(InvalidArgument) save: protocol must be 2, 3 or 4, got {protocol!r}")
-    if binary and not isinstance(obj, Tensor):
+    if binary and not isinstance(obj, Tensor | DenseTensor):
         raise NotImplementedError(f"(Unimplemented) save: the binary format holds a tensor, got {type(obj).__name__}")
     target: Any = path
     if not (is_stream := _is_stream(path, "save", "write")) and not os.path.basename(target):
         raise ValueError(f"(InvalidArgument) save: the path {path!r} has no file name")
     with contextlib.nullcontext(target) if is_stream else replacing(target) as stream:
-        if binary:
+        if binary and isinstance(obj, DenseTensor):
+            tensor_record.write(stream, obj._held()._data, obj.checked_offsets())
+        elif binary:
             tensor_record.write(stream, obj._data)
         elif safe:
             safe_tensors.write(stream, obj)
@@ -77,10 +80,10 @@ def load(path: Location, **configs: Any) -> Any:
                 return {name: convert(array) for name, array in safe_tensors.read(reader).items()}
             if reader.peek(len(tensor_record.VERSION)) != tensor_record.VERSION:
                 return checkpoint.read(reader, as_numpy, keep_name_table)
-            array = tensor_record.read(reader)
+            array, lod = tensor_record.read_with_offsets(reader)
             if reader.remaining and not is_stream:
                 raise ValueError(f"{reader.remaining} bytes follow its first tensor")
-            return checkpoint.stored_form(array) if as_numpy else wrap(array)
+            return checkpoint.stored_form(array) if as_numpy else DenseTensor(wrap(array), lod) if lod else wrap(array)
         except ValueError as error:
             name = repr(str(stream.name)) if hasattr(stream, "name") else "the stream"
             raise ValueError(f"(InvalidArgument) load: cannot read {name}: {error}") from error

@@ -19,9 +19,7 @@ if TYPE_CHECKING:
     from yuloh.program.ir import Block, OpDesc
 
 # The first axis of their results may be as long as an input's, and yet mean other rows.
-_REARRANGING = frozenset(
-    "gather gather_nd index_select masked_select where_index unique unique_consecutive shape shuffle_batch".split()
-)
+_REARRANGING = {"gather", "gather_nd", "index_select", "masked_select", "where_index", "unique", "shuffle_batch"}
 _BY_AXIS = {"transpose": "perm", "transpose2": "axis"}
 
 
@@ -29,6 +27,7 @@ def declared(block: Block, name: str) -> str:
     """Make sure that there is a variable for a level. One that is fed has none until an operator reads it."""
     if block._find_var_recursive(name) is None:
         # One more than an unknown size, so that there are as many sequences as a batch has labels.
+        block = block.program.global_block()
         var = Variable(block, name, E.INT64, [Example((size + 1,)) for size in EXAMPLE_SIZES])
         var.is_faithful = False
         block.declare(var)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 
 from yuloh.core.dense_tensor import DenseTensor
+from yuloh.core.sparse_holder import SparseHolder
 
 
 class ScopeVariable:
@@ -14,6 +15,13 @@ class ScopeVariable:
         self._tensor = DenseTensor()
 
     def get_tensor(self) -> DenseTensor:
+        return self._tensor
+
+    def get_selected_rows(self) -> SparseHolder:
+        if not isinstance(self._tensor, SparseHolder):
+            held, self._tensor = self._tensor.tensor, SparseHolder()
+            self._tensor.tensor = held
+            Scope.generation += 1
         return self._tensor
 
     def is_initialized(self) -> bool:

@@ -14,5 +14,6 @@ from yuloh.static.host_calls import Print, py_func
 from yuloh.static.input import data
 from yuloh.static.input_spec import InputSpec
 from yuloh.static.io import *
+from yuloh.static.metrics import *
 from yuloh.static.settings import *
 from yuloh.static.variables import ExponentialMovingAverage, create_global_var

@@ -52,6 +52,7 @@ class Entry(Definition):
         self.inputs, self.outputs = map(parse_slots, slots.split("->")) if isinstance(slots, str) else slots
         self.formula, self.host, self.on_host = formula, host, host is not None
         self.attributes: dict[str, Attribute] = {name: attribute(item) for name, item in attributes.items()}
+        self.variants: list[tuple[Callable[[OpDesc], Any], Entry]] = []  # each takes over the operators that it suits
         # The inputs that stand for attributes. Of those for one attribute, the last that is given counts.
         self.steering = {
             slot: name for name, item in self.attributes.items() for slot in reversed(parse_slots(item.slots))
@@ -69,6 +70,13 @@ class Entry(Definition):
             if (item := op.attrs.get(name)) is None and (item := declared.initial(op)) is None:
                 raise ValueError(f"attribute {name} is required")
             op.attrs[name] = item if _refers(item) else declared.stored(name, item)
+        op.definition = next((variant for suits, variant in self.variants if suits(op)), op.definition)
+
+    def on_host_if(self, suits: Callable[[OpDesc], Any], run: Callable[..., Any], sparse: Sequence[str] = ()) -> None:
+        """Have a function on tensors run some of these operators, such as those that meet selected rows."""
+        variant = Entry((self.inputs, self.outputs), self.formula, self.attributes, run)
+        variant.sparse = sparse
+        self.variants.append((suits, variant))
 
     def spelled(self, op: OpDesc) -> tuple[Slots, dict[str, Any]]:
         """The inputs and attributes as Paddle has them: the reverse of what `check` does."""
@@ -121,7 +129,7 @@ def _check_slots(what: str, given: Slots, declared: list[Slot], required: Collec
         raise ValueError(f"{what} {missing[0]} is missing")
 
 
-def entry(types: str, slots: str, formula: Callable[..., Any], /, **attributes: Any) -> None:
+def entry(types: str, slots: str, formula: Callable[..., Any], /, **attributes: Any) -> Entry:
     """Define one or more operators. `slots` reads like "X Bias? -> Out", and an attribute is given by its default.
 
     The formula's keyword-only parameters are attributes too, unless it is an operator of the registry.
@@ -131,7 +139,8 @@ def entry(types: str, slots: str, formula: Callable[..., Any], /, **attributes: 
         attributes = {
             p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.default not in (None, p.empty)
         } | attributes
-    DEFINITIONS.update(dict.fromkeys(types.split(), Entry(slots, formula, attributes)))
+    DEFINITIONS.update(dict.fromkeys(types.split(), defined := Entry(slots, formula, attributes)))
+    return defined
 
 
 def defines(types: str, slots: str, /, **attributes: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

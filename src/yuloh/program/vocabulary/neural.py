@@ -13,6 +13,7 @@ from yuloh.ops import math as M
 from yuloh.ops import neural as N
 from yuloh.ops.neural.activation import leak
 from yuloh.ops.recurrent import GATE_COUNTS, rnn
+from yuloh.program.ir import OpDesc
 from yuloh.program.vocabulary.attributes import FRESH_SEED, attribute, dtype_code
 from yuloh.program.vocabulary.entry import alike, defines, entry, on_host, only, registered, unused
 from yuloh.program.vocabulary.spatial import LAYOUT, layout
@@ -88,14 +89,26 @@ def _dropout(
     return _drop(x, chosen, p, None, upscale), M.cast(mask, "uint8")
 
 
-@defines("lookup_table_v2", "Ids W -> Out")
 def _lookup(ids: Value, table: Value, *, padding_idx: int = -1) -> Value:
     return registered("lookup_table_v2")(ids, table, None if padding_idx == -1 else padding_idx, False)
 
 
-@defines("lookup_table", "Ids W -> Out", padding_idx=-1)
 def _lookup_column(ids: Value, table: Value, padding_idx: int) -> Value:
     return _lookup(E.reshape(ids, ids.shape[:-1]), table, padding_idx=padding_idx)
+
+
+def _wants_sparse_gradient(op: OpDesc) -> bool:
+    return bool(op.attrs.get("is_sparse")) and not op.block._var_recursive(op.inputs["W"][0]).stop_gradient
+
+
+def _lookup_sparsely(ids: Any, table: Any, padding_idx: int) -> Any:
+    return N.embedding(ids, table, None if padding_idx == -1 else padding_idx, sparse=True)
+
+
+entry("lookup_table_v2", "Ids W -> Out", _lookup).on_host_if(_wants_sparse_gradient, _lookup_sparsely, ["W@GRAD"])
+entry("lookup_table", "Ids W -> Out", _lookup_column, padding_idx=-1).on_host_if(
+    _wants_sparse_gradient, lambda ids, *rest, **named: _lookup_sparsely(ids.squeeze(-1), *rest, **named), ["W@GRAD"]
+)
 
 
 @defines(

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from yuloh import engine as E
+from yuloh.core.selected_rows import whole_rows
 from yuloh.engine import Value
 from yuloh.ops import updates
+from yuloh.program.ir import OpDesc
 from yuloh.program.vocabulary.attributes import attribute
 from yuloh.program.vocabulary.entry import entry, parse_slots, unused
 
@@ -20,8 +22,20 @@ def _rule(
     parameters = {slot: name for name, slot in rule.inputs.items()}
     written = parse_slots(f"Param {state} MasterParam?")
 
+    defaults = {name: None if p.default is p.empty else p.default for name, p in rule.parameters.items()}
+
+    def meets_selected_rows(op: OpDesc) -> bool:
+        in_place = all(op.input(slot.name) == op.output(f"{slot.name}Out") for slot in written)
+        is_plain = in_place and not op.input("SkipUpdate") and not op.attrs.get("use_global_beta_pow")
+        is_sparse = op.block._var_recursive(op.inputs["Grad"][0]).is_selected_rows()
+        return is_plain and is_sparse and "rows" in rule.inputs and op.attrs.get("lazy_mode", True)
+
+    def update_rows(grad: Any, skip: None = None, use_global_beta_pow: bool = False, **given: Any) -> list[Any]:
+        rows, grad = whole_rows(grad)
+        rule.call(defaults | translate(**given, grad=grad, rows=rows))
+        return [given[parameters[slot.name]] for slot in written]
+
     def formula(skip: Value | None = None, use_global_beta_pow: bool = False, **given: Any) -> list[Value | None]:
-        defaults = {name: None if p.default is p.empty else p.default for name, p in rule.parameters.items()}
         new = rule.apply(defaults | translate(**given)).updates
         if skip is not None:
             new = {name: E.where(E.reshape(skip, ()), given[name], value) for name, value in new.items()}
@@ -32,7 +46,8 @@ def _rule(
     inputs = [
         f"{word}:{parameters[word.rstrip('?')]}" for word in f"Param Grad LearningRate {state} MasterParam?".split()
     ]
-    entry(type, " ".join([*inputs, extra, "->", *(f"{slot.name}Out" for slot in written)]), formula, **attributes)
+    slots = " ".join([*inputs, extra, "->", *(f"{slot.name}Out" for slot in written)])
+    entry(type, slots, formula, **attributes).on_host_if(meets_selected_rows, update_rows)
 
 
 def _momentum(regularization_method: str, regularization_coeff: float, **rest: Any) -> dict[str, Any]:

@@ -1,0 +1,100 @@
+"""Operators whose number of rows depends on data. The host works out which rows, and one gather fetches them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from yuloh import engine as E
+from yuloh.core import lod
+from yuloh.core.operator import operator
+from yuloh.core.tensor import Tensor, wrap
+from yuloh.engine import Value
+from yuloh.ops.array import gather, reshape
+
+__all__ = ["sequence_expand", "sequence_slice", "sequence_unpad", "sequence_erase"]
+
+_OUTPUTS = ("Out", "OutOffsets")
+
+
+def _spans(x: Tensor | None, offsets: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Where each sequence starts, and its length."""
+    (level,) = lod.checked(lod.as_levels([offsets._data]), None if x is None else len(x), 0)
+    return level[:-1], np.diff(level)
+
+
+def _one_each(numbers: Tensor, count: int, what: str) -> np.ndarray:
+    (found,) = lod.as_levels([numbers._data.reshape(-1)])
+    if len(found) != count:
+        raise ValueError(f"there are {count} sequences, but {len(found)} {what}")
+    return found
+
+
+def _taken(x: Tensor, starts: np.ndarray, lengths: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Runs of rows as sequences, and the offsets of those."""
+    offsets = lod.offsets_from(lengths)
+    return gather(x, wrap(np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths))), wrap(offsets)
+
+
+def _described(row: E.Shape, x: Value, levels: int) -> tuple[Value, Value]:
+    return Value(E.Type((E.DATA_DEPENDENT, *row), x.dtype)), Value(E.Type((levels,), E.INT64))
+
+
+def _expand(x: Tensor, offsets: Tensor | None, reference: Tensor) -> tuple[Tensor, Tensor]:
+    starts, lengths = _spans(x, wrap(np.arange(len(x) + 1)) if offsets is None else offsets)
+    repeats = _one_each(wrap(_spans(None, reference)[1]), len(starts), "in the reference")
+    return _taken(x, starts.repeat(repeats), lengths.repeat(repeats))
+
+
+@operator("sequence_expand", outputs=_OUTPUTS, run=_expand)
+def sequence_expand(x: Value, offsets: Value | None, reference: Value) -> tuple[Value, Value]:
+    """Each sequence, or without offsets each row, as often as that sequence of the offsets `reference` is long."""
+    return _described(x.shape[1:], x, E.DATA_DEPENDENT)
+
+
+def _check_within(starts: np.ndarray, lengths: np.ndarray, limits: np.ndarray) -> None:
+    for at in np.flatnonzero((starts < 0) | (lengths < 0) | (lengths > limits - starts))[:1]:
+        raise ValueError(f"sequence {at} has {limits[at]} rows, so not {lengths[at]} from {starts[at]} on")
+
+
+def _slice(x: Tensor, offsets: Tensor, offset: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+    starts, limits = _spans(x, offsets)
+    skipped, lengths = _one_each(offset, len(starts), "offsets"), _one_each(length, len(starts), "lengths")
+    _check_within(skipped, lengths, limits)
+    return _taken(x, starts + skipped, lengths)
+
+
+@operator("sequence_slice", outputs=_OUTPUTS, run=_slice)
+def sequence_slice(x: Value, offsets: Value, offset: Value, length: Value) -> tuple[Value, Value]:
+    """Of each sequence, `length` rows from `offset` on."""
+    return _described(x.shape[1:], x, offsets.shape[0])
+
+
+def _unpadded_row(shape: E.Shape) -> E.Shape:
+    if len(shape) < 2:
+        raise ValueError(f"expected a shape [sequences, steps, ...], got {list(shape)}")
+    return shape[2:] or (1,)
+
+
+def _unpad(x: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+    row, (count, steps) = _unpadded_row(x._spec.shape), x._spec.shape[:2]
+    lengths = _one_each(length, count, "lengths")
+    _check_within(np.zeros_like(lengths), lengths, np.full(count, steps))
+    return _taken(reshape(x, [count * steps or -1, *row]), np.arange(count) * steps, lengths)
+
+
+@operator("sequence_unpad", outputs=_OUTPUTS, run=_unpad)
+def sequence_unpad(x: Value, length: Value) -> tuple[Value, Value]:
+    """The reverse of `sequence_pad`."""
+    return _described(_unpadded_row(x.shape), x, x.shape[0] + 1)
+
+
+def _erase(x: Tensor, offsets: Tensor, tokens: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    _spans(x, offsets)
+    kept = ~np.isin(x._data.reshape(len(x)), tokens)
+    return wrap(x._data[kept]), wrap(lod.offsets_from(kept)[offsets._data])
+
+
+@operator("sequence_erase", outputs=_OUTPUTS, run=_erase)
+def sequence_erase(x: Value, offsets: Value, tokens: tuple[int, ...]) -> tuple[Value, Value]:
+    """A column of ids without some of them."""
+    return _described(x.shape[1:], x, offsets.shape[0])
