@@ -42,6 +42,10 @@ class Parameter(Trainable, EagerTensor):
         self.optimize_attr = {"learning_rate": 1.0}
         self.trainable = requires_grad
 
+    @classmethod
+    def from_tensor(cls, tensor: Tensor, trainable: bool = True, name: str | None = None) -> Parameter:
+        return cls(tensor, trainable, name)
+
     def __reduce__(self) -> tuple[Any, ...]:
         # NumPy would pickle in C order, and a convolution's weight has a layout of its own.
         order = np.argsort([-stride for stride in self._data.strides], kind="stable")

@@ -1,6 +1,6 @@
 """Neural-network layers."""
 
-from yuloh.nn import decode, functional, initializer, utils
+from yuloh.nn import decode, functional, init, initializer, utils
 from yuloh.nn.clip import *
 from yuloh.nn.decode import *
 from yuloh.nn.layer import loss
@@ -15,3 +15,5 @@ from yuloh.nn.layer.pooling import *
 from yuloh.nn.layer.rnn import *
 from yuloh.nn.layer.transformer import *
 from yuloh.nn.layer.vision import *
+
+Module, ModuleList, ModuleDict = Layer, LayerList, LayerDict  # noqa: F405

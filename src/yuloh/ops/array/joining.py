@@ -81,7 +81,7 @@ def split(x: Value, num_or_sections: Ints, axis: int = 0, name: str | None = Non
 @method
 @aliased
 def chunk(x: Tensor, chunks: int, axis: int = 0, name: str | None = None) -> list[Tensor]:
-    return split(x, chunks, axis)
+    return split(x, chunks.reshape([]) if isinstance(chunks, Tensor) else chunks, axis)
 
 
 @method

@@ -46,7 +46,7 @@ def copy_(self: Tensor, other: Tensor, blocking: bool = True, *, non_blocking: b
 
 @method
 def fill_(x: Tensor, value: Scalar) -> Tensor:
-    return write(x, value)
+    return write(x, value.reshape([]) if isinstance(value, Tensor) else value)
 
 
 @method

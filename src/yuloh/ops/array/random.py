@@ -51,7 +51,7 @@ _unit_uniform, _unit_normal, _unit_exponential = map(_standard, ("random", "stan
 
 @operator("uniform_random")
 def _uniform(seed: Value, shape: Ints, min: Value, max: Value, dtype: DTypeLike) -> Value:
-    dtype, low, high = numpy_dtype(dtype), E.stop_gradient(min), E.stop_gradient(max)
+    dtype, (low, high) = numpy_dtype(dtype), (E.stop_gradient(E.reshape(end, ())) for end in (min, max))
     drawn = E.cast(low + _unit_uniform(seed, shape, dtype) * (high - low), dtype)
     return E.cast(E.where(E.equal(drawn, high), low, drawn), dtype)  # rounding may reach the excluded end
 

@@ -15,6 +15,7 @@ from yuloh.optimizer.lr.decay import (
     PolynomialDecay,
     StepDecay,
 )
+from yuloh.optimizer.lr.functions import noam_decay
 from yuloh.optimizer.lr.plateau import ReduceOnPlateau
 from yuloh.optimizer.lr.scheduler import LRScheduler
 

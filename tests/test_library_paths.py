@@ -1,0 +1,82 @@
+"""The inner paths and second names that libraries use."""
+
+import hashlib
+import importlib.util
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import paddle
+from paddle import _legacy_C_ops, nn, static
+from paddle.dataset.common import md5file
+from paddle.utils import cpp_extension
+from paddle.utils.download import _get_unique_endpoints
+
+X = np.arange(6, dtype="float32").reshape(2, 3)
+
+
+def test_legacy_operators_take_slots_and_then_attributes():
+    x = paddle.to_tensor(X, stop_gradient=False)
+    product = _legacy_C_ops.matmul_v2(x, x, "trans_y", True)
+    assert_array_equal(product.numpy(), X @ X.T)
+    product.sum().backward()
+    assert_array_equal(x.grad.numpy(), [2 * X.sum(0)] * 2)
+    parts = _legacy_C_ops.split(x, 3, "num", 3, "axis", 1)
+    assert_array_equal(np.hstack([part.numpy() for part in parts]), X)
+    with pytest.raises(ValueError, match="sideways"):
+        _legacy_C_ops.matmul_v2(x, x, "sideways", True)
+    assert not any(hasattr(_legacy_C_ops, name) for name in ("no_such_operator", "sgd", "uniform_random"))
+
+
+def test_what_downloads_use(tmp_path):
+    (tmp_path / "file").write_bytes(b"abc")
+    assert md5file(tmp_path / "file") == hashlib.md5(b"abc").hexdigest()
+    assert _get_unique_endpoints(["b:2", "a:7", "b:1"]) == {"a:7", "b:1"}
+
+
+def test_building_operators_in_cpp_is_refused():
+    with pytest.raises(NotImplementedError, match="in Python"):
+        cpp_extension.load("mine", ["mine.cc"])
+
+
+@pytest.mark.filterwarnings("ignore:Setuptools is replacing")
+def test_setuptools_can_follow_pip():
+    for name in ("setuptools", "pip"):
+        if not importlib.util.find_spec(name):
+            pytest.skip(f"{name} is not installed")
+    subprocess.run([sys.executable, "-Wignore", "-c", "import paddle, pip, setuptools"], check=True)
+
+
+def test_only_a_capture_is_declarative():
+    asked = paddle.jit.to_static(lambda x: x + nn.layer.layers.in_declarative_mode(), full_graph=True)
+    assert asked(paddle.zeros([])).item() == 1 and not nn.layer.layers.in_declarative_mode()
+
+
+def test_initializers_as_functions():
+    weight = nn.Linear(400, 100).weight
+    assert_allclose(nn.init.kaiming_normal_(weight).numpy().std(), (2 / 400) ** 0.5, rtol=0.05)
+    assert_allclose(nn.init.xavier_uniform_(weight, 2.0).numpy().max(), 2 * (6 / 500) ** 0.5, rtol=0.01)
+    assert_array_equal(nn.init.eye_(weight).numpy(), np.eye(400, 100))
+    assert weight.is_leaf and not weight.stop_gradient
+
+
+def test_typed_constructors_take_data_or_sizes():
+    assert (paddle.LongTensor([1.5]).tolist(), paddle.LongTensor([1.5]).dtype) == ([1], paddle.int64)
+    assert (paddle.FloatTensor(2, 3).shape, paddle.FloatTensor().shape) == ([2, 3], [0])
+
+
+@pytest.mark.parametrize("shape", [[], [1]])
+def test_a_scalar_may_have_either_shape(shape):
+    two = paddle.full(shape, 2.0)
+    assert paddle.ones([]).fill_(two).tolist() == paddle.uniform([], min=two, max=two).tolist() == 2
+    assert len(paddle.ones([4]).chunk(two.astype("int64"))) == 2
+    assert paddle.add_n([two, paddle.ones([1])]).tolist() == [3]
+    with paddle.pir_utils.OldIrGuard(), static.program_guard(main := static.Program(), startup := static.Program()):
+        rate = paddle.optimizer.lr.noam_decay(4, 2, paddle.full(shape, 2.0))
+        static.Executor().run(startup)
+        rates = [static.Executor().run(main, fetch_list=[rate])[0].item() for _ in range(3)]
+    assert_allclose(rates, [2**-1.5, 2**-0.5, 3**-0.5], rtol=1e-6)
+    assert paddle.optimizer.lr.noam_decay(4, 2, two).base_lr == 2
