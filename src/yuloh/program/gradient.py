@@ -58,7 +58,8 @@ class Gradient(Definition):
         pairs, wanted = self._pairs(outputs, inputs), self._wanted(op, sources)
         given = [*_leaves(sources), *tracer.lives.values()]
         graph, asked = E.Graph(given, [result for result, _ in pairs]), _leaves(wanted)
-        found = dict(zip(asked, pull_back(graph, [gradient for _, gradient in pairs], asked)))
+        with using_mode(tracing=True):  # a derivative may call other operators
+            found = dict(zip(asked, pull_back(graph, [gradient for _, gradient in pairs], asked)))
         return _mapped(wanted, lambda value: E.zeros_like(value) if found[value] is None else found[value])
 
     def run(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Frame) -> Slots:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from yuloh import engine as E
 from yuloh.core.errors import USER_ERRORS
-from yuloh.core.mode import Live
+from yuloh.core.mode import Live, using_mode
 from yuloh.core.operator import OPERATORS, Operator
 from yuloh.engine.derivatives import pull_back
 from yuloh.program.defaults import default_main_program
@@ -116,7 +116,8 @@ def _unread(definition: Entry | Formula, inputs: Slots, attrs: Mapping[str, Any]
     graph = E.Graph([*sources, *lives.values()], results)
     if backward:
         arriving = [E.Value(value.type) for value in results]
-        gradients = [value for value in pull_back(graph, arriving, sources) if value is not None]
+        with using_mode(tracing=True):
+            gradients = [value for value in pull_back(graph, arriving, sources) if value is not None]
         graph = E.Graph([*graph.inputs, *arriving], gradients)
     return {slot for slot, values in inputs.items() if values and graph.used.isdisjoint(values)}
 
