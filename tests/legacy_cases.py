@@ -453,6 +453,19 @@ case(
     "ParamOut MomentOut",
 )
 
+square, signal = f(3, 3) + 3 * np.eye(3, dtype="float32"), f(2, 6)
+case("inverse", {"Input": square}, np.linalg.inv, "Output")
+case("determinant", {"Input": square}, np.linalg.det)
+case("solve", (square, f(3, 2)), np.linalg.solve)
+case("triangular_solve", (square, f(3, 2)), lambda a, b: np.linalg.solve(np.tril(a), b), upper=False)
+case("eigvalsh", square, lambda x: np.linalg.eigvalsh(x, "U"), "Eigenvalues", UPLO="U")
+case("qr", square, lambda x: tuple(np.linalg.qr(x)), "Q R")
+case("multi_dot", {"X": [square, square, f(3)]}, np.linalg.multi_dot)
+case("matrix_rank", np.diag(f32(3, 1)), lambda x: np.int64(1), tol=2.0, use_default_tol=False)
+spectral = {"axes": [1], "normalization": "backward"}
+case("fft_r2c", signal, np.fft.fft, forward=True, onesided=False, **spectral)
+case("fft_c2r", np.fft.rfft(signal), lambda x: np.fft.irfft(x, 7), forward=False, last_dim_size=7, **spectral)
+
 
 def run(case):
     """The outputs that the case has an expectation for, and those expectations."""

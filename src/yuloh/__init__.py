@@ -3,6 +3,7 @@
 from math import e, inf, nan, pi
 from types import ModuleType as _Module
 
+from yuloh import signal
 from yuloh.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from yuloh.core.conversion import to_tensor
 from yuloh.core.dtype import BY_NAME as _DTYPES
@@ -32,9 +33,12 @@ from yuloh.framework.flags import *
 from yuloh.framework.io import *
 from yuloh.framework.random import *
 from yuloh.lazy import lazy_attributes as _lazy_attributes
+from yuloh.linalg import cholesky, eigvalsh
+from yuloh.linalg import inv as inverse
 from yuloh.ops.array import *
 from yuloh.ops.math import *
 from yuloh.ops.neural.torch_style import softmax
+from yuloh.ops.synonyms import *
 
 __version__ = "3.3.1"  # the level of Paddle's API, since libraries test it
 
@@ -50,6 +54,7 @@ cfloat, cdouble = complex64, complex128
 _HOMES = {
     **dict.fromkeys(["ParamAttr", "create_parameter"], "yuloh.nn.param_attr"),
     **dict.fromkeys(["Model", "summary", "flops"], "yuloh.hapi"),
+    **dict.fromkeys(["conv1d", "conv2d", "conv3d", "group_norm", "layer_norm"], "yuloh.nn.functional"),
     "DataParallel": "yuloh.distributed.parallel",
 }
 __getattr__, __dir__ = _lazy_attributes(__name__, _HOMES)

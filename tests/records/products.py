@@ -144,7 +144,6 @@ RECORDS = [
         ],
         dtypes=(*FLOATS, "complex128"),
         result_dtypes=real_part,
-        derivatives=1,
     ),
     Record(
         paddle.norm,

@@ -1,184 +1,129 @@
-"""Discrete Fourier transforms. Each is a sequence of transforms along one axis, which SciPy computes."""
+"""Discrete Fourier transforms: complex to complex, real to half a spectrum, and back."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from yuloh import engine as E
-from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.operator import operator
-from yuloh.core.tensor import Tensor
-from yuloh.engine import Operand, Value
-from yuloh.ops.array import roll
-from yuloh.ops.array.arguments import Ints, PlaceLike, as_ints, delivered
+from yuloh.engine import Value
+from yuloh.engine.dtypes import join
+from yuloh.ops.array.arguments import Ints, as_ints
+from yuloh.ops.array.slicing import roll
 
-__all__ = [
-    "fft", "ifft", "rfft", "irfft", "hfft", "ihfft", "fft2", "ifft2", "rfft2", "irfft2", "hfft2", "ihfft2",
-    "fftn", "ifftn", "rfftn", "irfftn", "hfftn", "ihfftn", "fftfreq", "rfftfreq", "fftshift", "ifftshift",
-]  # fmt: skip
+Lengths: TypeAlias = Sequence[int | None] | None  # None leaves a length to the input
 
-
-def _primitive(name: str, size: Callable[[int], int], dtype: Callable[[E.DType], E.DType]) -> E.Primitive:
-    """SciPy's transform of a signal of length `n`, without any scaling."""
-
-    def infer(x: Value, axis: int, n: int) -> E.Type:
-        return E.Type((*x.shape[:axis], size(n), *x.shape[axis + 1 :]), dtype(x.dtype))
-
-    def compute(x: np.ndarray, axis: int, n: int) -> np.ndarray:
-        import scipy.fft
-
-        return getattr(scipy.fft, name)(x, n, axis, "forward" if name.startswith("i") else "backward")
-
-    return E.Primitive(name, infer, compute)
+# Each normalization says which direction divides by the length. A transposed transform runs the other way.
+_OPPOSITES = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
-def _complex_dtype(dtype: E.DType) -> E.DType:
-    return E.COMPLEX128 if dtype in (E.FLOAT64, E.COMPLEX128) else E.COMPLEX64
+def _scipy(name: str, x: np.ndarray, **options: Any) -> np.ndarray:
+    import scipy.fft
+
+    return getattr(scipy.fft, name)(x, **options)
 
 
-_FFT, _IFFT = (_primitive(name, lambda n: n, _complex_dtype) for name in ("fft", "ifft"))
-_RFFT = _primitive("rfft", lambda n: n // 2 + 1, _complex_dtype)
-_IRFFT = _primitive("irfft", lambda n: n, E.real_dtype)
+def _resized_type(x: Value, axis: int, size: int, dtype: E.DType) -> E.Type:
+    return E.Type((*x.shape[:axis], size, *x.shape[axis + 1 :]), dtype)
 
 
-def _multiplicities(spectrum: Value, axis: int, n: int) -> Value:
-    """How often each bin of a one-sided spectrum occurs in the whole one."""
-    bins = E.iota(spectrum.shape, axis)
-    return E.cast(E.where(E.equal(bins * 2 % n, 0), 1, 2), E.real_dtype(spectrum.dtype))
+_COMPLEX = E.Primitive(
+    "fft",
+    lambda x, **_: E.Type(x.shape, join(x.dtype, E.COMPLEX64)),
+    lambda x, axes, norm, forward: _scipy("fftn" if forward else "ifftn", x, axes=axes, norm=norm),
+)
+_FROM_REAL = E.Primitive(
+    "rfft",
+    lambda x, axes, norm: _resized_type(x, axes[-1], x.shape[axes[-1]] // 2 + 1, join(x.dtype, E.COMPLEX64)),
+    lambda x, axes, norm: _scipy("rfftn", x, axes=axes, norm=norm),
+)
+_TO_REAL = E.Primitive(
+    "irfft",
+    lambda x, axes, norm, size: _resized_type(x, axes[-1], size, E.real_dtype(x.dtype)),
+    lambda x, axes, norm, size: _scipy("irfftn", x, s=[*(x.shape[a] for a in axes[:-1]), size], axes=axes, norm=norm),
+)
 
 
-_FFT.rule = lambda g, y, x, **where: _FFT(g, **where)
-_IFFT.rule = lambda g, y, x, **where: _IFFT(g, **where)
-_RFFT.rule = lambda g, y, x, **where: _IRFFT(E.conjugate(g) / _multiplicities(y, **where), **where)
-_IRFFT.rule = lambda g, y, x, **where: E.conjugate(_RFFT(g, **where)) * _multiplicities(x, **where)
+def _multiplicity(half: Value, axis: int, size: int) -> Value:
+    """How many frequencies of the whole spectrum each of its first half stands for."""
+    frequency = E.iota(half.shape, axis)
+    return 1 + E.cast((frequency > 0) & (2 * frequency < size), E.real_dtype(half.dtype))
 
 
-def _resized(x: Value, axis: int, size: int) -> Value:
-    return E.pad(x, [(0, size - old if index == axis else 0) for index, old in enumerate(x.shape)])
+_COMPLEX.derivative(lambda g, y, x, **params: _COMPLEX(g, **params))
 
 
-def _transform(kind: str, x: Value, s: Sequence[int | None] | None, axes: Ints | None, norm: str | None) -> Value:
-    if norm not in (None, "backward", "forward", "ortho"):
-        raise ValueError(f"norm must be 'backward', 'forward' or 'ortho', got {norm!r}")
-    axes = range(-(x.ndim if s is None else len(s)), 0) if axes is None else as_ints(axes)
-    axes, s = [E.normalize_axis(axis, x.ndim) for axis in axes], [None] * len(axes) if s is None else s
-    if not (x.ndim and axes) or len({*axes}) != len(axes) or len(s) != len(axes):
-        raise ValueError(f"expected distinct axes of shape {list(x.shape)} and a length for each, got {axes} and {s}")
-    from_real, to_real, inverse = kind in ("rfft", "ihfft"), kind in ("irfft", "hfft"), kind.startswith("i")
-    if from_real and E.is_complex(x.dtype):
-        raise TypeError(f"expected a real tensor, got {x.dtype}")
-    usual = [2 * (x.shape[axis] - 1) if to_real and axis == axes[-1] else x.shape[axis] for axis in axes]
-    sizes = [whole if size is None else size for size, whole in zip(s, usual)]
-    if any(size < 1 for size in sizes):
-        raise ValueError(f"the lengths of the signal must be positive, got {sizes}")
-
-    # The Hermitian transforms are the real ones in the other direction, with the spectrum conjugated.
-    is_hermitian, dtype = "h" in kind, _complex_dtype(x.dtype)
-    x = E.cast(x, E.real_dtype(dtype) if from_real else dtype)
-    x = E.conjugate(x) if is_hermitian and to_real else x
-    steps = [(_IFFT if inverse != is_hermitian else _FFT, axis, n) for axis, n in zip(axes, sizes)]
-    steps[-1] = (_RFFT if from_real else _IRFFT if to_real else steps[-1][0], axes[-1], sizes[-1])
-    for step, axis, n in reversed(steps) if from_real else steps:
-        x = step(_resized(x, axis, n // 2 + 1 if step is _IRFFT else n), axis=axis, n=n)
-    x = E.conjugate(x) if is_hermitian and from_real else x
-    count = E.cast(math.prod(sizes), E.real_dtype(dtype))
-    return x / E.sqrt(count) if norm == "ortho" else x / count if inverse != (norm == "forward") else x
+@_FROM_REAL.derivative
+def _from_real_rule(g: Value, y: Value, x: Value, axes: tuple[int, ...], norm: str) -> Value:
+    size = x.shape[axes[-1]]
+    return _TO_REAL(E.conjugate(g) / _multiplicity(y, axes[-1], size), axes=axes, norm=_OPPOSITES[norm], size=size)
 
 
-def _family(kind: str, what: str) -> list[Callable[..., Any]]:
-    """The functions for one axis, for two, and for any number."""
-
-    def one(
-        x: Value,
-        n: int | None = None,
-        axis: int = -1,
-        norm: str = "backward",
-        name: str | None = None,
-        *,
-        out: Tensor | None = None,
-    ) -> Value:
-        return _transform(kind, x, [n], axis, norm)
-
-    def two(
-        x: Value,
-        s: Sequence[int] | None = None,
-        axes: Sequence[int] | None = (-2, -1),
-        norm: str = "backward",
-        name: str | None = None,
-        *,
-        out: Tensor | None = None,
-    ) -> Value:
-        if axes is not None and len(axes) != 2:
-            raise ValueError(f"expected two axes, got {list(axes)}")
-        return _transform(kind, x, s, axes, norm)
-
-    def many(
-        x: Value,
-        s: Sequence[int] | None = None,
-        axes: Sequence[int] | None = None,
-        norm: str = "backward",
-        name: str | None = None,
-        *,
-        out: Tensor | None = None,
-    ) -> Value:
-        return _transform(kind, x, s, axes, norm)
-
-    bodies: dict[str, Any] = {kind: one, f"{kind}2": two, f"{kind}n": many}
-    for name, body in bodies.items():
-        body.__name__ = body.__qualname__ = name
-        body.__doc__ = f"{what} The input is cut, or padded with zeros, to suit a signal of length `n` or shape `s`."
-    return [operator(name)(body) for name, body in bodies.items()]
+@_TO_REAL.derivative
+def _to_real_rule(g: Value, y: Value, x: Value, axes: tuple[int, ...], norm: str, size: int) -> Value:
+    return E.conjugate(_FROM_REAL(g, axes=axes, norm=_OPPOSITES[norm])) * _multiplicity(x, axes[-1], size)
 
 
-fft, fft2, fftn = _family("fft", "The spectrum of a signal.")
-ifft, ifft2, ifftn = _family("ifft", "The signal that has a spectrum.")
-rfft, rfft2, rfftn = _family("rfft", "The spectrum of a real signal, without the last axis's negative frequencies.")
-irfft, irfft2, irfftn = _family("irfft", "The real signal that has a one-sided spectrum.")
-hfft, hfft2, hfftn = _family("hfft", "The real spectrum of a Hermitian signal, given its first half.")
-ihfft, ihfft2, ihfftn = _family("ihfft", "The first half of the Hermitian signal that has a real spectrum.")
+def _geometry(x: Value, axes: Ints | None, lengths: Lengths, norm: str, halved: bool = False) -> dict[int, int]:
+    """The length of the signal along each transformed axis. If `halved`, the last of them holds half a spectrum."""
+    if norm not in _OPPOSITES:
+        raise ValueError(f"norm must be one of {list(_OPPOSITES)}, got {norm!r}")
+    if axes is None:
+        axes = range(-(x.ndim if lengths is None else len(lengths)), 0)
+    order = [E.normalize_axis(axis, x.ndim) for axis in as_ints(axes)]
+    if not x.ndim or not order or len(set(order)) < len(order):
+        raise ValueError(f"expected distinct axes of shape {list(x.shape)}, got {list(as_ints(axes))}")
+    usual = [2 * (x.shape[axis] - 1) if halved and axis == order[-1] else x.shape[axis] for axis in order]
+    sizes = [own if size is None else size for size, own in zip(lengths or usual, usual)]
+    if len(lengths or usual) != len(order) or any(size < 1 for size in sizes):
+        raise ValueError(f"expected a positive length for each of the axes {order}, got {list(lengths or usual)}")
+    return dict(zip(order, sizes))
 
 
-@operator("fftfreq")
-def _frequencies(d: Operand, n: int, dtype: DTypeLike, one_sided: bool) -> Value:
-    if n < 1:
-        raise ValueError(f"n must be positive, got {n}")
-    bins = E.iota((n // 2 + 1,)) if one_sided else (E.iota((n,)) + n // 2) % n - n // 2
-    return E.cast(E.cast(bins, E.FLOAT64) / (d * n), numpy_dtype(dtype))
+def _resized(x: Value, lengths: dict[int, int]) -> Value:
+    """`x` cut off or continued with zeros."""
+    return E.pad(E.inexact(x), [(0, lengths.get(axis, size) - size) for axis, size in enumerate(x.shape)])
 
 
-def _frequency_function(name: str, one_sided: bool) -> Callable[..., Tensor]:
-    def frequencies(
-        n: int,
-        d: float = 1.0,
-        dtype: DTypeLike = None,
-        name: str | None = None,
-        *,
-        out: Tensor | None = None,
-        device: PlaceLike = None,
-        requires_grad: bool = False,
-    ) -> Tensor:
-        """The frequency of each bin of the transform of `n` samples that lie `d` apart."""
-        return delivered(_frequencies(d, n, dtype, one_sided), out, device, requires_grad)
-
-    frequencies.__name__ = frequencies.__qualname__ = name
-    return frequencies
+@operator("fft_c2c")
+def transform(x: Value, axes: Ints | None, normalization: str, forward: bool, lengths: Lengths = None) -> Value:
+    sizes = _geometry(x, axes, lengths, normalization)
+    return _COMPLEX(_resized(x, sizes), axes=tuple(sizes), norm=normalization, forward=forward)
 
 
-fftfreq, rfftfreq = _frequency_function("fftfreq", False), _frequency_function("rfftfreq", True)
+@operator("fft_r2c")
+def transform_from_real(
+    x: Value, axes: Ints | None, normalization: str, forward: bool, lengths: Lengths = None
+) -> Value:
+    if E.is_complex(x.dtype):
+        raise TypeError(f"expected a real signal, got {x.dtype}")
+    sizes = _geometry(x, axes, lengths, normalization)
+    half = _FROM_REAL(
+        _resized(x, sizes), axes=tuple(sizes), norm=normalization if forward else _OPPOSITES[normalization]
+    )
+    return half if forward else E.conjugate(half)
+
+
+@operator("fft_c2r")
+def transform_to_real(x: Value, axes: Ints | None, normalization: str, forward: bool, lengths: Lengths = None) -> Value:
+    sizes = _geometry(x, axes, lengths, normalization, halved=True)
+    last, size = list(sizes.items())[-1]
+    half = E.cast(_resized(x, sizes | {last: size // 2 + 1}), join(x.dtype, E.COMPLEX64))
+    norm = _OPPOSITES[normalization] if forward else normalization
+    return _TO_REAL(E.conjugate(half) if forward else half, axes=tuple(sizes), norm=norm, size=size)
 
 
 def _shifted(x: Value, axes: Ints | None, direction: int) -> Value:
-    axes = E.normalize_axes(axes, x.ndim)
-    return roll(x, tuple(direction * (x.shape[axis] // 2) for axis in axes), axes)
+    chosen: Sequence[int] = E.normalize_axes(axes, x.ndim)
+    return roll(x, [direction * (x.shape[axis] // 2) for axis in chosen], chosen) if chosen else x
 
 
 @operator("fftshift")
 def fftshift(x: Value, axes: Ints | None = None, name: str | None = None) -> Value:
-    """A spectrum with the zero frequency moved to the middle."""
+    """A spectrum with the zero frequency moved to the middle of some axes, by default all."""
     return _shifted(x, axes, 1)
 
 

@@ -24,7 +24,10 @@ from yuloh.program.variable import EXAMPLE_SIZES, Example, Variable, examples_of
 
 _MOST_ELEMENTS = 64  # in a tensor whose value is worth following, since it may become a shape
 _GUESSES = ((2, 3), (1, 2), (0, 1), (1, 1), (0, 0))  # for an attribute that depends on data
-_CLAMPING = ("slice", "strided_slice", "subscript", "tensor_split")  # their bounds may lie beyond a short axis
+_CLAMPING = (
+    *("slice", "strided_slice", "subscript", "tensor_split"),  # their bounds may lie beyond a short axis
+    *("lu", "lu_unpack", "qr", "svd", "svdvals"),  # their results follow the shorter side of a matrix
+)
 
 
 class _Attempt(NamedTuple):

@@ -15,6 +15,7 @@ from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
 from yuloh.ops.math.arithmetic import power
 from yuloh.ops.math.formulas import Axis, length_from_square, reduced_axes, squared_modulus
+from yuloh.ops.matrices.spectra import svdvals
 
 __all__ = ["norm", "dist", "cdist", "pdist", "renorm", "renorm_"]
 
@@ -60,31 +61,6 @@ def vector_norm(
     return _p_norm(E.inexact(E.cast(x, numpy_dtype(dtype, x.dtype))), p, reduced_axes(axis), keepdim)
 
 
-def _infer_svd(x: Value) -> list[E.Type]:
-    *batch, rows, columns = x.shape
-    rank = min(rows, columns)
-    return [
-        E.Type((*batch, rows, rank), x.dtype),
-        E.Type((*batch, rank), E.real_dtype(x.dtype)),
-        E.Type((*batch, rank, columns), x.dtype),
-    ]
-
-
-def _svd(x: np.ndarray) -> Sequence[np.ndarray]:
-    if not np.isfinite(x).all():  # LAPACK may never return from these
-        raise ValueError("a matrix with infinite or NaN elements has no singular values")
-    return np.linalg.svd(x, full_matrices=False)
-
-
-def _svd_rule(gs: list[Value], ys: list[Value], x: Value) -> Value:
-    if gs[0] is not None or gs[2] is not None:
-        raise NotImplementedError("norms made of singular values have no second derivative")
-    return E.conjugate(E.matmul(ys[0] * E.expand_dims(gs[1], -2), ys[2]))
-
-
-_SVD = E.Primitive("svd", _infer_svd, _svd, multiple=True, rule=_svd_rule)
-
-
 @operator("matrix_norm")
 def matrix_norm(
     x: Value,
@@ -105,10 +81,10 @@ def matrix_norm(
     if p == "fro":
         found = _p_norm(matrices, 2, (-2, -1), False)
     elif p == "nuc":
-        found = E.reduce_sum(_SVD.results(matrices)[1], -1)
+        found = E.reduce_sum(svdvals(matrices), -1)
     elif not isinstance(p, str) and abs(p) in (1, 2, math.inf):
         summed = -2 if abs(p) == 1 else -1
-        candidates = _SVD.results(matrices)[1] if abs(p) == 2 else _p_norm(matrices, 1, summed, False)
+        candidates = svdvals(matrices) if abs(p) == 2 else _p_norm(matrices, 1, summed, False)
         found = _p_norm(candidates, math.copysign(math.inf, p), -1, False)
     else:
         raise ValueError(f"the order of a matrix norm must be 'fro', 'nuc', or plus or minus 1, 2 or inf, got {p!r}")
@@ -165,7 +141,9 @@ def cdist(
         raise ValueError(f"compute_mode must be one of {list(_COMPUTE_MODES)}, got {compute_mode!r}")
     if min(x.ndim, y.ndim) < 2 or x.shape[-1] != y.shape[-1]:
         raise ValueError(f"expected matrices with equally long rows, got shapes {list(x.shape)} and {list(y.shape)}")
-    by_product = dict(zip(_COMPUTE_MODES, (max(x.shape[-2], y.shape[-2]) > 25, True, False)))[compute_mode]
+    by_product = dict(zip(_COMPUTE_MODES, (E.estimate(E.larger(x.shape[-2], y.shape[-2])) > 25, True, False)))[
+        compute_mode
+    ]
     if p != 2 or not by_product or not E.is_floating(E.common_dtype([x, y])):
         return _distances(E.expand_dims(x, -2), E.expand_dims(y, -3), p)
     squares = E.reduce_sum(x * x, -1, True) + E.swap_axes(E.reduce_sum(y * y, -1, True))

@@ -1,7 +1,20 @@
 """Paddle's operators as `append_op` and .pdmodel files spell them, each in terms of the registry's formulas."""
 
 from yuloh.program import arrays, regions
-from yuloh.program.vocabulary import array, assertion, creation, fused, math, neural, normalization, spatial, updates
+from yuloh.program.vocabulary import (
+    array,
+    assertion,
+    creation,
+    fused,
+    math,
+    matrices,
+    neural,
+    normalization,
+    recommendation,
+    sequences,
+    spatial,
+    updates,
+)
 
 __all__ = [
     "array",
@@ -10,9 +23,12 @@ __all__ = [
     "creation",
     "fused",
     "math",
+    "matrices",
     "neural",
     "normalization",
+    "recommendation",
     "regions",
+    "sequences",
     "spatial",
     "updates",
 ]

@@ -71,6 +71,15 @@ term("addmm", alpha="Alpha", beta="Beta")
 term("bmm mv dot kron trace einsum bilinear=bilinear_tensor_product")
 term("cross", axis="dim")
 
+# Matrices and spectra
+term("cholesky inverse solve cholesky_solve triangular_solve qr lu_unpack svd svdvals eig eigvals eigh")
+term("det=determinant slogdet=slogdeterminant matrix_power multi_dot fft_c2c fft_r2c fft_c2r frame overlap_add stft")
+term("eigvalsh", uplo="UPLO")
+term("lu", pivot="pivots")
+term("lstsq", "X Y rcond")
+term("matrix_rank", "X")
+term("matrix_rank_tol=matrix_rank")
+
 # Reductions and sorting
 for _name in ("sum", "mean", "prod", "max", "min", "all", "any", "amax", "amin"):
     term(f"{_name}=reduce_{_name}", "X dim", axis="dim", keepdim="keep_dim", dtype="out_dtype")

@@ -1,0 +1,5 @@
+"""Short-time Fourier transforms."""
+
+from yuloh.ops.framing import frame, istft, overlap_add, stft
+
+__all__ = ["frame", "istft", "overlap_add", "stft"]
