@@ -107,6 +107,13 @@ def test_what_a_file_cannot_hold_is_refused(function, pattern, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_sizes_that_must_match_are_not_taken_to_be_one(tmp_path):
+    specs = [InputSpec([None, None], name=name) for name in "ab"]
+    run = runner(save(lambda a, b: paddle.einsum("ij,jk->ik", a, b), tmp_path / "model.onnx", specs))
+    a, b = np.arange(6, dtype="float32").reshape(2, 3), np.arange(12, dtype="float32").reshape(3, 4)
+    assert_same(run(a, b), [a @ b])
+
+
 def classifier():
     paddle.seed(1)
     return nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1D(8), nn.ReLU(), nn.Linear(8, 2))

@@ -11,7 +11,6 @@ import contextlib
 import importlib
 import io
 import os
-import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +19,6 @@ from typing import Any
 import numpy as np
 
 from yuloh.core.tensor import Tensor
-from yuloh.export.neutral import Stored
 from yuloh.export.operators import RestingDropout
 from yuloh.export.tracing import ProgramTracer
 from yuloh.formats import pdiparams
@@ -38,11 +36,7 @@ FORMATS = tuple(_WRITERS)
 class Exported:
     format: str
     program: bytes
-    stored: dict[str, Stored]  # the tensors that it uses
-
-    @property
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {name: stored.array for name, stored in self.stored.items()}
+    arrays: dict[str, np.ndarray]  # the stored tensors that it uses
 
     @property
     def parameters(self) -> bytes:
@@ -56,13 +50,6 @@ class Exported:
             files.enter_context(replacing(prefix + self.format)).write(self.program)
             if self.format != ".onnx" and self.arrays:  # Paddle refuses an empty parameter file
                 pdiparams.write(files.enter_context(replacing(f"{prefix}.pdiparams")), self.arrays)
-            if self.format == ".pdmodel" and self.stored:  # without it, Paddle 2 trains nothing
-                notes = {
-                    name: {"stop_gradient": not x.is_trainable}
-                    | ({"trainable": x.is_trainable} if x.is_parameter else {})
-                    for name, x in self.stored.items()
-                }
-                pickle.dump(notes, files.enter_context(replacing(f"{prefix}.pdiparams.info")), protocol=2)
         if self.format != ".onnx" and not self.arrays:
             Path(f"{prefix}.pdiparams").unlink(missing_ok=True)
 
@@ -109,4 +96,4 @@ def export(
     writer = writer_class(tracer, **options)
     names = names or [f"fetch_name_{index}" for index in range(len(outputs))]
     data = writer.serialize({var.name: value for var, value in zip(inputs, given)}, dict(zip(names, results)))
-    return Exported(format, data, writer.stored)
+    return Exported(format, data, {name: stored.array for name, stored in writer.stored.items()})

@@ -32,6 +32,7 @@ class PinnedSizeError(NotImplementedError):
 
 class _Doubt(NamedTuple):
     is_equality: bool
+    asks_for_one: bool
     gap: Size  # between the two sides
     agrees: np.ndarray  # for each trial, whether the answer that was given is right
 
@@ -77,7 +78,10 @@ class Unknowns(Symbols):
             return bool(share)
         answer = test is operator.ne if is_equality else bool(share > 0.5)
         agrees = answers == answer
-        self._doubts.append(_Doubt(is_equality, size if isinstance(other, float) else size - other, agrees))
+        gap = size if isinstance(other, float) else size - other
+        self._doubts.append(
+            _Doubt(is_equality, is_equality and not isinstance(other, Size) and other == 1, gap, agrees)
+        )
         self._possible = self._possible if is_equality else self._possible & agrees
         self._relevant = narrowed if (narrowed := self._relevant & agrees).any() else self._possible & agrees
         return answer
@@ -122,9 +126,11 @@ class Unknowns(Symbols):
                 break
             except _REFUSALS as refusal:
                 refusals.append(refusal)
-                if not self._doubts or len(refusals) > _MOST_REQUIREMENTS:
+                # That a size is 1 would satisfy whatever broadcasts, and so says nothing of what is required.
+                suspects = [doubt for doubt in self._doubts if not doubt.asks_for_one]
+                if not suspects or len(refusals) > _MOST_REQUIREMENTS:
                     raise refusals[0] from None
-            if not ((last := self._doubts[-1]).is_equality and self._equate(last.gap)):
+            if not ((last := suspects[-1]).is_equality and self._equate(last.gap)):
                 self._keep(last.gap.names, ~last.agrees)
         relevant, required, names = self._everywhere, self._everywhere, set[str]()
         for doubt in list(self._doubts):

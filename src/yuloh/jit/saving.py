@@ -11,10 +11,11 @@ from yuloh.core.mode import using_mode
 from yuloh.core.tensor import Tensor
 from yuloh.distributed.parallel import DataParallel
 from yuloh.export import Exported, export, split_format
-from yuloh.jit.capture import ConcreteProgram, capture
+from yuloh.jit.capture import capture
 from yuloh.jit.nesting import filled, outline
 from yuloh.jit.static_function import StaticFunction
 from yuloh.nn import Dropout, Layer
+from yuloh.program.ir import Program
 from yuloh.program.variable import Example, Variable
 from yuloh.static.input_spec import InputSpec
 
@@ -42,8 +43,8 @@ def _evaluating(subject: Any) -> Iterator[None]:
             layer.training = training
 
 
-def _captured(function: Any, input_spec: Sequence[Any] | None) -> tuple[ConcreteProgram, list[Variable]]:
-    """The program, and its inputs as they are to be declared."""
+def _captured(function: Any, input_spec: Sequence[Any] | None) -> tuple[Program, list[Variable], list[Variable]]:
+    """The program, its inputs as they are to be declared, and its outputs."""
     inner = function.forward if isinstance(function, Layer) else function
     declared = (input_spec, getattr(inner, "_input_spec", None), getattr(function, "_input_spec", None))
     if (input_spec := next((spec for spec in declared if spec is not None), None)) is None:
@@ -51,16 +52,16 @@ def _captured(function: Any, input_spec: Sequence[Any] | None) -> tuple[Concrete
             raise ValueError("(InvalidArgument) there is no input_spec, here or in to_static, to describe the inputs")
         # The latest call's program may rely on that call's sizes.
         concrete = inner.concrete_program
-        return concrete, [
-            Variable(x.block, x.name, x._dtype, [Example(x.examples[0].shape)] * 2) for x in concrete.inputs
-        ]
+        inputs, outputs = concrete.signature_in_files()
+        fixed = [Variable(x.block, x.name, x._dtype, [Example(x.examples[0].shape)] * 2) for x in inputs]
+        return concrete.main_program, fixed, outputs
     if not isinstance(input_spec, list | tuple):
         raise TypeError(f"input_spec must be a list or a tuple, got {type(input_spec).__name__}")
     leaves: list[Any] = []
     nesting = outline(input_spec, leaves)
     specs = (InputSpec(leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
     concrete = capture(function, filled(nesting, specs))
-    return concrete, concrete.inputs
+    return concrete.main_program, *concrete.signature_in_files()
 
 
 def _chosen(outputs: list[Variable], wanted: Any) -> Variable:
@@ -86,11 +87,11 @@ def exported(
     if not callable(function):
         raise TypeError(f"only a Layer or a function can be saved as a model, got {type(function).__name__}")
     with _evaluating(function):
-        concrete, inputs = _captured(function, input_spec)
-    outputs = concrete.outputs if output_spec is None else [_chosen(concrete.outputs, item) for item in output_spec]
+        program, inputs, outputs = _captured(function, input_spec)
+    outputs = outputs if output_spec is None else [_chosen(outputs, item) for item in output_spec]
     if input_names_after_prune is not None:
         inputs = [var for var in inputs if var.name in input_names_after_prune]
-    return export(concrete.main_program, inputs, outputs, format, **options)
+    return export(program, inputs, outputs, format, **options)
 
 
 def save(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | None = None, **configs: Any) -> None:

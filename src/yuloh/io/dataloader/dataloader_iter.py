@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
+from yuloh.core.mode import current_mode, using_mode
 from yuloh.io.dataloader.fetcher import Fetcher, Signal
 from yuloh.io.dataloader.pool import Pool
 
@@ -51,10 +52,17 @@ class _DataLoaderIterBase:
 
     def __next__(self) -> Any:
         try:
-            return next(self._batches)
+            batch = self._next_batch()
         except BaseException as error:
             self._finish(cleanly=isinstance(error, StopIteration))
             raise
+        if current_mode().recorder is None or self._loader.return_list or not self._loader.feed_list:
+            return batch
+        return [{var.name: item for var, item in zip(self._loader.feed_list, batch, strict=True)}]  # one per place
+
+    def _next_batch(self) -> Any:
+        with using_mode(recorder=None):  # a batch is data, also while a program is being built
+            return next(self._batches)
 
     def _finish(self, cleanly: bool = True) -> None:
         pool, self._pool = self._pool, None

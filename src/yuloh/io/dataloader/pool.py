@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from yuloh.core.rng import next_seed
+from yuloh.core.rng import default_generator
 from yuloh.io.dataloader.fetcher import Fetcher, Signal
 from yuloh.io.dataloader.transport import Failure, Parcel
 from yuloh.io.dataloader.worker import WorkerInfo, serve
@@ -88,7 +88,9 @@ class Pool:
         seeds = np.random.SeedSequence(np.random.randint(sys.maxsize)).generate_state(count).tolist()
         for id, seed in enumerate(seeds):
             info = WorkerInfo(id, count, fetch.dataset, seed)
-            self.workers.append(Worker(id, fetch, info, next_seed(), worker_init_fn, use_shared_memory))
+            self.workers.append(
+                Worker(id, fetch, info, default_generator.next_seed(), worker_init_fn, use_shared_memory)
+            )
 
     def start(self, requests: Iterator[Any], depth: int, timeout: float) -> Iterator[Any]:
         """Set each worker going on `depth` requests, and give the batches in the order of their requests."""
