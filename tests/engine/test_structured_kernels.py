@@ -185,3 +185,16 @@ def test_winograd_stays_near_the_direct_sum(batch, side, padding, tile):
     assert_kernels_agree(lambda *values: E.absolute(formula(*values)), x, w, bias, tolerance=5e-6)
     w.flags.writeable = False
     assert_kernels_agree(lambda x, bias: formula(x, E.constant(w), bias), x, bias, gradients=True, tolerance=5e-6)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_indexing_and_running_sums_along_any_axis(seed):
+    rng = np.random.default_rng(seed)
+    x, axis = scrambled(rng, *rng.choice([1, 3, 20, 70], 3), gaps=seed % 3 == 0), seed % 3
+    index = rng.integers(-x.shape[axis], x.shape[axis], [(), (33,), (4, 9)][seed % 4 % 3])
+
+    def formula(x, index):
+        picked = E.gather(x, [index], axis)
+        return picked, E.scatter(x, [index], picked * 2, axis), E.cumulative_sum(x, axis=axis)
+
+    assert_kernels_agree(formula, x, index, gradients=True)

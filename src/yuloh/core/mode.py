@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import abc
-import contextlib
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -85,7 +85,13 @@ class Mode:
         self.grad, self.tracing, self.casting, self.recorder = grad, tracing, casting, recorder
 
     def but(self, **changes: Any) -> Mode:
-        settings = tuple((vars(self) | changes).values())
+        get = changes.get
+        settings = (
+            get("grad", self.grad),
+            get("tracing", self.tracing),
+            get("casting", self.casting),
+            get("recorder", self.recorder),
+        )
         known = settings[-1].modes if settings[-1] else _modes  # so that a recorder's modes go when it does
         return known.get(settings) or known.setdefault(settings, Mode(*settings))
 
@@ -107,10 +113,27 @@ def change_mode(**changes: Any) -> Mode:
     return before
 
 
-@contextlib.contextmanager
-def using_mode(**changes: Any) -> Iterator[None]:
-    before = change_mode(**changes)
-    try:
-        yield
-    finally:
-        change_mode(**{name: getattr(before, name) for name in changes})
+class using_mode:
+    """Change some settings inside a `with` block or a decorated function. Others that change meanwhile stay changed."""
+
+    def __init__(self, **changes: Any) -> None:
+        self._changes = changes
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with using_mode(**self._changes):
+                return function(*args, **kwargs)
+
+        return call
+
+    def __enter__(self) -> None:
+        self._before = current_mode()
+        self._inside = self._before.but(**self._changes)
+        _current.set(self._inside)
+
+    def __exit__(self, *exception: object) -> None:
+        if current_mode() is self._inside:
+            _current.set(self._before)
+        else:
+            change_mode(**{name: getattr(self._before, name) for name in self._changes})

@@ -11,7 +11,7 @@ from yuloh import engine as E
 from yuloh.core.errors import USER_ERRORS, blame
 from yuloh.core.history import owner
 from yuloh.core.mode import current_mode
-from yuloh.core.operator import operator
+from yuloh.core.operator import Operator, operator
 from yuloh.core.tensor import Tensor, method, set_history, wrap
 from yuloh.core.views import base_of, live_views, positions_in_base
 from yuloh.engine import Value
@@ -132,12 +132,40 @@ def _receive(out: Tensor, result: Tensor) -> None:
         rebind(out, result)
 
 
+def _check_fits(result: Any, target: Any) -> None:
+    if category(result.dtype) > category(target.dtype):
+        raise ValueError(f"a result of {result.dtype} cannot be written into {target.dtype}")
+
+
+def _writing_in_place(original: Any, name: str) -> Callable[..., Any]:
+    """An operator with the same formula, whose result updates its first input."""
+    first = next(iter(original.inputs))
+
+    @functools.wraps(original.body)
+    def body(**arguments: Any) -> Value:
+        result, target = original.body(**arguments), arguments[first]
+        _check_fits(result, target)
+        if result.shape != target.shape:
+            raise ValueError(f"a result of shape {list(result.shape)} cannot be written into {list(target.shape)}")
+        return result
+
+    twin = original.twin = Operator(original.type, body, {}, (), [first], False, None)
+    twin.name = name
+    return twin.dispatcher()
+
+
 def in_place(function: Callable[..., Tensor], reshapes: bool = False) -> Callable[..., Tensor]:
     """The form of a function, named with a trailing underscore and also a method, that writes into its first argument.
 
     With `reshapes`, the result may have another shape or dtype, and the tensor takes those on.
     """
-    name = f"{function.__name__}_"
+    name, formula = f"{function.__name__}_", getattr(function, "operator", None)
+    if formula and (function.__wrapped__ is not formula.body or formula.run or formula.updates):  # type: ignore[attr-defined]
+        formula = None  # it does more than call its formula
+
+    @functools.cache
+    def directly() -> Callable[..., Any]:
+        return _writing_in_place(formula, name)
 
     @functools.wraps(function)
     def changed(*args: Any, **kwargs: Any) -> Tensor:
@@ -151,10 +179,12 @@ def in_place(function: Callable[..., Tensor], reshapes: bool = False) -> Callabl
         if is_recorded(*args, *kwargs.values()):  # the gradient may need the elements that are about to go
             args = tuple(unaliased(item, target) for item in args)
             kwargs = {key: unaliased(item, target) for key, item in kwargs.items()}
+        elif formula and not kwargs and target._sharers is None and current_mode().recorder is None:
+            directly()(*args)  # nothing else holds its memory, so the result needs no temporary
+            return target
         try:
             result = function(*args, **kwargs)
-            if category(result._spec.dtype) > category(target._spec.dtype):
-                raise ValueError(f"a result of {result._spec.dtype} cannot be written into {target._spec.dtype}")
+            _check_fits(result._spec, target._spec)
             return overwrite(target, result)
         except USER_ERRORS as error:
             blame(name, error)

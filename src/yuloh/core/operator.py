@@ -76,6 +76,7 @@ class Operator:
         }
         self.scalars = {name for name in self.attributes if set(annotations[name].split(" | ")) <= _SCALAR_ANNOTATIONS}
         self.plans: dict[Any, Callable[..., Any]] = {}
+        self.twin: Operator | None = None  # the same formula, written into its first input
 
     def dispatcher(self) -> Callable[..., Any]:
         """The public function: one dictionary lookup, then the plan. Anything unusual goes to `call`."""
@@ -288,3 +289,5 @@ def forget_plans() -> None:
     """For when a setting changes that formulas read, such as the default dtype."""
     for registered in OPERATORS.values():
         registered.plans.clear()
+        if registered.twin:
+            registered.twin.plans.clear()

@@ -25,6 +25,7 @@ from yuloh.engine.dtypes import (
 from yuloh.engine.graph import DATA_DEPENDENT, Graph, Operand, Primitive, Shape, Type, Value, trace
 from yuloh.engine.primitives.composite import *
 from yuloh.engine.primitives.convolution import *
+from yuloh.engine.primitives.cumulative import *
 from yuloh.engine.primitives.elementwise import *
 from yuloh.engine.primitives.indexing import *
 from yuloh.engine.primitives.matmul import *

@@ -22,7 +22,7 @@ _CALL_COST = 64  # what a node adds to the work of the others: a long graph gain
 def _work(node: Node) -> float:
     """Roughly how long NumPy would take, in elements of a simple ufunc."""
     primitive, result = node.primitive, node.outputs[0]
-    if primitive.view and not (primitive is RESHAPE and node.inputs[0].ndim > 2):
+    if primitive.view and not (primitive is RESHAPE and (node.inputs[0].ndim > 2 or result.size > 1 << 16)):
         return 0
     if primitive is GATHER or primitive is SCATTER:
         return result.size if primitive is GATHER else 4 * node.inputs[1].size
@@ -31,7 +31,7 @@ def _work(node: Node) -> float:
     size = max(value.size for value in (*node.inputs, result))
     if primitive is MATMUL:
         return max(size, result.size * node.inputs[0].shape[-1] / 16)  # which keeps OpenBLAS from waking its threads
-    return size * (32 if "windows" in node.params else 1)
+    return math.inf if "windows" in node.params else size  # NumPy takes longer over the least of those
 
 
 class Cpu(Device):
@@ -53,7 +53,11 @@ class Cpu(Device):
         floor = len(graph.nodes) * _CALL_COST
         heavy = [node for node in graph.nodes if max(_work(node), floor) >= self.kernel_threshold]
         shapes = [value.shape for node in graph.nodes for value in node.outputs] + [v.shape for v in graph.inputs]
-        if not heavy or min((size for shape in shapes for size in shape), default=1) <= 0:  # empty or data-dependent
+        if (
+            self.kernel_threshold == math.inf
+            or not heavy
+            or min((size for shape in shapes for size in shape), default=1) <= 0
+        ):  # empty or data-dependent
             return False
         from yuloh.engine.cpu.native import is_native  # LLVM loads only now
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from yuloh.engine.cpu.fusion import Formula, Group, copying, stored_formulas
-from yuloh.engine.cpu.kernels import contraction, convolution, loop, movement, pooling
+from yuloh.engine.cpu.kernels import along_axis, contraction, convolution, loop, movement, pooling
 from yuloh.engine.cpu.kernels.arithmetic import has_vector_type, is_fusible
 from yuloh.engine.cpu.kernels.epilogue import chain_products, with_epilogue
 from yuloh.engine.cpu.kernels.fused import Domain
@@ -21,10 +21,10 @@ from yuloh.engine.cpu.schedule import Command, HostCall, Launch
 from yuloh.engine.graph import Graph, Node, Type, Value, trace
 from yuloh.engine.passes import source_of
 from yuloh.engine.primitives.elementwise import CONSTANT, Elementwise, copy
-from yuloh.engine.primitives.movement import BARRIER, CONCAT, IOTA, RESHAPE, UPDATE_SLICE
+from yuloh.engine.primitives.movement import BARRIER, CONCAT, IOTA, RESHAPE
 from yuloh.engine.primitives.reduction import Reduction
 
-_KERNEL_MODULES = contraction, convolution, loop, movement, pooling  # importing them registers their rules
+_KERNEL_MODULES = along_axis, contraction, convolution, loop, movement, pooling  # importing them registers their rules
 
 
 class Lowering(Builder):
@@ -111,9 +111,10 @@ class Lowering(Builder):
         views = [self._views[leaf] for leaf in formula.leaves]
         if (destination := self._destinations.get(value)) and value.shape == shape:
             return destination.order
-        for reader in self._readers[value]:  # the frame of a padding lies as its contents do
-            if reader.primitive is UPDATE_SLICE and reader.inputs[1] in self._views and all(map(_is_uniform, views)):
-                return self._views[reader.inputs[1]].order
+        for reader in self._readers[value]:  # zeros that are about to be written on lie as what is written does
+            part = self._views.get(reader.inputs[1]) if reader.primitive.overwrites else None
+            if part and len(part.shape) == len(shape) and all(map(_is_uniform, views)):
+                return part.order
         return prevailing_order(views, shape)
 
     def _generate(self, group: Group, after: Launch | None = None) -> list[Command]:

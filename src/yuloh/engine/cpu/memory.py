@@ -55,7 +55,7 @@ class Allocator:
         return array
 
     def borrow_scratch(self, size: int) -> np.ndarray:
-        """Bytes for one run, to be appended to `scratch` after it. All runs share the largest block, which stays warm."""
+        """Bytes for one run, to be appended to `scratch` after it. Runs share one block, which stays warm."""
         try:
             if len(block := self.scratch.pop()) >= size:
                 return block

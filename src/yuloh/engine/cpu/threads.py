@@ -32,14 +32,30 @@ _SPINS = 30_000  # about half a millisecond, which outlasts the Python between t
 _NAP, _ALONE = 50, 100_000  # microseconds
 
 
+def _cores_of(process: int) -> int:
+    return len(os.sched_getaffinity(process)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _ranks_here() -> int:
+    """How many processes of an MPI job share this machine. Slurm writes `4(x2),3` for three machines."""
+    names = "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"
+    counts = next(filter(None, map(os.environ.get, names)), "1").split(",")
+    return max(int(count.partition("(")[0]) for count in counts)
+
+
 @functools.cache
 def thread_count() -> int:
-    """The cores that the affinity mask and the cgroup's quota allow, and at most `OMP_NUM_THREADS`."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    """The cores that the affinity mask and the cgroup's quota allow, and at most `OMP_NUM_THREADS`.
+
+    Without that variable, the ranks of a job share their launcher's cores equally.
+    """
+    limits, ranks = [_cores_of(0)], 1 if os.environ.get("OMP_NUM_THREADS") else _ranks_here()
+    if ranks > 1:
+        limits.append(max(_cores_of(os.getppid()) // ranks, 1))
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with contextlib.suppress(OSError, ValueError):
             quota, period = " ".join(Path("/sys/fs/cgroup", file).read_text() for file in files).split()
-            limits.append(math.ceil(int(quota) / int(period)))
+            limits.append(math.ceil(int(quota) / int(period) / ranks))
     with contextlib.suppress(ValueError):
         limits.append(int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]))
     return min(limit for limit in limits if limit > 0)

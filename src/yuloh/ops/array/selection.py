@@ -27,7 +27,19 @@ __all__ = [
 
 _POSITIONS = E.Type((E.DATA_DEPENDENT,), E.INT64)
 
-ARGWHERE = E.Primitive("argwhere", lambda x: E.Type((E.DATA_DEPENDENT, x.ndim), E.INT64), np.argwhere)
+
+def _coordinates(x: np.ndarray) -> np.ndarray:
+    """As `np.argwhere`, which is slower."""
+    flat = np.flatnonzero(x)
+    found = np.empty((len(flat), x.ndim), np.int64)
+    for axis in range(x.ndim - 1, 0, -1):
+        outer = flat // max(x.shape[axis], 1)
+        found[:, axis], flat = flat - outer * x.shape[axis], outer
+    found[:, :1] = flat[:, None]
+    return found
+
+
+ARGWHERE = E.Primitive("argwhere", lambda x: E.Type((E.DATA_DEPENDENT, x.ndim), E.INT64), _coordinates)
 FLAT_NONZERO = E.Primitive("flat_nonzero", lambda x: _POSITIONS, np.flatnonzero)
 
 

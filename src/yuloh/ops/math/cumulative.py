@@ -56,7 +56,7 @@ def _logcumsumexp_rule(g: Value, y: Value, x: Value, axis: int) -> Value:
     return share(g) - share(-g)
 
 
-CUMSUM: E.Primitive = _running("cumsum", np.add, lambda g, y, x, axis: _from_end(CUMSUM, g, axis))
+CUMSUM = E.cumulative_sum
 CUMMAX = _running("cummax", np.maximum)
 _CUMMIN = _running("cummin", np.minimum)
 _CUMPROD = _running("cumprod", np.multiply, _cumprod_rule)

@@ -27,7 +27,9 @@ from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.cpu.threads import thread_count
 from yuloh.engine.dtypes import INT64, DType
+from yuloh.engine.graph import Value
 from yuloh.engine.primitives.matmul import MATMUL
+from yuloh.engine.primitives.movement import expand_dims
 from yuloh.engine.primitives.reduction import reduce_sum
 
 _RANK = 4  # the axes that batch, row and k may each have
@@ -331,9 +333,18 @@ def _small_product(k: Kernel, dtype: DType, strided: bool) -> None:
                 (c + row * k.integer("row", "c") + column).store(total.value, mask)
 
 
+def _by_reduction(a: Value, b: Value, addend: Value | None = None) -> Value:
+    """With a vector, each element of the matrix is used once, so packing it would be all of the work."""
+    total = reduce_sum(expand_dims(a, -1) * expand_dims(b, -3), -2)
+    return total if addend is None else total + addend
+
+
 @rule(MATMUL)
 def _matmul(builder: Builder, a: View, b: View, addend: View | None = None) -> View:
     c = builder.result()
+    if 1 in c.shape[-2:] and b.buffer.constant is None and a.shape[-1] * c.size > _SMALL_WORK:
+        builder.compute(_by_reduction, [a, b, addend] if addend else [a, b], c)
+        return c
     addend = contiguous_addend(builder, addend, c, -1)
     a, b = (view.broadcast(c.shape[:-2] + view.shape[-2:]) for view in (a, b))
     extra = addend.strides if addend else (0,) * len(c.shape)

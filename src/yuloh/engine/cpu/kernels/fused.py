@@ -254,6 +254,15 @@ def _tiles(sizes: Sequence[int], budget: int, whole: int) -> list[int]:
     return tiles
 
 
+def _with_long_rows(nest: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    """Full vectors of scattered elements beat vectors with two or three, as of an image's colours."""
+    longer = [axis for axis in nest[:-1] if axis[0] >= 16]
+    if not longer or nest[-1][0] > 3:
+        return nest
+    nest.remove(best := min(reversed(longer), key=lambda axis: sum(abs(stride) > 1 for stride in axis[1:])))
+    return [*nest, best]
+
+
 def _reads_in_step(blocks: Blocks, nest: Sequence[tuple[int, ...]], views: Sequence[View]) -> bool:
     """Whether each tile of the nest reads nothing of the matrix but its own block."""
     return tuple(axis[0] for axis in nest) == blocks.shape and all(
@@ -291,7 +300,7 @@ def plan(
             width,
         ]
     else:
-        nest = [*kept, *folded] or [(1, *[1] * len(views))]
+        nest = ([*kept, *folded] if folded or blocks else _with_long_rows(kept)) or [(1, *[1] * len(views))]
         outer = len(kept) if folded else len(nest) - 1
         tiles = _tiles([axis[0] for axis in nest], max(total // 128, _TASK_SIZE), len(folded) * domain.whole_rows)
     if blocks and not folded and len(nest) == 1:  # the rows of the product, which had merged
