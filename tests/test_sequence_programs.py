@@ -257,3 +257,30 @@ def test_shuffle_batch_moves_rows_and_their_gradients():
     (first, slope), (second, _) = (executor.run(feed=feed, fetch_list=fetched) for _ in range(2))
     assert sorted(first.reshape(-1, 2).tolist()) == feed["x"].reshape(-1, 2).tolist() and (slope == 2 * feed["x"]).all()
     assert (first != second).any() and (first == started().run(feed=feed, fetch_list=fetched)[0]).all()
+
+
+def test_a_model_of_sequences_is_saved_and_served(tmp_path):
+    feed = {"a": column(5, [2, 3], dtype="int64"), "b": column(3, [1, 2], dtype="int64")}
+    a, b = inputs = declare(**feed)
+    steps = nn.sequence_conv(nn.embedding(a, [6, 4], is_sparse=True).squeeze(1), 3, act="tanh")
+    pooled = [nn.sequence_pool(steps, "max"), nn.sequence_pool(nn.sparse_embedding(b, [6, 2]), "sum")]
+    outputs, executor = [nn.fc(paddle.concat(pooled, 1), 2), nn.sequence_reverse(steps)], started()
+    expected = executor.run(feed=feed, fetch_list=outputs)
+    with pytest.raises(NotImplementedError, match=r"only the \.pdmodel format"):
+        static.save_inference_model(tmp_path / "model.json", inputs, outputs, executor)
+    static.save_inference_model(tmp_path / "model", inputs, outputs, executor)
+
+    program, _, fetched = static.load_inference_model(tmp_path / "model", executor)
+    config = paddle.inference.Config(str(tmp_path / "model.pdmodel"), str(tmp_path / "model.pdiparams"))
+    predictor = paddle.inference.create_predictor(config)
+    for name, data in feed.items():
+        predictor.get_input_handle(name).copy_from_cpu(np.array(data))
+        predictor.get_input_handle(name).set_lod(data.lod())
+    predictor.run()
+    handles = list(map(predictor.get_output_handle, predictor.get_output_names()))
+    assert [handle.lod() for handle in handles] == [[], [[0, 2, 5]]]
+    for handle, loaded, array in zip(handles, executor.run(program, feed, fetched), expected, strict=True):
+        np.testing.assert_allclose([handle.copy_to_cpu(), loaded], [array, array], atol=1e-6)
+    predictor.get_input_handle("b").set_lod([[0, 1, 2]])
+    with pytest.raises(ValueError, match="3 rows"):
+        predictor.run()

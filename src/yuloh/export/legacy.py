@@ -35,7 +35,7 @@ def _attr(item: Any) -> Attr:
 
 def _op(type: str, outputs: str | Mapping[str, Any] = "Out", /, **items: Any) -> Step:
     """Capitalized keywords are input slots. An output is a count of the node's results, a type, or an input."""
-    inputs = {key: [] if item is None else item for key, item in items.items() if key[0].isupper()}
+    inputs: Any = {key: [] if item is None else item for key, item in items.items() if key[0].isupper()}
     attrs = {key: item for key, item in items.items() if key[0].islower()}
     return Step(type, inputs, attrs, dict.fromkeys(outputs.split(), 1) if isinstance(outputs, str) else outputs)
 
@@ -115,6 +115,13 @@ def _rnn(x: Value, *others: Value, mode: str, states: int) -> Step:
     return _op("rnn", outputs, **slots, **paddle_names.rnn_attrs(x, weights[1], mode))
 
 
+def _sequence(*inputs: Value, type: str, slots: Mapping[str, int], outputs: Sequence[str], attrs: Any) -> Step:
+    remaining = iter(inputs)
+    given = {slot: list(itertools.islice(remaining, count)) for slot, count in slots.items()}
+    unread = {"MaxIndex": Type((), E.INT32)} if type == "sequence_pool" else {}
+    return Step(type, given, attrs, dict.fromkeys(outputs, 1) | unread)
+
+
 def _reduction(type: str) -> Callable[..., Step]:
     return lambda x, axes: _op(type, X=x, dim=axes, keep_dim=True, reduce_all=False, in_dtype=-1, out_dtype=x.dtype)
 
@@ -184,6 +191,7 @@ TABLE: dict[str, Callable[..., Any]] = {
     "batch_norm": _batch_norm,
     "layer_norm": _layer_norm,
     "resize": _resize,
+    "sequence": _sequence,
     "embedding": lambda ids, w, padding_idx: _op("lookup_table_v2", Ids=ids, W=w, padding_idx=np.int64(padding_idx)),
     "leaky_relu": lambda x, negative_slope: _op("leaky_relu", X=x, alpha=negative_slope),
     "hardswish": _named("hard_swish", threshold=6.0, scale=6.0, offset=3.0),
@@ -206,7 +214,7 @@ class LegacyWriter(Writer):
         super().__init__(tracer)
         self._blocks, self._numbers = [pdmodel.Block()], itertools.count()
 
-    def _declare(self, like: Value | Type, name: str = "", **flags: bool) -> str:
+    def _declare(self, like: Value | Type, name: str = "", **flags: Any) -> str:
         name = name or f"exported_{next(self._numbers)}"
         flags = {"stop_gradient": not E.is_floating(like.dtype)} | flags
         self.block.vars.append(pdmodel.Var(name, dtype=like.dtype, shape=declared(like.shape), **flags))
@@ -287,7 +295,8 @@ class LegacyWriter(Writer):
             kinds = {"feed": pdmodel.FEED, "fetch": pdmodel.FETCH}
             self.block.vars += [pdmodel.Var(name, kind, persistable=True) for name, kind in kinds.items()]
             for col, (name, value) in enumerate(inputs.items()):
-                self._add("feed", {"X": "feed"}, {"Out": self._declare(value, name, need_check_feed=True)}, col=col)
+                self._declare(value, name, need_check_feed=True, lod_level=self.tracer.lod_levels[name])
+                self._add("feed", {"X": "feed"}, {"Out": name}, col=col)
                 self.bind(value, name)
             names = [self._copy(self.handle(value), self._declare(value, name)) for name, value in outputs.items()]
             for col, name in enumerate(names):

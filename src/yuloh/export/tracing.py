@@ -27,6 +27,7 @@ from yuloh.program.gradient import Gradient
 from yuloh.program.ir import Block, OpDesc, Reference
 from yuloh.program.tracing import Tracer
 from yuloh.program.variable import Kind, Variable
+from yuloh.program.vocabulary.sequences import SequenceEntry
 
 
 class ExportError(NotImplementedError):
@@ -62,6 +63,7 @@ class ProgramTracer(Tracer):
         """The values of the inputs, and those of the outputs."""
         given = {var.name: self._unknown(Value(var._spec.type), var.name, 1) for var in inputs}
         self._values.update(given)
+        self.lod_levels = {var.name: var.lod_level for var in inputs}
         token = stand_in.set(lambda operator, arguments: operators.apply(operator, arguments, self.kinds))
         try:
             with using_mode(recorder=None, casting=None):
@@ -127,7 +129,9 @@ class ProgramTracer(Tracer):
         self._ops.append(op)
 
     def _operator(self, op: OpDesc) -> None:
-        if op.definition.on_host and op.type not in (*arrays.FORMULAS, "lookup_table_sparse"):
+        if isinstance(op.definition, SequenceEntry):
+            return self._sequence(op, op.definition)
+        if op.definition.on_host and op.type not in arrays.FORMULAS and not op.type.startswith("lookup_table"):
             raise refusal(op, "it runs as Python code")
         inputs, attrs = gather_slots(op.inputs, self.value), self.attributes(op)
         if op.type in arrays.FORMULAS:
@@ -149,6 +153,22 @@ class ProgramTracer(Tracer):
             if op.block._var_recursive(name).is_stored and results[name] is not self.value(name):
                 raise refusal(op, f"it changes {name}, which outlives a run")
         self._values.update({name: self._unknown(value, name) for name, value in results.items()})
+
+    def _sequence(self, op: OpDesc, definition: SequenceEntry) -> None:
+        """It is written as itself, since a file keeps the offsets inside its tensors."""
+        if "sequence" not in self.kinds:
+            raise NotImplementedError("only the .pdmodel format has sequence offsets")
+        slots = {slot: len(names) for slot, names in op.inputs.items() if slot not in definition.finds}
+        written = {slot: names for slot, names in op.outputs.items() if slot not in ("OutOffsets", "MaxIndex")}
+        variables = [op.block._var_recursive(name) for (name,) in written.values()]
+        attrs = {
+            key: op.attrs[key] if item.is_list else item.kind(op.attrs[key])
+            for key, item in definition.attributes.items()
+        }
+        inputs = [self.value(name) for slot in slots for name in op.inputs[slot]]
+        types = [var._spec.type for var in variables]
+        results = neutrals("sequence", types, *inputs, type=op.type, slots=slots, outputs=list(written), attrs=attrs)
+        self._values.update({var.name: self._unknown(value, var.name) for var, value in zip(variables, results)})
 
     def _op_assume(self, op: OpDesc) -> None:
         """The recorded Python code took a number for granted, since it was the same in two imagined runs."""

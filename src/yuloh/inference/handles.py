@@ -12,6 +12,7 @@ import numpy as np
 from yuloh.core import tensor as core
 from yuloh.core.conversion import as_array
 from yuloh.core.dtype import BY_NAME
+from yuloh.core.lod import as_levels
 from yuloh.program.variable import Variable
 
 
@@ -81,6 +82,16 @@ class Tensor:
             cure = "call copy_from_cpu" if self._is_input else "run the predictor"
             raise RuntimeError(f"(PreconditionNotMet) {self._var.name} holds nothing yet; {cure} first")
         return tensor.numpy()
+
+    def set_lod(self, lod: Sequence[Sequence[int]]) -> None:
+        """Give the sequence offsets of the next runs."""
+        self._check_is_input()
+        if len(levels := as_levels(lod)) != self._var.lod_level:
+            raise ValueError(f"(InvalidArgument) {self._var.name} has {self._var.lod_level} levels, not {len(levels)}")
+        self._store.update(dict(zip(self._var.offsets, map(core.wrap, levels))))
+
+    def lod(self) -> list[list[int]]:
+        return [level.tolist() for level in map(self._store.get, self._var.offsets) if level is not None]
 
     def reshape(self, shape: Sequence[int]) -> None:
         """Announce the shape of the next data. It is optional, since the data's own shape counts."""

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.mode import using_mode
 from yuloh.core.tensor import Tensor
 from yuloh.formats.reading import Model, load_model
@@ -24,13 +25,14 @@ def _freeze(model: Model) -> None:
             var.is_constant, model.parameters[var.name]._data.flags.writeable = True, False
 
 
-def _compute(model: Model, inputs: dict[str, Tensor]) -> list[Tensor]:
+def _compute(model: Model, inputs: dict[str, Tensor], offsets: Sequence[str]) -> list[Any]:
+    """The outputs, followed by those `offsets`."""
     block, values = model.program.global_block(), model.parameters | inputs
     with using_mode(recorder=None, grad=False, casting=None):
-        compiled(block, model.fetches).run(Frame(values))
+        compiled(block, [*model.fetches, *filter(block.has_var, offsets)]).run(Frame(values))
     if missing := [name for name in model.fetches if name not in values]:
         raise unset(block.var(missing[0]), "fetch")
-    return [values[name] for name in model.fetches]
+    return list(map(values.get, (*model.fetches, *offsets)))
 
 
 class Predictor:
@@ -42,6 +44,9 @@ class Predictor:
         self._model = load_model(*config._sources())
         _freeze(self._model)
         self._inputs, self._outputs = handles.PerThread(), handles.PerThread()
+        find = self._model.program.global_block().var
+        self._sequences = [var for var in map(find, self._model.feeds) if var.lod_level]
+        self._offsets = [name for var in map(find, self._model.fetches) for name in var.offsets]
 
     def get_input_names(self) -> list[str]:
         return list(self._model.feeds)
@@ -79,8 +84,13 @@ class Predictor:
         The list is in the order of `get_input_names`, unless its tensors have exactly those names.
         """
         self._outputs.update(dict.fromkeys(self._model.fetches))  # a run that fails leaves no stale answer
-        outputs = _compute(self._model, self._given(inputs))
-        self._outputs.update(dict(zip(self._model.fetches, outputs)))
+        given = self._given(inputs)
+        for var in self._sequences:
+            levels = {name: level for name in var.offsets if (level := self._inputs.get(name)) is not None}
+            DenseTensor(given.get(var.name), levels.values()).checked_offsets(var.name)
+            given |= levels
+        outputs = _compute(self._model, given, self._offsets)
+        self._outputs.update(dict(zip((*self._model.fetches, *self._offsets), outputs)))
         if inputs is None:
             return None
         stored = self._model.parameters

@@ -55,9 +55,12 @@ def save_inference_model(
 ) -> None:
     """Write what computes `fetch_vars` from `feed_vars` to `path_prefix` + ".json", and + ".pdiparams".
 
-    A prefix that ends in ".pdmodel", or `legacy_format=True`, selects Paddle 2's format.
+    A prefix that ends in ".pdmodel", or `legacy_format=True`, selects Paddle 2's format. So do inputs whose sequence
+    offsets the program reads, which no other format has.
     """
-    prefix, format = export.split_format(path_prefix)
+    inputs = feed_vars if isinstance(feed_vars, list | tuple) else [feed_vars]
+    nested = any(var.block.has_var(name) for var in inputs if isinstance(var, Variable) for name in var.offsets)
+    prefix, format = export.split_format(path_prefix, ".pdmodel" if nested else ".json")
     _exported(feed_vars, fetch_vars, format, **kwargs).save(prefix)
 
 

@@ -109,7 +109,7 @@ class Assembler:
         if (var := self.program.global_block().vars.get(name)) is None or var.persistable or var.is_data:
             raise ValueError(f"its input {name} is not declared, is stored, or is fed twice")
         var.is_data = True
-        self._written.add(name)
+        self._written.update([name, *var.offsets])
 
     def add(self, type: str, inputs: Slots, outputs: Slots, attrs: Mapping[str, Any]) -> OpDesc:
         if type == "assign" and any(map(self.is_array, inputs.get("X", ()))):

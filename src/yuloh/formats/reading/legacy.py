@@ -36,6 +36,8 @@ class _Reader(Assembler):
         for var in self._blocks[index].vars:
             if var.dtype is None or (index and var.persistable and var.name in self.program.global_block().vars):
                 continue
+            if var.lod_level > MAX_DEPTH:
+                raise ValueError(f"variable {var.name} has {var.lod_level} levels of sequence offsets")
             if var.persistable and var.kind == pdmodel.DENSE and not index:
                 declared = self.declare_stored(var.name, var.dtype, var.shape, var.is_parameter)
                 declared._tracked &= not var.stop_gradient
