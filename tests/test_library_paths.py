@@ -80,3 +80,19 @@ def test_a_scalar_may_have_either_shape(shape):
         rates = [static.Executor().run(main, fetch_list=[rate])[0].item() for _ in range(3)]
     assert_allclose(rates, [2**-1.5, 2**-0.5, 3**-0.5], rtol=1e-6)
     assert paddle.optimizer.lr.noam_decay(4, 2, two).base_lr == 2
+
+
+def test_a_saved_model_has_the_entries_of_dicts_in_sorted_order(tmp_path):
+    def model(batch):
+        first, second = batch.values()
+        return {"z": first - second, "y": first}
+
+    spec = {name: static.InputSpec([1], name=name) for name in ("image", "im_shape")}
+    paddle.jit.save(model, tmp_path / "model", [spec])
+    results = paddle.jit.load(tmp_path / "model")(paddle.full([1], 2.0), paddle.full([1], 7.0))
+    assert [result.item() for result in results] == [7, 5]
+
+
+def test_a_fused_linear_layer_may_keep_its_weight_transposed():
+    layer = paddle.incubate.nn.FusedLinear(3, 4, bias_attr=nn.initializer.Constant(1), transpose_weight=True)
+    assert_allclose(layer(paddle.to_tensor(X)).numpy(), X @ layer.weight.numpy().T + 1, atol=1e-5)

@@ -191,6 +191,7 @@ TABLE: dict[str, Callable[..., Any]] = {
     "batch_norm": _batch_norm,
     "layer_norm": _layer_norm,
     "resize": _resize,
+    "suppression": lambda x, y, type, slots, attrs: _op(type, " ".join(slots), BBoxes=x, Scores=y, **attrs),
     "sequence": _sequence,
     "embedding": lambda ids, w, padding_idx: _op("lookup_table_v2", Ids=ids, W=w, padding_idx=np.int64(padding_idx)),
     "leaky_relu": lambda x, negative_slope: _op("leaky_relu", X=x, alpha=negative_slope),
@@ -294,7 +295,7 @@ class LegacyWriter(Writer):
         with self.inside(self._blocks[0], 0, {}):
             kinds = {"feed": pdmodel.FEED, "fetch": pdmodel.FETCH}
             self.block.vars += [pdmodel.Var(name, kind, persistable=True) for name, kind in kinds.items()]
-            for col, (name, value) in enumerate(inputs.items()):
+            for col, (name, value) in reversed([*enumerate(inputs.items())]):  # as Paddle 2's jit.load expects them
                 self._declare(value, name, need_check_feed=True, lod_level=self.tracer.lod_levels[name])
                 self._add("feed", {"X": "feed"}, {"Out": name}, col=col)
                 self.bind(value, name)

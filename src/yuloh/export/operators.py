@@ -11,7 +11,7 @@ from typing import Any
 
 from yuloh import engine as E
 from yuloh.core.dtype import numpy_dtype
-from yuloh.core.operator import Operator
+from yuloh.core.operator import OPERATORS, Operator
 from yuloh.engine import Type, Value
 from yuloh.engine.sizes import is_static
 from yuloh.export.neutral import fixed, neutral, neutrals, vector
@@ -202,6 +202,17 @@ def _interpolate(call: Call) -> Value | None:
     y = channels_first(call.formula(), layout)
     sizes = [] if scales else [vector(y.shape[2:])]
     return in_format(neutral("resize", y, x, *sizes, scales=scales, **how), layout)
+
+
+@_writes("multiclass_nms3", "matrix_nms")
+def _suppression(call: Call) -> list[Value] | None:
+    """Both of Paddle's formats have these under the registry's own names for slots and attributes."""
+    if "suppression" not in call.kinds or call.scores.ndim != 3:
+        return None
+    operator, types = OPERATORS[call.type], [value.type for value in call.formula()]
+    kinds = {"bool": bool, "int": int, "float": float}
+    attrs = {name: kinds[operator.parameters[name].annotation](getattr(call, name)) for name in operator.attributes}
+    return neutrals("suppression", types, call.bboxes, call.scores, type=call.type, slots=operator.outputs, attrs=attrs)
 
 
 @_writes("uniform_random", "gaussian_random")

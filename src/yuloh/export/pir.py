@@ -156,6 +156,7 @@ TABLE: dict[str, Callable[..., Any]] = {
     "batch_norm": _batch_norm,
     "layer_norm": _layer_norm,
     "resize": _resize,
+    "suppression": lambda *inputs, type, slots, attrs: _op(type, *inputs, *[None] * (type != "matrix_nms"), **attrs),
     "embedding": lambda ids, w, padding_idx: _op("embedding", ids, w, padding_idx=np.int64(padding_idx), sparse=False),
     "leaky_relu": lambda x, negative_slope: _op("leaky_relu", x, negative_slope=np.float64(negative_slope)),
     "dropout": lambda x, p: _op(

@@ -13,7 +13,7 @@ from yuloh.core.mode import CaptureError, using_mode
 from yuloh.core.parameter import Trainable
 from yuloh.core.tensor import Tensor
 from yuloh.jit.dy2static import convert
-from yuloh.jit.nesting import filled, leaves_of, outline
+from yuloh.jit.nesting import filled, leaves_by_key, leaves_of, outline
 from yuloh.jit.recorder import CaptureRecorder
 from yuloh.jit.watch import PLAIN, Watch
 from yuloh.nn import Layer
@@ -76,6 +76,15 @@ class ConcreteProgram:
         remaining = iter(outputs)
         return filled(self.outline, (next(remaining) if isinstance(leaf, Tensor) else leaf for leaf in self.results))
 
+    def signature_in_files(self) -> tuple[list[Variable], list[Variable]]:
+        """`inputs` and `outputs`, in the order in which Paddle writes them."""
+        args, kwargs = self._arguments
+        given = leaves_by_key([*args, *kwargs.values()])
+        inputs = {id(leaf): leaf for leaf in given if isinstance(leaf, Variable)}
+        return [*inputs.values()], [
+            leaf for leaf in leaves_by_key(self.packed(self.outputs)) if isinstance(leaf, Variable)
+        ]
+
     def _input(self, given: Tensor | InputSpec, name: str, unknown: Collection[int]) -> Variable:
         block = self.main_program.global_block()
         if isinstance(given, InputSpec):
@@ -102,6 +111,7 @@ class ConcreteProgram:
                 variables[id(leaf)] = variables[id(leaf)] if repeated else self._input(leaf, name, next(axes, ()))
                 leaves[index] = variables[id(leaf)]
         args, kwargs = arguments = filled(shape, iter(leaves))
+        self._arguments = filled(shape, iter(leaves))  # a copy that the function cannot change
         with using_mode(recorder=self.recorder):
             self.outline = outline(convert(self.function)(*args, **kwargs), self.results)
             self.outputs = [self.recorder.variable(leaf) for leaf in self.results if isinstance(leaf, Tensor)]

@@ -6,6 +6,8 @@ import collections
 from collections.abc import Iterator
 from typing import Any
 
+from yuloh.utils.structure import flatten
+
 
 def outline(item: Any, leaves: list[Any]) -> Any:
     """Describe the lists, tuples, dicts and dataclasses in `item`, and append all else to `leaves`, in order."""
@@ -24,6 +26,11 @@ def leaves_of(item: Any) -> list[Any]:
     leaves: list[Any] = []
     outline(item, leaves)
     return leaves
+
+
+def leaves_by_key(item: Any) -> list[Any]:
+    """The leaves in the order of a model file's inputs and outputs, which sorts the keys of dicts."""
+    return leaves_of(flatten(item))
 
 
 def filled(shape: Any, leaves: Iterator[Any]) -> Any:

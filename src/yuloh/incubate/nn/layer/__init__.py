@@ -1,0 +1,1 @@
+"""The fused layers, each under the path that libraries import."""
