@@ -284,3 +284,22 @@ def test_a_model_of_sequences_is_saved_and_served(tmp_path):
     predictor.get_input_handle("b").set_lod([[0, 1, 2]])
     with pytest.raises(ValueError, match="3 rows"):
         predictor.run()
+
+
+def test_an_empty_part_of_a_batch_runs():
+    pooled = nn.sequence_pool(nn.sequence_softmax(*declare(x=TWO)), "max")
+    compiled = static.CompiledProgram(static.default_main_program())
+    results = [static.Executor().run(compiled, {"x": part}, [pooled])[0] for part in TWO.split(3)]
+    assert [len(result) for result in results] == [1, 1, 0] and results[0].item() == pytest.approx(0.731059)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_an_appended_adam_is_lazy_if_asked(block, lazy):
+    gradient = block.create_var("g", [3, 1], type=base.core.VarDesc.VarType.SELECTED_ROWS)
+    state = {slot: static.create_global_var([3, 1], 1, "float32", True) for slot in ("Param", "Moment1", "Moment2")}
+    state |= {slot: static.create_global_var([1], 0.9, "float32", True) for slot in ("Beta1Pow", "Beta2Pow")}
+    inputs = state | {"Grad": gradient, "LearningRate": paddle.full([1], 0.1)}
+    block.append_op("adam", inputs, {f"{slot}Out": var for slot, var in state.items()}, {"lazy_mode": lazy})
+    (rows := base.core.SelectedRows([1, 1], 3)).get_tensor().set(np.array(column(2)), CPU)
+    (moment,) = started().run(feed={"g": rows}, fetch_list=[state["Moment1"]])
+    assert moment.ravel().tolist() == pytest.approx([1, 1.2, 1] if lazy else [0.9, 1.2, 0.9])

@@ -56,7 +56,7 @@ def pass_to_same_rows(op: OpDesc) -> None:
 
 def fed_offsets(block: Block, feed: Mapping[str, Any]) -> dict[str, Tensor]:
     """The offsets that come with a feed, checked, by the names that they have in the block."""
-    found = {}
+    found: dict[str, Tensor] = {}
     for name, data in feed.items():
         if (
             isinstance(data, DenseTensor)

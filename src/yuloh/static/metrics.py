@@ -34,7 +34,7 @@ def auc(
     """
     if topk != 1:
         raise ValueError(f"(InvalidArgument) auc: there is one score for each sample, so topk must be 1, got {topk}")
-    helper, bins, areas, states = LayerHelper("auc"), num_thresholds + 1, [], []
+    helper, bins, areas, states = LayerHelper("auc"), num_thresholds + 1, [], list[Tensor]()
     for steps in (slide_steps, 0):
         positives, negatives = (_counter([(steps + 1) * bins + 1] if steps else [1, bins], "int64") for _ in range(2))
         areas.append(helper.create_variable_for_type_inference("float64", stop_gradient=True))
