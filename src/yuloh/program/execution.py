@@ -17,6 +17,7 @@ from yuloh.program.definitions import gather_slots, named_results
 from yuloh.program.general import Generalizer, SymbolicTracer, Trace
 from yuloh.program.gradient import Gradient, run_taped
 from yuloh.program.ir import Block, OpDesc, Reference, mapped
+from yuloh.program.sparse_steps import with_compiled_lookups
 from yuloh.program.tracing import Tracer, UnknownValueError, blaming
 from yuloh.program.variable import Variable
 
@@ -191,7 +192,8 @@ class CompiledBlock:
     """Get one from `compiled`. It runs on the values in a frame, and leaves the wanted ones there."""
 
     def __init__(self, block: Block, wanted: Collection[str], effects: bool) -> None:
-        self.block, self.ops = block, needed_ops(block, wanted, effects)
+        self.block, self.needed = block, needed_ops(block, wanted, effects)
+        self.ops = with_compiled_lookups(self.needed, wanted)
         self.last_read = {name: position for position, op in enumerate(self.ops) for name in op.reads}
         self.last_read |= dict.fromkeys(wanted, len(self.ops))
         self.differentiated = {op.definition.forward for op in self.ops if isinstance(op.definition, Gradient)}

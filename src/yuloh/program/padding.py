@@ -31,7 +31,7 @@ def _keeps_rows_apart(op: OpDesc) -> bool:
 def _hides_spare_rows(runnable: CompiledBlock, name: str) -> bool:
     """Whether more rows at the end of a fed variable would change nothing that is fetched or stored."""
     longer = {name}
-    for op in runnable.ops:
+    for op in runnable.needed:
         if longer.isdisjoint(op.reads):
             continue
         if op.type == "sum" and op.role is Role.Backward and longer.issuperset(op.reads):
