@@ -35,12 +35,8 @@ class PaddleCloudRoleMaker:
         serves = name == "PSERVER" if name else here.rank >= here.size - int(os.environ.get("PADDLE_PSERVER_NUMS") or 0)
         return Role.SERVER if serves else Role.WORKER, here.rank
 
-    def _check(self, cluster: Cluster) -> None:
-        if len(cluster.workers.ranks) > 1 and not cluster.servers:
-            raise ValueError(
-                "(InvalidArgument) fleet.init: several workers need a server; launch with --server_num and "
-                "--worker_num, or pass is_collective=True"
-            )
+    def _check(self, workers: int, servers: int) -> None:
+        """Any numbers will do."""
 
 
 class UserDefinedRoleMaker(PaddleCloudRoleMaker):
@@ -63,30 +59,23 @@ class UserDefinedRoleMaker(PaddleCloudRoleMaker):
     def _claim(self) -> tuple[Role, int]:
         return self._claimed
 
-    def _check(self, cluster: Cluster) -> None:
-        if (counts := (len(cluster.workers.ranks), len(cluster.servers))) != self._counts:
+    def _check(self, workers: int, servers: int) -> None:
+        if (workers, servers) != self._counts:
             raise ValueError(
-                f"(InvalidArgument) fleet.init: the role maker expects {self._counts} workers and servers, but the "
-                f"job has {counts}; start them together, with `python -m paddle.distributed.launch` or mpiexec"
+                f"(InvalidArgument) fleet.init: the role maker expects {self._counts} workers and servers, but the job "
+                f"has {workers, servers}; start them together, with `python -m paddle.distributed.launch` or mpiexec"
             )
-        super()._check(cluster)
 
 
 class Cluster:
-    """Every rank of the job makes one at the same time."""
+    """Every rank of the job makes one at the same time. The lists have each role's ranks, by their index."""
 
-    def __init__(self, role_maker: PaddleCloudRoleMaker) -> None:
-        self.role, _ = claim = role_maker._claim()
-        claims = get_group().all_gather_objects(claim)
-        ranks = {role: [rank for rank, claim in enumerate(claims) if claim[0] == role] for role in Role}
-        if not ranks[Role.WORKER]:
-            raise ValueError("(InvalidArgument) fleet.init: the job has no worker; launch it with --worker_num")
-        self.workers = new_group(ranks[Role.WORKER])
-        self.servers = sorted(ranks[Role.SERVER], key=claims.__getitem__)
-        self.index = sorted(ranks[self.role], key=claims.__getitem__).index(position().rank)
-        role_maker._check(self)
+    def __init__(self, workers: list[int], servers: list[int]) -> None:
+        self.workers, self.servers, rank = new_group(workers), servers, position().rank
+        self.role = Role.SERVER if rank in servers else Role.WORKER
+        self.index = (servers if rank in servers else workers).index(rank)
         self.is_serving = False  # between this worker's `init_worker` and its `stop_worker`
-        self._comm: Any = new_group().comm if self.servers else None
+        self._comm: Any = new_group().comm
         self._sending: list[Any] = []
 
     def send(self, rank: int, message: Any) -> None:
@@ -129,7 +118,21 @@ class Cluster:
         return self.ask([request] * len(self.servers))
 
 
-current: Cluster | None = None  # set by `fleet.init`, unless the job is collective
+current: Cluster | None = None  # while the job has servers
+
+
+def join(role_maker: PaddleCloudRoleMaker) -> None:
+    """Learn every rank's role."""
+    global current
+    if role_maker._is_collective:
+        return
+    claims = get_group().all_gather_objects(role_maker._claim())
+    ranks = sorted(range(len(claims)), key=claims.__getitem__)
+    workers, servers = ([rank for rank in ranks if claims[rank][0] is role] for role in Role)
+    if not workers:
+        raise ValueError("(InvalidArgument) fleet.init: the job has no worker; launch it with --worker_num")
+    role_maker._check(len(workers), len(servers))
+    current = Cluster(workers, servers) if servers else None
 
 
 def workers() -> Group:

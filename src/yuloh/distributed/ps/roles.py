@@ -27,6 +27,7 @@ __all__ = [
 
 PathLike = str | os.PathLike[str]
 
+_COLLECTIVE_SWITCHES = "dgc", "gradient_merge", "recompute", "sharding", "pipeline", "tensor_parallel"
 _ALONE = "model"  # the prefix of the files that a job without servers writes
 _MOST_EXPORTED = 2**31  # elements of a table, for it to go into a model file whole
 
@@ -37,9 +38,12 @@ _server: Server | None = None
 class ParameterServerOptimizer:
     """`minimize` leaves the gradients to the workers, and the optimizer's updates to the servers."""
 
-    def __init__(self, optimizer: Any, is_synchronous: bool) -> None:
+    def __init__(self, optimizer: Any, strategy: Any) -> None:
         require(not in_dynamic_mode(), "parameter servers train static programs; call paddle.enable_static() first")
-        self._optimizer, self._is_synchronous = optimizer, is_synchronous
+        switches = [name for name in _COLLECTIVE_SWITCHES if getattr(strategy, name)]
+        if switches := switches + ["geo-SGD"] * (strategy.a_sync_configs["k_steps"] > 0):
+            raise NotImplementedError(f"(Unimplemented) fleet: parameter servers do not support {', '.join(switches)}")
+        self._optimizer, self._is_synchronous = optimizer, not strategy.a_sync
 
     def __getattr__(self, name: str) -> Any:
         if name in ("_optimizer", "apply_gradients", "apply_optimize", "step"):
@@ -76,7 +80,7 @@ def server_index() -> int:
 
 
 def _as(role: Role, call: str) -> tuple[Cluster, Split]:
-    if cluster.current is None or not server_num() or cluster.current.role is not role:
+    if cluster.current is None or cluster.current.role is not role:
         raise RuntimeError(f"(PreconditionNotMet) fleet.{call} is for a {role.name.lower()} of a job that has servers")
     if _split is None and call != "server_index":
         raise RuntimeError(f"(PreconditionNotMet) fleet.{call} must follow fleet.distributed_optimizer(...).minimize")

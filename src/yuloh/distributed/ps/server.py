@@ -90,8 +90,9 @@ class Server:
     def load(self, folder: Path, names: Collection[str]) -> None:
         """However many servers saved it. Nothing changes here unless all of these tables fit."""
         states = {name: self._saved(folder, name) for name in self._tables if name in names}
-        for name, state in states.items():
-            self._tables[name].restore(state)
+        with using_mode(recorder=None, grad=False):
+            for name, state in states.items():
+                self._tables[name].restore(state)
         self._loaded_from = folder
 
     def _saved(self, folder: Path, name: str) -> State:

@@ -1,0 +1,3 @@
+"""Paddle's path to the generators of MultiSlot text."""
+
+from yuloh.distributed.slots.generators import *  # noqa: F403
