@@ -37,6 +37,7 @@ _DEPTH = 256  # of a packed panel
 _ROWS = 528  # of a task
 _TASK_WORK = 1 << 18  # multiply-adds; fewer are not worth another core's attention
 _BURST_STEPS = 16
+_CACHED = 1 << 16  # elements
 _SMALL_WORK = 4096
 _TABLE_LANES = 8
 
@@ -90,13 +91,26 @@ def _pack(f: Function, dtype: DType, how: str) -> None:
             (panel + k * width + column).store(start.load(lanes, mask, stride if how == "gathering" else None))
 
 
-def _prefetching(k: Kernel, depth: Expr, address: Variable, burst: Expr) -> Iterator[Expr]:
-    """The steps of a tile, with lines fetched between runs of them. A prefetch inside a step makes LLVM spill."""
-    for start in k.loop(0, depth, _BURST_STEPS):
-        for _ in k.loop(0, burst):
-            address.value.as_pointer(INT64).prefetch()
-            address.value += 64
-        yield from k.loop(start, (start + _BURST_STEPS).at_most(depth))
+class _Fetcher:
+    """Fetches the source of the next panel while the tiles work on this one: runs of cache lines, a pitch apart."""
+
+    def __init__(self, k: Kernel, start: Pointer, rows: Expr, height: int, panel_row: int) -> None:
+        self.k, self.run, self.offset = k, Variable(start.address()), k.variable(0)
+        self.burst = (
+            (_BURST_STEPS * panel_row // 64 * height + rows - 1) // rows * (k.integer("fetch_pitch") != 0).to(INT64)
+        )
+
+    def steps(self, depth: Expr) -> Iterator[Expr]:
+        """Those of a tile, with lines fetched between stretches of them. A prefetch inside a step makes LLVM spill."""
+        k, run, offset = self.k, self.run, self.offset
+        stretch = (self.burst > 0).select(_BURST_STEPS, depth)
+        for start in k.loop(0, depth, stretch):
+            for _ in k.loop(0, self.burst):
+                (run.value + offset.value).as_pointer(INT64).prefetch()
+                ends = offset.value + 64 >= k.integer("fetch_run")
+                run.value += ends.select(k.integer("fetch_pitch"), 0)
+                offset.value = ends.select(0, offset.value + 64)
+            yield from k.loop(start, (start + stretch).at_most(depth))
 
 
 @kernel
@@ -132,7 +146,7 @@ def _contraction(k: Kernel, dtype: DType, height: int, vectors: int, constant: b
     for start in k.loop(first, last, k.integer("depth")):
         depth, opening = (last - start).at_most(k.integer("depth")), start == first
         a_steps = offsets("k", "a", start, depth, _DEPTH)
-        b_steps = a_steps if constant else offsets("k", "b", start, depth, _DEPTH)
+        b_steps = a_steps if constant else offsets("k", "b", start, depth + 1, _DEPTH + 1)
         # What the sums are added to: first the addend, if there is one, and then the blocks before.
         adds = ~opening | ((k.integer("adds") != 0) & (part == 0))
         base = opening.select(addend.address(), c.address()).as_pointer(dtype)
@@ -140,20 +154,22 @@ def _contraction(k: Kernel, dtype: DType, height: int, vectors: int, constant: b
         for column in k.loop(left, right, width):
             stride, columns, extent = k.integer("n_stride"), (right - column).at_most(width), k.integer("k", "total")
             if constant:
-                # Weights come from far away, so each tile fetches a slice of the panel that is needed next.
                 panel, beside = b + column * extent + start * width, (column + width) * extent
                 below = (start + depth < last).select(left * extent + (start + depth) * width, beside + first * width)
-                coming = Variable((b + (column + width < right).select(beside + start * width, below)).address())
-                burst = (_BURST_STEPS * width * dtype.itemsize // 64 * height + rows - 1) // rows
+                beside += start * width
             else:
-                panel = k.scratch(dtype, _DEPTH * width)
+                panel, beside = k.scratch(dtype, _DEPTH * width), (column + width) * stride + b_steps[0]
+                below = (start + depth < last).select(left * stride + b_steps[depth], right * stride)
                 k.call(k.integer("pack"), panel, b + column * stride, b_steps, depth, columns, width, stride)
+            fetcher = _Fetcher(
+                k, b + (column + width < right).select(beside, below), rows, height, width * dtype.itemsize
+            )
             masks = [k.first(columns - v * lanes, lanes) for v in range(vectors)]
             for row in k.loop(0, rows, height):
                 tile = [(row + i).at_most(rows - 1) for i in range(height)]  # a short tile repeats its last row
                 lines = [a + a_rows[i] for i in tile]
                 sums = [[Variable(k.constant(0, dtype, lanes)) for _ in masks] for _ in tile]
-                for step in _prefetching(k, depth, coming, burst) if constant else k.loop(0, depth):
+                for step in fetcher.steps(depth):
                     offset, weights = (
                         a_steps[step],
                         [(panel + step * width + v * lanes).load(lanes) for v in range(vectors)],
@@ -272,6 +288,11 @@ def contract(
         "pack": 0 if constant else _pack(c.dtype, packing),
         "list_offsets": _list_offsets(),
     }
+    # A `b` that fits in the cache is there already.
+    run, pitch = (width, groups["k"][-1].b if groups["k"] else 0) if packing == "copying" else (integers["depth"], n.b)
+    far = constant or (packing != "gathering" and batches * depth * n.size >= _CACHED)
+    integers |= {"fetch_run": (width if constant else run) * c.dtype.itemsize}
+    integers |= {"fetch_pitch": (width if constant else pitch) * c.dtype.itemsize * far}
     for name in blocks:
         integers |= {(name, "block"): blocks[name], (name, "total"): totals[name]}
     for name, axes in groups.items():
