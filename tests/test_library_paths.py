@@ -96,3 +96,14 @@ def test_a_saved_model_has_the_entries_of_dicts_in_sorted_order(tmp_path):
 def test_a_fused_linear_layer_may_keep_its_weight_transposed():
     layer = paddle.incubate.nn.FusedLinear(3, 4, bias_attr=nn.initializer.Constant(1), transpose_weight=True)
     assert_allclose(layer(paddle.to_tensor(X)).numpy(), X @ layer.weight.numpy().T + 1, atol=1e-5)
+
+
+def test_a_slice_of_a_short_table_keeps_its_length_unknown(tmp_path):
+    table = paddle.arange(8.0)
+
+    def model(x):
+        y = x + table[: x.shape[0]]
+        return y.reshape([y.shape[0], 1])
+
+    paddle.jit.save(model, tmp_path / "model", [static.InputSpec([None])])
+    assert paddle.jit.load(tmp_path / "model")(paddle.ones([3])).tolist() == [[1], [2], [3]]

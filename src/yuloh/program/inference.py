@@ -51,6 +51,14 @@ def _attempts(op: OpDesc, variables: dict[str, Variable]) -> Iterator[_Attempt]:
     return itertools.starmap(_Attempt, itertools.product(sizes, _GUESSES[: None if guessed else 1]))
 
 
+def _at_size_one(var: Variable) -> np.ndarray | None:
+    """Its elements if every unknown size were 1, supposing that they are linear in those sizes."""
+    (low, high), (first, second) = EXAMPLE_SIZES, (example.value for example in var.examples)
+    if first is None or second is None or first.shape != second.shape or first.dtype.kind != "i":
+        return first
+    return np.asarray(first - (second - first) * (low - 1) // (high - low))
+
+
 def _in_example(op: OpDesc, variables: dict[str, Variable], attempt: _Attempt, index: int, trace: Any) -> Any:
     def read(name: str) -> Value:
         var = variables[name]
@@ -65,6 +73,8 @@ def _in_example(op: OpDesc, variables: dict[str, Variable], attempt: _Attempt, i
     for position, name in enumerate(op.references):
         shape, value = variables[name].examples[index]
         guess = attempt.guesses[index] ** (position % 4 + 1)  # so that the distance between two is unknown too
+        if attempt.sizes == (1, 1):
+            value = _at_size_one(variables[name])
         tensors[name] = wrap(np.full(shape, guess, variables[name]._spec.dtype) if value is None else value)
     tracer = Tracer(read, tensors)
     return trace(gather_slots(op.inputs, read), tracer.attributes(op), tracer)

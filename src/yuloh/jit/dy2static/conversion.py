@@ -116,7 +116,8 @@ class _EveryLayer(dict[Any, Any]):
 def convert(function: Callable[..., Any]) -> Callable[..., Any]:
     """A callable that does what `function` does, with control flow that can be recorded, as has all that it calls."""
 
-    @functools.wraps(function, updated=())
+    # A layer's `__getattr__` may answer for `__name__` too, with anything.
+    @functools.wraps(function, functools.WRAPPER_ASSIGNMENTS if inspect.isroutine(function) else (), ())
     def entry(*args: Any, **kwargs: Any) -> Any:
         token = stand_ins.set(_EveryLayer())
         try:
