@@ -88,6 +88,16 @@ def test_the_cache_is_reused_and_rebuilt_when_damaged(tmp_path):
     assert run("print(work())", YULOH_CACHE_DIR=str(tmp_path / "file" / "below")) == digest
 
 
+def test_the_cache_drops_its_oldest_entries(tmp_path):
+    (tmp_path / "kernels").mkdir()
+    for age, name in enumerate(["new", "old"], 1):
+        with open(tmp_path / "kernels" / name, "wb") as file:
+            file.truncate(150 << 20)
+        os.utime(tmp_path / "kernels" / name, (0, 1e9 - age))
+    run("work()", YULOH_CACHE_DIR=str(tmp_path))
+    assert (tmp_path / "kernels" / "new").exists() and not (tmp_path / "kernels" / "old").exists()
+
+
 @pytest.mark.parametrize("name", ["avx2", "sse2"])
 def test_kernels_for_older_instruction_sets(name):
     names = [target.name for target in TARGETS]

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import hashlib
+import itertools
 import os
 import tempfile
 import threading
@@ -17,6 +18,8 @@ import llvmlite.binding as llvm
 
 from yuloh.engine.cpu.language import Function, Kernel
 from yuloh.engine.cpu.target import Target, current_target
+
+CACHE_LIMIT = 256 << 20  # bytes; a kernel takes a few thousand
 
 _lock = threading.RLock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -55,6 +58,15 @@ def compile_text(text: str, target: Target) -> bytes:
     return machine.emit_object(module)
 
 
+@functools.cache
+def _trim(folder: Path) -> None:
+    """Once in a process that adds to the cache, drop the oldest entries beyond its limit."""
+    entries = sorted(((entry.stat(), entry) for entry in folder.iterdir()), key=lambda pair: -pair[0].st_mtime)
+    for total, (_, entry) in zip(itertools.accumulate(status.st_size for status, _ in entries), entries):
+        if total > CACHE_LIMIT:
+            entry.unlink(missing_ok=True)
+
+
 def _object_code(name: str, text: str, target: Target) -> bytes:
     """A cache entry ends in the digest of what precedes it, since loading damaged code would crash."""
     path = cache_folder() / name
@@ -68,6 +80,7 @@ def _object_code(name: str, text: str, target: Target) -> bytes:
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
             file.write(code + hashlib.sha256(code).digest())
         os.replace(file.name, path)
+        _trim(path.parent)
     return code
 
 

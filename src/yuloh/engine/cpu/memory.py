@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 _SMALLEST = 16 << 10  # below this, malloc already recycles well
+_LARGEST = 1 << 30  # above this, the system needs it back more than we need it warm
 _HUGE_PAGE = 2 << 20
 _BYTE = np.dtype(np.uint8)
 
@@ -65,7 +66,10 @@ class Allocator:
 
     def _take_back(self, reference: Any) -> None:
         _, capacity, block, start = self._lent.pop(id(reference))
-        self._free[capacity].append((next(self._clock), block, start))
+        if capacity > _LARGEST:
+            self.reserved -= capacity
+        else:
+            self._free[capacity].append((next(self._clock), block, start))
 
     def _find(self, capacity: int) -> tuple[int, mmap.mmap, int]:
         """A somewhat larger free block, or else a new one."""
@@ -77,7 +81,7 @@ class Allocator:
                 continue
         with self._growing:
             idle = sum(size * len(blocks) for size, blocks in list(self._free.items()))
-            peak = max(self._peak, self.reserved - idle + capacity)
+            peak = max(self._peak, self.reserved - idle + capacity * (capacity <= _LARGEST))
             self.release(self.reserved + capacity - peak * 3 // 2)
             # Streams that start at the same offset in their pages would evict each other from the cache.
             start = next(self._clock) * 5 % 64 * 64
