@@ -126,7 +126,7 @@ def test_loading_reports_what_did_not_match():
         report = layer.set_state_dict({"weight": np.ones((3, 3)), "bias": np.ones(3), "extra": 1})
     assert report == (["weight"], ["weight", "extra"])
     assert layer.bias.tolist() == [1, 1, 1] and layer.bias.dtype == paddle.float32
-    with pytest.raises(RuntimeError, match="weight is not in"):
+    with pytest.raises(RuntimeError, match="weight is not found"):
         layer.load_state_dict({"bias": np.zeros(3)})
     assert layer.bias.tolist() == [1, 1, 1]
     by_name = {parameter.name: np.zeros(parameter.shape) for parameter in layer.parameters()}

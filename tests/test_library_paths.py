@@ -107,3 +107,21 @@ def test_a_slice_of_a_short_table_keeps_its_length_unknown(tmp_path):
 
     paddle.jit.save(model, tmp_path / "model", [static.InputSpec([None])])
     assert paddle.jit.load(tmp_path / "model")(paddle.ones([3])).tolist() == [[1], [2], [3]]
+
+
+def test_what_loading_in_shards_relies_on():
+    layer, loaded = nn.Linear(2, 3), paddle.to_tensor(X)._copy_to(paddle.CPUPlace(), False)
+    with pytest.warns(UserWarning, match="bias is not found in the provided dict"):
+        layer.set_state_dict({"weight": X * 0})
+    layer.weight.get_tensor()._share_data_with(loaded.value().get_tensor())
+    loaded.value().get_tensor()._clear()
+    assert_array_equal(layer.weight.numpy(), X)
+    assert layer.weight.data_ptr() == loaded.data_ptr() and not layer.weight.stop_gradient
+
+
+def test_private_methods_of_tensors():
+    x = paddle.to_tensor(X, stop_gradient=False)
+    x.sum().backward()
+    rows = x._slice(1, 2)
+    assert (rows.tolist(), rows._numel(), rows.stop_gradient) == ([[3, 4, 5]], 3, True)
+    assert x._grad_ivar() is x.grad and not (x.is_dist() or x.place.is_cuda_pinned_place())

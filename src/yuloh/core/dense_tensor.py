@@ -44,6 +44,18 @@ class DenseTensor:
         with using_mode(recorder=None):
             store(self.tensor, new)
 
+    def _share_data_with(self, other: DenseTensor) -> DenseTensor:
+        """Move to another's memory. A tensor that this holds moves too, and stays the same to its layer."""
+        source = other._held()
+        self.tensor = self.tensor if self.tensor is not None else wrap(source._data)
+        self.tensor._replace_data(source._data)
+        source._share_with(self.tensor)
+        return self
+
+    def _clear(self) -> None:
+        """Let go of the tensor, whose memory is freed with the last reference to it."""
+        self.tensor = None
+
     def shape(self) -> list[int]:
         return [] if self.tensor is None else list(self.tensor.shape)
 

@@ -20,6 +20,11 @@ class Place:
     def is_gpu_place(self) -> bool:
         return self.device.name.startswith("gpu")
 
+    def is_cuda_pinned_place(self) -> bool:
+        return False
+
+    is_xpu_place = is_custom_place = is_cuda_pinned_place
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Place) and other.device is self.device
 

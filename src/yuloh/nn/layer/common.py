@@ -118,6 +118,14 @@ class Embedding(Layer):
         if _freeze:
             self.weight.stop_gradient = True
 
+    @property
+    def padding_idx(self) -> int | None:
+        return self._padding_idx
+
+    @padding_idx.setter
+    def padding_idx(self, index: int | None) -> None:
+        self._padding_idx = index
+
     @aliased
     def forward(self, x: Tensor) -> Tensor:
         return F.embedding(

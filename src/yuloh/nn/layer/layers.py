@@ -258,7 +258,7 @@ class Layer(Members):
         for key, target in self._state_dict_impl(use_hook=False).items():
             source_key = key if structured else target.name
             if (source := state_dict.get(source_key)) is None:
-                problems[key] = f"{source_key} is not in the state dict"
+                problems[key] = f"{source_key} is not found in the provided dict"  # PaddleNLP filters on these words
             elif (source := as_tensor(source)).shape != target.shape:
                 problems[key] = f"{source_key} has shape {list(source.shape)} instead of {list(target.shape)}"
             else:

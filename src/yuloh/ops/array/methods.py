@@ -119,6 +119,11 @@ def _to(self: Tensor, device: PlaceLike = None, dtype: DTypeLike = None, blockin
 
 
 @method
+def _copy_to(self: Tensor, place: PlaceLike, blocking: bool = True) -> Tensor:
+    return self.detach().clone().to(place)
+
+
+@method
 def cpu(self: Tensor) -> Tensor:
     return to(self, "cpu")
 
@@ -197,6 +202,28 @@ def _md5sum(self: Tensor) -> str:
 @method
 def dim(self: Tensor) -> int:
     return self.ndim
+
+
+@method
+def _numel(self: Tensor) -> int:
+    return self.size
+
+
+@method
+def _slice(self: Tensor, begin_idx: int, end_idx: int) -> Tensor:
+    """Some rows, in the same memory and without the history."""
+    return self.detach()[begin_idx:end_idx]
+
+
+@method
+def _grad_ivar(self: Tensor) -> Tensor | None:
+    return self.grad
+
+
+@method
+def is_dist(self: Tensor) -> bool:
+    """False: a tensor is never spread over processes."""
+    return False
 
 
 @method
