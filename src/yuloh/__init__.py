@@ -27,6 +27,7 @@ from yuloh.device import (
     is_compiled_with_xpu,
     set_device,
 )
+from yuloh.framework.conveniences import *
 from yuloh.framework.dtype import *
 from yuloh.framework.execution import *
 from yuloh.framework.flags import *
@@ -41,6 +42,7 @@ from yuloh.ops.neural.torch_style import softmax
 from yuloh.ops.synonyms import *
 
 __version__ = "3.3.1"  # the level of Paddle's API, since libraries test it
+__git_commit__ = "Unknown"  # as `version.commit`
 
 newaxis = None
 
@@ -55,6 +57,10 @@ _HOMES = {
     **dict.fromkeys(["ParamAttr", "create_parameter"], "yuloh.nn.param_attr"),
     **dict.fromkeys(["Model", "summary", "flops"], "yuloh.hapi"),
     **dict.fromkeys(["conv1d", "conv2d", "conv3d", "group_norm", "layer_norm"], "yuloh.nn.functional"),
+    **dict.fromkeys(["autocast", "is_autocast_enabled", "get_autocast_dtype"], "yuloh.amp"),
+    **dict.fromkeys(["get_autocast_cpu_dtype", "get_autocast_gpu_dtype"], "yuloh.amp"),
+    "adaptive_avg_pool1d": "yuloh.nn.functional",
+    "LazyGuard": "yuloh.nn.initializer.lazy_init",
     "DataParallel": "yuloh.distributed.parallel",
 }
 __getattr__, __dir__ = _lazy_attributes(__name__, _HOMES)

@@ -15,7 +15,7 @@ from yuloh.core.tensor import Tensor
 from yuloh.framework.dtype import get_default_dtype
 from yuloh.ops.array import arange
 from yuloh.ops.array.arguments import PlaceLike, delivered
-from yuloh.ops.fourier import fftshift, ifftshift, transform, transform_from_real, transform_to_real
+from yuloh.ops.fourier import Lengths, fftshift, ifftshift, transform, transform_from_real, transform_to_real
 
 __all__ = [
     "fft", "fft2", "fftn", "ifft", "ifft2", "ifftn", "rfft", "rfft2", "rfftn", "irfft", "irfft2", "irfftn",
@@ -28,7 +28,7 @@ def _family(stem: str, operator: Callable[..., Tensor], forward: bool, summary: 
 
     def over_any(
         x: Tensor,
-        s: Sequence[int] | None = None,
+        s: Lengths = None,
         axes: Sequence[int] | None = None,
         norm: str = "backward",
         name: str | None = None,

@@ -4,6 +4,7 @@ from yuloh.amp.auto_cast import (
     amp_decorate,
     amp_guard,
     auto_cast,
+    autocast,
     decorate,
     get_autocast_cpu_dtype,
     get_autocast_dtype,
@@ -14,6 +15,6 @@ from yuloh.amp.grad_scaler import AmpScaler, GradScaler
 from yuloh.amp.policy import black_list, is_bfloat16_supported, is_float16_supported, white_list
 
 __all__ = [
-    "auto_cast", "decorate", "GradScaler", "is_float16_supported", "is_bfloat16_supported",
+    "auto_cast", "autocast", "decorate", "GradScaler", "is_float16_supported", "is_bfloat16_supported",
     "is_autocast_enabled", "get_autocast_dtype", "get_autocast_cpu_dtype", "get_autocast_gpu_dtype",
 ]  # fmt: skip

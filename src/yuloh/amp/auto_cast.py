@@ -55,6 +55,13 @@ def auto_cast(
         _arguments.reset(token)
 
 
+def autocast(
+    device_type: str | None, dtype: DTypeLike = "float16", enabled: bool = True, cache_enabled: bool = True
+) -> contextlib.AbstractContextManager[None]:
+    """`auto_cast`, with PyTorch's parameters. The setting is one for all devices, and casts are never cached."""
+    return auto_cast(enabled, dtype=dtype)
+
+
 def amp_state() -> dict[str, Any] | None:
     """The arguments of the innermost `auto_cast`, with which to enter it again."""
     return _arguments.get()

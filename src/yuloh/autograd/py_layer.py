@@ -12,6 +12,7 @@ from yuloh.core import tape
 from yuloh.core.history import Branch, Node, new_node
 from yuloh.core.mode import current_mode, recording_tape, using_mode
 from yuloh.core.mutation import is_recorded, overwrite
+from yuloh.core.packing import Packed
 from yuloh.core.spec import Spec
 from yuloh.core.tensor import Tensor, set_history, wrap
 from yuloh.core.views import live_views
@@ -53,13 +54,14 @@ class PyLayerContext:
 
     def saved_tensor(self) -> tuple[Any, ...]:
         """What `save_for_backward` was given."""
+        saved = tuple(item.tensor() if isinstance(item, Packed) else item for item in self.container)
         joint = self._joint() if self._joint and current_mode().grad else None
         if joint is None:
-            return self.container
+            return saved
         # The gradient may be differentiated in turn, so saved results need their history.
         return tuple(
             item if index is None else set_history(item.detach(), _branch(joint, index, item))
-            for item, index in zip(self.container, self._result_indices)
+            for item, index in zip(saved, self._result_indices)
         )
 
     def mark_non_differentiable(self, *args: Tensor) -> None:
@@ -158,6 +160,9 @@ class PyLayer:
         # The caller gets twins. If the context held the very tensors that lead back to it, none would be freed.
         originals = [tensor for item in results for tensor in _tensors_in(item)]
         outputs = [tensor.detach() for tensor in originals]
+        kept = context.container
+        if current_mode().packing:
+            context.container = tuple(Packed(item) if isinstance(item, Tensor) else item for item in kept)
         saved = [tensor for item in context.container for tensor in _tensors_in(item)]
         tape.record(cls.__name__, inputs, outputs, _Backward(cls, context, arguments, results), saved)
         constant, untouched = set(map(id, context.non_differentiable)), set(map(id, context.not_inplace_tensors))
@@ -172,7 +177,7 @@ class PyLayer:
                 indices[key] = index
             elif versions[key] != original.inplace_version and key not in untouched:
                 outputs[index] = _take_history(original, output)
-        context._result_indices = tuple(indices.get(id(item)) for item in context.container)
+        context._result_indices = tuple(indices.get(id(item)) for item in kept)
 
         twins = iter(outputs)
         members = [_with_tensors(item, twins) for item in _members(returned)]

@@ -81,14 +81,17 @@ class Recorder(abc.ABC):
 class Mode:
     """There is one object per combination of settings, so a mode is a cheap part of a cache key."""
 
-    def __init__(self, grad: bool, tracing: bool, casting: CastPolicy | None, recorder: Recorder | None) -> None:
-        self.grad, self.tracing, self.casting, self.recorder = grad, tracing, casting, recorder
+    def __init__(
+        self, grad: bool, tracing: bool, packing: bool, casting: CastPolicy | None, recorder: Recorder | None
+    ) -> None:
+        self.grad, self.tracing, self.packing, self.casting, self.recorder = grad, tracing, packing, casting, recorder
 
     def but(self, **changes: Any) -> Mode:
         get = changes.get
         settings = (
             get("grad", self.grad),
             get("tracing", self.tracing),
+            get("packing", self.packing),
             get("casting", self.casting),
             get("recorder", self.recorder),
         )
@@ -97,7 +100,7 @@ class Mode:
 
 
 _modes: dict[Any, Mode] = {}
-_current = ContextVar("mode", default=Mode(True, False, None, None).but())  # noqa: B039 - a Mode never changes
+_current = ContextVar("mode", default=Mode(True, False, False, None, None).but())  # noqa: B039 - a Mode never changes
 current_mode = _current.get
 
 

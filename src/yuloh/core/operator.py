@@ -15,6 +15,7 @@ from yuloh.core.aliases import AliasedSource
 from yuloh.core.conversion import as_tensor, plain
 from yuloh.core.errors import USER_ERRORS, blame
 from yuloh.core.mode import CastPolicy, Live, Mode, current_mode, using_mode
+from yuloh.core.packing import packing
 from yuloh.core.place import current_device
 from yuloh.core.plan import Traced, build_plan
 from yuloh.core.tensor import EagerTensor, Tensor
@@ -109,7 +110,7 @@ class Operator:
             for name in self.inputs:
                 arguments[name] = self._input(name, arguments[name])
             if mode.recorder:
-                return _delivered(mode.recorder.record(self, arguments), out)
+                return delivered_to(mode.recorder.record(self, arguments), out)
             for name in self.attributes:
                 arguments[name] = self.attribute(name, arguments[name])
             if self.run:
@@ -126,7 +127,7 @@ class Operator:
         except USER_ERRORS as error:
             blame(self.name, error)
             raise
-        return _delivered(plan(*inputs), out)
+        return delivered_to(plan(*inputs), out)
 
     def _formula(self, arguments: dict[str, Any]) -> Any:
         return other(self, arguments) if (other := stand_in.get()) else self.body(**arguments)
@@ -213,10 +214,11 @@ class Operator:
             packed = applied.pack(["None" if value is None else next(remaining) for value in applied.results])
             return str(packed).replace("'", "")
 
-        return build_plan(traced, list(self.inputs), pack)
+        plan = build_plan(traced, list(self.inputs), pack)
+        return packing(plan) if mode.packing else plan
 
 
-def _delivered(result: Any, out: Any) -> Any:
+def delivered_to(result: Any, out: Any) -> Any:
     if out is None:
         return result
     for target, tensor in zip(out, result, strict=True) if isinstance(out, list | tuple) else [(out, result)]:

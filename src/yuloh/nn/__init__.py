@@ -1,6 +1,6 @@
 """Neural-network layers."""
 
-from yuloh.nn import decode, functional, init, initializer, utils
+from yuloh.nn import attention, decode, functional, init, initializer, utils
 from yuloh.nn.clip import *
 from yuloh.nn.decode import *
 from yuloh.nn.layer import loss
@@ -10,6 +10,7 @@ from yuloh.nn.layer.container import *
 from yuloh.nn.layer.conv import *
 from yuloh.nn.layer.layers import *
 from yuloh.nn.layer.loss import *
+from yuloh.nn.layer.many_classes import *
 from yuloh.nn.layer.norm import *
 from yuloh.nn.layer.pooling import *
 from yuloh.nn.layer.rnn import *

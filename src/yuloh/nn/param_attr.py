@@ -17,6 +17,7 @@ from yuloh.engine import is_inexact, normalize_axis
 from yuloh.engine.device import Device
 from yuloh.nn.initializer import Constant, Initializer, XavierUniform
 from yuloh.nn.initializer.initializer import global_initializers, in_static_mode, initializing
+from yuloh.nn.initializer.lazy_init import is_lazy
 
 __all__ = ["ParamAttr", "create_parameter"]
 
@@ -102,8 +103,11 @@ def _declared(
         parameter: Any = static_parameter(name, shape, dtype, initializer)
     else:
         parameter = Parameter(zeroed(tuple(shape), dtype, device), False, name)
-        with initializing():
-            initializer(parameter)
+        if is_lazy.get():
+            parameter._postponed = initializer
+        else:
+            with initializing():
+                initializer(parameter)
     parameter.trainable, parameter.optimize_attr = attr.trainable, {"learning_rate": attr.learning_rate}
     parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
     parameter.do_model_average = attr.do_model_average

@@ -22,7 +22,7 @@ def dropout_inputs(p: float, training: bool) -> tuple[int | None, float | None]:
     return (next_seed(), float(p)) if training and p else (None, None)
 
 
-def _attend(
+def attend(
     query: Value,
     key: Value,
     value: Value,
@@ -77,7 +77,7 @@ def _scaled_dot_product_attention(
     if not enable_gqa and query.shape[-2] != key.shape[-2]:
         raise ValueError(f"{query.shape[-2]} query heads can share {key.shape[-2]} key heads only with enable_gqa")
     q, k, v = (E.swap_axes(x if x.ndim == 4 else E.expand_dims(x, 0), 1, 2) for x in (query, key, value))
-    result = E.swap_axes(_attend(q, k, v, attn_mask, seed, dropout_p, scale, is_causal)[0], 1, 2)
+    result = E.swap_axes(attend(q, k, v, attn_mask, seed, dropout_p, scale, is_causal)[0], 1, 2)
     return result if query.ndim == 4 else E.squeeze(result, 0)
 
 
@@ -132,7 +132,7 @@ def multi_head_attention(
 ) -> list[Value]:
     """Attention over what `split_heads` gives, with the heads joined again, and the weights if they are needed."""
     mask = None if attn_mask is None else additive_mask(attn_mask, query.dtype)
-    result, weights = _attend(query, key, value, mask, seed, dropout)
+    result, weights = attend(query, key, value, mask, seed, dropout)
     batch, heads, length, size = result.shape
     joined = E.reshape(E.swap_axes(result, 1, 2), (batch, length, heads * size))
     return [joined, weights] if need_weights else [joined]

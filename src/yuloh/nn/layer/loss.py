@@ -12,7 +12,7 @@ __all__ = [
     "CrossEntropyLoss", "NLLLoss", "BCELoss", "BCEWithLogitsLoss", "MSELoss", "L1Loss", "SmoothL1Loss",
     "PoissonNLLLoss", "GaussianNLLLoss", "CosineEmbeddingLoss", "HingeEmbeddingLoss", "MarginRankingLoss",
     "SoftMarginLoss", "MultiLabelSoftMarginLoss", "MultiMarginLoss", "MultiLabelMarginLoss", "TripletMarginLoss",
-    "TripletMarginWithDistanceLoss", "HuberLoss", "KLDivLoss", "CTCLoss",
+    "TripletMarginWithDistanceLoss", "HuberLoss", "KLDivLoss", "CTCLoss", "RNNTLoss",
 ]  # fmt: skip
 
 
@@ -31,6 +31,9 @@ class CrossEntropyLoss(_Loss, function=F.cross_entropy): ...
 
 class NLLLoss(_Loss, function=F.nll_loss):
     _prefix = "_"
+
+
+class RNNTLoss(_Loss, function=F.rnnt_loss): ...
 
 
 class BCELoss(_Loss, function=F.binary_cross_entropy): ...

@@ -18,6 +18,7 @@ __all__ = [
     "MaxUnPool1D", "MaxUnPool2D", "MaxUnPool3D", "LPPool1D", "LPPool2D", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d",
     "AdaptiveAvgPool3d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d", "AdaptiveMaxPool3d", "MaxUnpool1d", "MaxUnpool2d",
     "MaxUnpool3d", "LPPool1d", "LPPool2d",
+    "FractionalMaxPool2D", "FractionalMaxPool3D",
 ]  # fmt: skip
 
 
@@ -148,6 +149,12 @@ class MaxUnPool3D(_MaxUnPool):
         name: str | None = None,
     ) -> None:
         super().__init__(kernel_size, stride, padding, data_format, output_size, name)
+
+
+class FractionalMaxPool2D(Stateless, function=F.fractional_max_pool2d): ...
+
+
+class FractionalMaxPool3D(Stateless, function=F.fractional_max_pool3d): ...
 
 
 AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d = AdaptiveAvgPool1D, AdaptiveAvgPool2D, AdaptiveAvgPool3D

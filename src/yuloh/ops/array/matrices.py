@@ -108,6 +108,17 @@ def diagonal_scatter(
     return E.reshape(E.scatter(E.reshape(x, [x.size]), [positions], values), x.shape)
 
 
+@method
+def fill_diagonal_tensor(
+    x: Tensor, y: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, name: str | None = None
+) -> Tensor:
+    """`diagonal_scatter`."""
+    return diagonal_scatter(x, y, offset, dim1, dim2)
+
+
+fill_diagonal_tensor_ = in_place(fill_diagonal_tensor)
+
+
 @operator("fill_diagonal")
 def _fill_diagonal(x: Value, value: Operand, offset: int, wrap: bool) -> Value:
     if x.ndim < 2 or (x.ndim > 2 and (offset or len(set(x.shape)) > 1)):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import ml_dtypes
 import numpy as np
 
 from yuloh import engine as E
@@ -385,6 +386,17 @@ def log_normal_(x: Tensor, mean: float = 1.0, std: float = 2.0, name: str | None
 def bernoulli_(x: Tensor, p: float | Tensor = 0.5, name: str | None = None) -> Tensor:
     """Unlike `bernoulli`, this lets a tensor of probabilities stray outside [0, 1]."""
     return overwrite(x, bernoulli(x, p.clip(0, 1) if isinstance(p, Tensor) else p))
+
+
+@method
+def random_(x: Tensor, from_: int = 0, to: int | None = None, *, generator: Any = None) -> Tensor:
+    """Whole numbers in [from_, to), or below `from_` alone, or by default any from zero that the dtype holds."""
+    low, dtype = (0 if to is None else from_), x._spec.dtype
+    if to is None:
+        most = 2 ** (ml_dtypes.finfo(dtype).nmant + 1) if E.is_inexact(dtype) else int(E.extremes(dtype)[1])
+        to = from_ or min(most + 1, 2**63 - 1)
+    seed = next_seed() if generator is None else generator.next_seed()
+    return overwrite(x, _randint(seed, low, to, shape_at_run_time(x), x.dtype))
 
 
 @operator("exponential")

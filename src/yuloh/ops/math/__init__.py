@@ -6,6 +6,7 @@ from yuloh.ops.math.complex_numbers import *
 from yuloh.ops.math.contraction import *
 from yuloh.ops.math.cumulative import *
 from yuloh.ops.math.elementary import *
+from yuloh.ops.math.histograms import *
 from yuloh.ops.math.linear_algebra import *
 from yuloh.ops.math.norms import *
 from yuloh.ops.math.reduction import *

@@ -62,10 +62,10 @@ def _qr_types(x: Value, mode: str) -> list[E.Type]:
     return [per_matrix(x, x.shape[-2], inner), per_matrix(x, inner, x.shape[-1])]
 
 
-_QR = E.Primitive("qr", _qr_types, lapack(np.linalg.qr, "the QR decomposition failed"), multiple=True)
+QR = E.Primitive("qr", _qr_types, lapack(np.linalg.qr, "the QR decomposition failed"), multiple=True)
 
 
-@_QR.derivative
+@QR.derivative
 @in_adjoints
 def _qr_rule(gs: list[Value], ys: list[Value], x: Value, mode: str) -> Value:
     side = short_side(x)
@@ -81,7 +81,7 @@ def _qr_rule(gs: list[Value], ys: list[Value], x: Value, mode: str) -> Value:
 def _qr(x: Value, mode: str = "reduced") -> tuple[Value, ...]:
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"mode must be 'reduced', 'complete' or 'r', got {mode!r}")
-    return tuple(_QR.results(matrices(x), mode="reduced" if mode == "r" else mode))
+    return tuple(QR.results(matrices(x), mode="reduced" if mode == "r" else mode))
 
 
 @method

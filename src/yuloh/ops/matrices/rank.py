@@ -13,7 +13,7 @@ from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
 from yuloh.ops.array.matrices import tril
 from yuloh.ops.math.norms import matrix_norm
-from yuloh.ops.matrices.factoring import qr
+from yuloh.ops.matrices.factoring import QR
 from yuloh.ops.matrices.formulas import (
     adjoint,
     as_column,
@@ -134,11 +134,15 @@ def _svd_lowrank(x: Value, seed: Value, q: int | None, niter: int) -> tuple[Valu
     if not 0 <= q <= short_side(x) or niter < 0:
         raise ValueError(f"q must lie in [0, {short_side(x)}] and niter must not be negative, got {q} and {niter}")
     probes = E.sample(_standard_normal, seed, (x.shape[-1], q), x.dtype)
-    basis = qr(E.matmul(x, probes))[0]
+    basis = _basis(E.matmul(x, probes))
     for _ in range(niter):
-        basis = qr(E.matmul(x, qr(E.matmul(adjoint(x), basis))[0]))[0]
+        basis = _basis(E.matmul(x, _basis(E.matmul(adjoint(x), basis))))
     u, values, vh = svd(E.matmul(adjoint(basis), x))
     return E.matmul(basis, u), values, adjoint(vh)
+
+
+def _basis(x: Value) -> Value:
+    return QR(x, mode="reduced")
 
 
 def _standard_normal(generator: Any, shape: E.Shape) -> Any:

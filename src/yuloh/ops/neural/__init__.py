@@ -6,6 +6,8 @@ from yuloh.ops.neural.affine import *
 from yuloh.ops.neural.classification import *
 from yuloh.ops.neural.ctc import *
 from yuloh.ops.neural.lookup import *
+from yuloh.ops.neural.many_classes import *
 from yuloh.ops.neural.margins import *
 from yuloh.ops.neural.regression import *
 from yuloh.ops.neural.stochastic import *
+from yuloh.ops.neural.transducer import *

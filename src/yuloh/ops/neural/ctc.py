@@ -12,17 +12,17 @@ from yuloh.ops.neural.lookup import checked_ids
 
 __all__ = ["ctc_loss"]
 
-_NEVER = -1e30  # stands for log(0), but keeps NaN out of the gradient
+NEVER = -1e30  # stands for log(0), but keeps NaN out of the gradient
 
 
-def _shifted(x: Value, count: int, fill: float) -> Value:
+def shifted(x: Value, count: int, fill: float) -> Value:
     return E.narrow(E.pad(x, [(0, 0), (count, 0)], fill), 1, 0, x.shape[1])
 
 
 def _advance(states: list[Value], items: list[Value], constants: list[Value]) -> tuple[list[Value], list[Value]]:
     """One frame on: a path stays on its symbol, moves to the next, or skips a blank between different labels."""
     (paths,), (emitted, running), (may_skip,) = states, items, constants
-    ways = E.stack([paths, _shifted(paths, 1, _NEVER), E.where(may_skip, _shifted(paths, 2, _NEVER), _NEVER)])
+    ways = E.stack([paths, shifted(paths, 1, NEVER), E.where(may_skip, shifted(paths, 2, NEVER), NEVER)])
     return [E.where(running, E.squeeze(E.logsumexp(ways, 0), 0) + emitted, paths)], []
 
 
@@ -32,12 +32,12 @@ def _log_likelihood(logits: Value, labels: Value, frames: Value, lengths: Value,
     pairs = E.stack([labels, E.full(labels.shape, blank, labels.dtype)], -1)
     symbols = E.pad(E.reshape(pairs, (batch, 2 * width)), [(0, 0), (1, 0)], blank)
     positions = E.iota(symbols.shape, 1)
-    emitted = E.maximum(E.gather(E.log_softmax(logits), E.along_axis(symbols, 1), 1), _NEVER)
-    start = E.broadcast_to(E.where(E.equal(positions, 0), 0, E.cast(_NEVER, logits.dtype)), symbols.shape)
-    may_skip = E.not_equal(symbols, _shifted(symbols, 2, blank))
+    emitted = E.maximum(E.gather(E.log_softmax(logits), E.along_axis(symbols, 1), 1), NEVER)
+    start = E.broadcast_to(E.where(E.equal(positions, 0), 0, E.cast(NEVER, logits.dtype)), symbols.shape)
+    may_skip = E.not_equal(symbols, shifted(symbols, 2, blank))
     (history,), _ = E.scan(_advance, [start], [emitted, E.iota(logits.shape, 0) < frames], [may_skip])
     complete = E.equal(positions, 2 * lengths) | E.equal(positions, 2 * lengths - 1)
-    return E.logsumexp(E.where(complete, E.final_state(history), _NEVER), 1)
+    return E.logsumexp(E.where(complete, E.final_state(history), NEVER), 1)
 
 
 @operator(
@@ -79,8 +79,8 @@ def ctc_loss(
     losses = -_log_likelihood(logits, labels, frames, lengths, blank)
     if norm_by_times:
         losses = scale_gradient(losses, 1 / E.cast(nonzero_divisor(frames), losses.dtype))
-    losses = E.where(losses > -_NEVER / 2, 0 if zero_infinity else math.inf, losses)
-    repeats = E.reduce_sum(E.cast(present & E.equal(labels, _shifted(labels, 1, -1)), E.INT64), 1, True)
+    losses = E.where(losses > -NEVER / 2, 0 if zero_infinity else math.inf, losses)
+    repeats = E.reduce_sum(E.cast(present & E.equal(labels, shifted(labels, 1, -1)), E.INT64), 1, True)
     losses = E.where(frames < lengths + repeats, 0, losses)
     if reduction == "mean":
         losses = losses / nonzero_divisor(lengths)

@@ -2,6 +2,7 @@
 
 from yuloh.ops.spatial.adaptive_pooling import *
 from yuloh.ops.spatial.convolution import *
+from yuloh.ops.spatial.fractional_pooling import *
 from yuloh.ops.spatial.normalization import *
 from yuloh.ops.spatial.padding import *
 from yuloh.ops.spatial.pooling import *

@@ -22,7 +22,7 @@ OutputSize: TypeAlias = int | Sequence[int | None]  # None keeps an axis as it i
 _NAMES = {"output_size": "ksize"}
 
 
-def _bins(x: Value, output_size: OutputSize) -> tuple[int, ...]:
+def bin_counts(x: Value, output_size: OutputSize) -> tuple[int, ...]:
     given = per_axis(output_size, x.ndim - 2, "output_size")
     return sizes([own if size is None else size for size, own in zip(given, x.shape[2:])], len(given), "output_size")
 
@@ -38,7 +38,7 @@ def _avg_pool(dims: int, x: Value, output_size: OutputSize, data_format: str) ->
 
 
 def bin_means(x: Value, output_size: OutputSize) -> Value:
-    bins, space = _bins(x, output_size), range(2, x.ndim)
+    bins, space = bin_counts(x, output_size), range(2, x.ndim)
     if all(count == 1 for count in bins):
         return E.mean(x, space, True)
     sums = E.sum_pool(E.inexact(x), [E.Adaptive(count) for count in bins])
@@ -47,7 +47,7 @@ def bin_means(x: Value, output_size: OutputSize) -> Value:
 
 def _max_pool(dims: int, x: Value, output_size: OutputSize, return_mask: bool) -> Value | tuple[Value, Value]:
     x = channels_first(x, FORMATS[dims][0], dims)
-    return window_maxima(x, [E.Adaptive(count) for count in _bins(x, output_size)], return_mask)
+    return window_maxima(x, [E.Adaptive(count) for count in bin_counts(x, output_size)], return_mask)
 
 
 @operator("adaptive_avg_pool1d", names=_NAMES)

@@ -1,0 +1,7 @@
+"""The operators behind the layers."""
+
+from yuloh.nn.functional import flash_attention
+from yuloh.nn.functional.flash_attention import flash_attn_qkvpacked, flashmask_attention, sdp_kernel
+from yuloh.ops.attention import *
+from yuloh.ops.neural import *
+from yuloh.ops.spatial import *

@@ -1,0 +1,123 @@
+"""The calls of FlashAttention, for inputs of shape [batch, length, heads, size]. Here they do form the scores.
+
+With `causal`, the last query is level with the last key. A query that sees no key gives zeros.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+from yuloh.core.tensor import Tensor
+from yuloh.nn.attention import SDPBackend, sdpa_kernel
+from yuloh.ops.attention import dropout_inputs, scaled_dot_product_attention
+from yuloh.ops.masked_attention import banded_attention, packed_attention
+
+__all__ = [
+    "flash_attention", "flash_attn_qkvpacked", "flash_attn_unpadded", "flashmask_attention",
+    "scaled_dot_product_attention", "sdp_kernel",
+]  # fmt: skip
+
+
+def _dropout(rate: float, training: bool, fixed_seed_offset: Tensor | None, rng_name: str) -> tuple[Any, Any]:
+    if rate and training and (fixed_seed_offset is not None or rng_name):
+        raise NotImplementedError("(Unimplemented) attention's dropout has no generator of its own; use paddle.seed")
+    return dropout_inputs(rate, training)
+
+
+def flash_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    *,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    training: bool = True,
+    name: str | None = None,
+    softmax_scale: float | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """The result of attention, and with `return_softmax` its weights."""
+    noise = _dropout(dropout, training, fixed_seed_offset, rng_name)
+    return banded_attention(query, key, value, None, *noise, softmax_scale, causal, None, return_softmax)
+
+
+def flash_attn_qkvpacked(
+    qkv: Tensor,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    *,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    training: bool = True,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """`flash_attention` for [batch, length, parts, heads, size]. The last two parts are the key and the value."""
+    query, key, value = qkv[:, :, :-2].flatten(2, 3), qkv[:, :, -2], qkv[:, :, -1]
+    noise = _dropout(dropout, training, fixed_seed_offset, rng_name)
+    return banded_attention(query, key, value, None, *noise, None, causal, None, return_softmax)
+
+
+def flash_attn_unpadded(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    scale: float,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    training: bool = True,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """`flash_attention` for sequences packed end to end as [positions, heads, size], given their cumulative lengths."""
+    noise = _dropout(dropout, training, fixed_seed_offset, rng_name)
+    return packed_attention(query, key, value, cu_seqlens_q, cu_seqlens_k, *noise, scale, causal, return_softmax)
+
+
+def flashmask_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    startend_row_indices: Tensor | None = None,
+    *,
+    dropout: float = 0.0,
+    causal: bool = False,
+    window_size: int | Sequence[int] | None = None,
+    return_softmax_lse: bool = False,
+    return_seed_offset: bool = False,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    training: bool = True,
+    name: str | None = None,
+    softmax_scale: float | None = None,
+    block_mask: Tensor | None = None,
+) -> Tensor:
+    """Attention in which `startend_row_indices`, [batch, heads, keys, bounds], hides each key from some queries.
+
+    With `causal` those are the queries from the first bound on, up to the second if there is one. Otherwise two
+    bounds hide all but those from the second up to the first, and four are two ranges to hide. `window_size` says
+    how many keys a query sees before and after its own.
+    """
+    if return_softmax_lse or return_seed_offset or block_mask is not None:
+        raise NotImplementedError("(Unimplemented) flashmask_attention gives only its result, and takes no block_mask")
+    noise = _dropout(dropout, training, fixed_seed_offset, rng_name)
+    window = (window_size, window_size) if isinstance(window_size, int) else window_size
+    return banded_attention(query, key, value, startend_row_indices, *noise, softmax_scale, causal, window, False)[0]
+
+
+def sdp_kernel(
+    enable_math: bool = False, enable_flash: bool = True, enable_mem_efficient: bool = True
+) -> contextlib.AbstractContextManager[None]:
+    """`sdpa_kernel`, with a switch for each implementation."""
+    switches = enable_math, enable_flash, enable_mem_efficient
+    return sdpa_kernel([SDPBackend(number) for number, allowed in enumerate(switches) if allowed])
