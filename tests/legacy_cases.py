@@ -466,6 +466,11 @@ spectral = {"axes": [1], "normalization": "backward"}
 case("fft_r2c", signal, np.fft.fft, forward=True, onesided=False, **spectral)
 case("fft_c2r", np.fft.rfft(signal), lambda x: np.fft.irfft(x, 7), forward=False, last_dim_size=7, **spectral)
 
+edges = {"X": f32([1], [2], [4]), "Src_index": i64(0, 1, 2), "Dst_index": i64(1, 1, 0)}
+case("segment_pool", {"X": f32(1, 2, 4), "SegmentIds": i64(0, 0, 2)}, lambda *_: f32(1.5, 0, 4), pooltype="MEAN")
+case("graph_send_recv", edges | {"Out_size": i32(2)}, lambda *_: f32([4], [2]), reduce_op="MAX")
+case("graph_send_ue_recv", edges | {"Y": f32([1], [2], [3])}, lambda *_: f32([12], [5], [0]), message_op="MUL")
+
 
 def run(case):
     """The outputs that the case has an expectation for, and those expectations."""

@@ -24,17 +24,24 @@ def _listed(tensors: Any, caller: str, argument: str, may_be_empty: bool = False
     return items
 
 
-def _seeds(seeds: Seeds, count: int, caller: str) -> list[Tensor | None]:
+def _on_tape(tensors: list[Tensor]) -> list[Tensor]:
+    """The history of a sparse tensor is that of its values."""
+    return [x.values() if x.is_sparse() else x for x in tensors]
+
+
+def _seeds(seeds: Seeds, outputs: list[Tensor], caller: str) -> list[Tensor | None]:
+    count = len(outputs)
     items: list[Tensor | None] = [] if seeds is None else [seeds] if isinstance(seeds, Tensor) else list(seeds)
     if items and len(items) != count:
         raise ValueError(f"(InvalidArgument) {caller}: got {len(items)} starting gradients for {count} tensors")
-    return items or [None] * count
+    pairs = zip(outputs, items or [None] * count)
+    return [y.entries_of(seed) if seed is not None and y.is_sparse() else seed for y, seed in pairs]
 
 
 def backward(tensors: Tensors, grad_tensors: Seeds = None, retain_graph: bool = False) -> None:
     """Add the gradients of `tensors` to `.grad` of the leaves that they depend on. Each seed defaults to ones."""
     outputs = _listed(tensors, "backward", "tensors")
-    tape.run_backward(outputs, _seeds(grad_tensors, len(outputs), "backward"), retain_graph)
+    tape.run_backward(_on_tape(outputs), _seeds(grad_tensors, outputs, "backward"), retain_graph)
 
 
 def grad(
@@ -56,9 +63,9 @@ def grad(
         raise NotImplementedError("(Unimplemented) grad: only_inputs=False is not supported; use backward")
     ends, sources = _listed(outputs, "grad", "outputs"), _listed(inputs, "grad", "inputs")
     results = tape.gradients(
-        ends,
-        sources,
-        _seeds(grad_outputs, len(ends), "grad"),
+        _on_tape(ends),
+        _on_tape(sources),
+        _seeds(grad_outputs, ends, "grad"),
         create_graph if retain_graph is None else retain_graph,
         create_graph,
         _listed(() if no_grad_vars is None else no_grad_vars, "grad", "no_grad_vars", may_be_empty=True),
@@ -67,4 +74,6 @@ def grad(
         if result is None and not allow_unused:
             cause = "has stop_gradient=True" if source.stop_gradient else "is not used by the outputs"
             raise ValueError(f"(InvalidArgument) grad: input {index} {cause}; with allow_unused=True it gets None")
-    return results
+    return [
+        x.with_values(found) if found is not None and x.is_sparse() else found for x, found in zip(sources, results)
+    ]

@@ -86,11 +86,11 @@ def _block(array: np.ndarray, indent: int, edge: int | None, cell: Callable[[Any
     return f"[{f',{newline}'.join(lines)}]"
 
 
-def _elements(array: np.ndarray) -> str:
+def elements_text(array: np.ndarray, indent: int = _INDENT) -> str:
     if not array.ndim:
         return _text(array.item())
     edge = _options.edgeitems if array.size > _options.threshold else None
-    return _block(array, _INDENT, edge, *_cell_format(_shown(array, edge).ravel().tolist()))
+    return _block(array, indent, edge, *_cell_format(_shown(array, edge).ravel().tolist()))
 
 
 @method
@@ -99,7 +99,7 @@ def __repr__(self: Tensor) -> str:
     facts = (
         f"shape={list(self.shape)}, dtype={self._spec.dtype}, place={self.place}, stop_gradient={self.stop_gradient}"
     )
-    return f"{heading}Tensor({facts},\n{' ' * _INDENT}{_elements(self._data)})"
+    return f"{heading}Tensor({facts},\n{' ' * _INDENT}{elements_text(self._data)})"
 
 
 @method

@@ -2,4 +2,11 @@
 
 from yuloh.lazy import lazy_attributes as _lazy_attributes
 
-__getattr__, __dir__ = _lazy_attributes(__name__, dict.fromkeys(["LookAhead", "ModelAverage"], f"{__name__}.optimizer"))
+_HOMES = {
+    **dict.fromkeys(["LookAhead", "ModelAverage"], f"{__name__}.optimizer"),
+    **dict.fromkeys(["segment_sum", "segment_mean", "segment_max", "segment_min"], "yuloh.geometric"),
+    **dict.fromkeys(
+        ["graph_send_recv", "graph_reindex", "graph_sample_neighbors", "graph_khop_sampler"], "yuloh.geometric.legacy"
+    ),
+}
+__getattr__, __dir__ = _lazy_attributes(__name__, _HOMES)

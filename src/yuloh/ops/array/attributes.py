@@ -80,13 +80,31 @@ def is_dense(self: Tensor) -> bool:
 
 @method
 def is_sparse(self: Tensor) -> bool:
-    """Whether the tensor is in a COO or CSR format, which this class never is."""
+    """Whether the tensor is in a COO or CSR format."""
     return False
 
 
 @method
-def is_same_shape(self: Tensor, other: Tensor) -> bool:
-    return self.shape == other.shape
+def to_sparse_coo(self: Tensor, sparse_dim: int) -> Tensor:
+    """An entry for each position of the first `sparse_dim` axes that holds anything but zeros."""
+    from yuloh.ops.sparse.tensor import from_dense  # it builds on this package
+
+    return from_dense(self, sparse_dim)
+
+
+@method
+def to_sparse_csr(self: Tensor) -> Tensor:
+    return to_sparse_coo(self, self.ndim).to_sparse_csr()
+
+
+@method
+def to_dense(self: Tensor) -> Tensor:
+    return self
+
+
+@method
+def is_same_shape(self: Tensor, y: Tensor) -> bool:
+    return self.shape == y.shape
 
 
 def tolist(x: Tensor) -> Any:

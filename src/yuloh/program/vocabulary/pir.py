@@ -144,6 +144,11 @@ term("rnn", f"Input PreState WeightList SequenceLength {IGNORED} -> Out {IGNORED
 term("cross_entropy_with_softmax=softmax_with_cross_entropy", "-> Softmax Loss")
 term("sigmoid_cross_entropy_with_logits")
 
+# Graphs
+term("segment_pool send_uv=graph_send_uv")
+term("send_u_recv=graph_send_recv", "X Src_index Dst_index out_size")
+term("send_ue_recv=graph_send_ue_recv", "X Y Src_index Dst_index out_size")
+
 # Images
 term("conv2d conv3d depthwise_conv2d", "Input Filter")
 term("conv2d_transpose conv3d_transpose depthwise_conv2d_transpose", "Input Filter output_size")
