@@ -53,7 +53,7 @@ class SparseTensor(EagerTensor):
     def _refuse(self) -> NoReturn:
         raise TypeError("expected a dense tensor, got a sparse one; use paddle.sparse, or call to_dense() first")
 
-    _spec = _data = property(_refuse)  # type: ignore[assignment]
+    _spec = _data = property(_refuse)
     dtype, place, stop_gradient, is_leaf, grad_fn = map(
         _of_values, ("dtype", "place", "stop_gradient", "is_leaf", "grad_fn")
     )
