@@ -122,7 +122,10 @@ def test_untidy_text_reads_like_a_clean_file(dataset, text):
     [
         ("0 1 1 2 1 1 1 1", "ids: the count is 0"),
         ("x 1 1 1 2 1 1 1 1", "ids: expected a count of values, got 'x'"),
-        ("99999999999999999999999 1", "ids: the count is '9+', but the line ends"),
+        ("9223372036854775807 1", "ids: the count is '9223372036854775807', but the line ends"),
+        ("-1 1", "ids: expected a count of values, got '-1'"),
+        ("1 30000000000000000000", "ids: '30+' is not an integer of 64 bits"),
+        ("1 -9223372036854775809", "ids: '-9223372036854775809' is not an integer of 64 bits"),
         ("2 1 1.5 1 1 2 1 1 1 1", "ids: '1.5' is not an integer"),
         ("1 18446744073709551616 1 1 2 1 1 1 1", "ids: '18446744073709551616' is not an integer of 64 bits"),
         ("1 1\0 1 1 2 1 1 1 1", r"ids: '1\\x00' is not an integer"),
@@ -137,6 +140,13 @@ def test_a_bad_line_is_located(dataset, monkeypatch, kind, line, complaint):
     monkeypatch.setattr(multislot, "PIECE_BYTES", 100)
     with pytest.raises(ValueError, match=f"day.txt, line 11, slot {complaint}"):
         batches(dataset(kind, f"{LINES * 3}\r\n{line}\n{LINES}", names=["day.txt"]))
+
+
+def test_floats_are_rounded_as_python_rounds_them(dataset):
+    numbers = np.random.default_rng(0).standard_normal(300) * 10.0 ** np.arange(-15, 15).repeat(10)
+    words = [format(n, spec) for n in numbers for spec in ("", ".3f", "+.12f", ".25f")] + [".5", "5.", "-inf", "1E3"]
+    made = dataset(QueueDataset, f"{len(words)} {' '.join(words)}", use_var=slots()[1:2])
+    assert samples(made) == [[np.float32(list(map(float, words))).tolist()]]
 
 
 def test_commands_get_files_as_their_input(dataset, tmp_path, monkeypatch):

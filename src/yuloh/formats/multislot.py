@@ -13,10 +13,10 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from yuloh.core.lod import offsets_from
+from yuloh.formats.tokens import tokenized
 
-PIECE_BYTES = 1 << 19  # with its tokens and masks, a piece stays in the second-level cache
+PIECE_BYTES = 1 << 20  # smaller pieces cost more calls, and the tokens of larger ones leave the cache
 TEXT = np.dtype(np.uint8)  # the dtype of a slot that is one word, such as an instance id
-_LARGEST = 2**64 - 1
 
 
 class Slot(NamedTuple):
@@ -39,6 +39,8 @@ class Column(NamedTuple):
     @classmethod
     def positions(cls, starts: np.ndarray, lengths: np.ndarray) -> Column:
         """For each sample, the integers from its start on."""
+        if (lengths == 1).all():
+            return cls(starts, np.arange(len(starts) + 1))
         offsets = offsets_from(lengths)
         positions = np.repeat(starts - offsets[:-1], lengths)
         positions += np.arange(len(positions))
@@ -83,8 +85,9 @@ class Samples:
     def joined(cls, parts: Sequence[Samples]) -> Samples:
         def join(name: str) -> Column:
             columns = [part.columns[name] for part in parts]
-            lengths = np.concatenate([column.lengths for column in columns])
-            return Column(np.concatenate([column.values for column in columns]), offsets_from(lengths))
+            bases = itertools.accumulate((len(column.values) for column in columns), initial=0)
+            ends = [column.offsets[1:] + base for column, base in zip(columns, bases)]
+            return Column(np.concatenate([column.values for column in columns]), np.concatenate([[0], *ends]))
 
         return parts[0] if len(parts) == 1 else cls({name: join(name) for name in parts[0].columns})
 
@@ -119,103 +122,76 @@ def batched(parts: Iterable[Samples], size: int, drop_last: bool = False) -> Ite
 
 
 class _Piece:
-    """Whole lines of text, as tokens. Every token is read as an unsigned integer, and the `odd` ones are not that."""
+    """Whole lines of text, as tokens."""
 
     def __init__(self, text: bytes, source: str, first_line: int) -> None:
         self.source, self.first_line = source, first_line
-        self.text = letters = np.frombuffer(text := b"\n%b\n" % text, TEXT)
-        self.blank = (letters == ord(" ")) | (letters - ord("\t") <= ord("\r") - ord("\t"))
-        begins = np.empty(len(letters), bool)
-        np.greater(self.blank[:-1], self.blank[1:], out=begins[1:])
-        begins[0], begins[-1] = False, True
-        self.starts = np.flatnonzero(begins)  # of each token, and of one beyond the last
-        self.breaks = np.flatnonzero(letters == ord("\n"))
-
-        self.odd = np.zeros(len(self.starts) - 1, bool)
-        if len(others := np.flatnonzero(~self.blank & (letters - ord("0") > 9))):
-            self.odd[self.starts.searchsorted(others, "right") - 1] = True
-            (digits := letters.copy())[others] = ord("0")
-            text = digits.tobytes()
-        self.has_odd = len(others) > 0
-        self.naturals = np.fromstring(text, np.uint64, sep=" ")
-
-    def word(self, token: int) -> bytes:
-        return self.text[self.starts[token] : self.starts[token + 1]].tobytes().strip()
+        self.text = np.frombuffer(text if text.endswith(b"\n") else text + b"\n", TEXT)
+        self.tokens = tokenized(self.text)
 
     def spelled(self, tokens: np.ndarray) -> Column:
         """The bytes of tokens, each with the blanks that follow it."""
-        ends = self.starts[tokens + 1] + (tokens == len(self.odd) - 1)
-        return Column.gathered(self.text, self.starts[tokens], ends - self.starts[tokens])
+        starts = self.tokens.starts[tokens]
+        return Column.gathered(self.text, starts, self.tokens.starts[tokens + 1] - starts)
 
-    def refuse(self, tokens: np.ndarray, slot: Slot, problem: str) -> None:
-        """Complain of the first of these tokens, if there is one. It takes the place of {} in `problem`."""
-        for token in tokens[:1]:
-            line = self.first_line + self.breaks.searchsorted(self.starts[token]) - 1
-            problem = problem.format(repr(self.word(token)[:40].decode(errors="replace")))
-            raise ValueError(f"(InvalidArgument) {self.source}, line {line}, slot {slot.name}: {problem}")
+    def require(self, holds: np.ndarray, tokens: np.ndarray, slot: Slot, problem: str) -> None:
+        """Complain of the first token for which it does not hold. That takes the place of {} in `problem`."""
+        if not holds.all():
+            culprit = tokens[~holds][:1]
+            line = self.first_line + self.tokens.line_ends.searchsorted(culprit[0], "right")
+            word = self.spelled(culprit).values[:40].tobytes().strip().decode(errors="replace")
+            raise ValueError(
+                f"(InvalidArgument) {self.source}, line {line}, slot {slot.name}: {problem.format(repr(word))}"
+            )
 
-    def converted(
-        self, tokens: np.ndarray, slot: Slot, convert: Callable[[bytes], np.ndarray], what: str
-    ) -> np.ndarray:
-        def attempt(some: np.ndarray) -> np.ndarray | None:
-            try:
-                values = convert(self.spelled(some).values.tobytes())
-            except (ValueError, OverflowError):
-                return None
-            return values if len(values) == len(some) else None
-
-        if (values := attempt(tokens)) is None:
-            while len(tokens) > 1:
-                left, right = np.array_split(tokens, 2)
-                tokens = left if attempt(left) is None else right
-            self.refuse(tokens, slot, f"{{}} is not {what}")
-        assert values is not None
-        return values
+    def unusual_reals(self, tokens: np.ndarray, slot: Slot) -> np.ndarray:
+        """Those with an exponent or very many digits, and the infinities."""
+        words = self.spelled(tokens).values.tobytes().split()
+        try:
+            with np.errstate(over="ignore"):
+                return np.fromiter(map(float, words), slot.dtype, len(words))
+        except ValueError:
+            self.require(np.array(list(map(_is_number, words))), tokens, slot, "{} is not a number")
+            raise
 
     def column(self, slot: Slot, firsts: np.ndarray, counts: np.ndarray) -> Column:
         if slot.dtype == TEXT:
             words = self.spelled(firsts)
             return words.where(words.values > ord(" "))
         tokens, offsets = Column.positions(firsts, counts)
-        naturals = self.naturals.take(tokens)
-        doubtful = naturals == _LARGEST  # as anything larger is read
-        if self.has_odd:
-            doubtful |= self.odd.take(tokens)
-        is_real = slot.dtype.kind == "f"
-        values = naturals.astype(slot.dtype) if is_real else naturals.view(slot.dtype)
-        if doubtful.any():
-            reader = (_reals, "a number") if is_real else (_ids, "an integer of 64 bits")
-            values[doubtful] = self.converted(tokens[doubtful], slot, *reader)
+        if slot.dtype.kind != "f":
+            self.require(self.tokens.is_integer.take(tokens), tokens, slot, "{} is not an integer of 64 bits")
+            return Column(self.tokens.integers.take(tokens), offsets)
+        values = self.tokens.reals.take(tokens)
+        if (is_unusual := ~self.tokens.is_real.take(tokens)).any():
+            values[is_unusual] = self.unusual_reals(tokens[is_unusual], slot)
         return Column(values, offsets)
 
     def samples(self, slots: Sequence[Slot]) -> Samples:
-        edges = np.unique(self.starts.searchsorted(self.breaks))  # blank lines drop out
-        cursor, ends, columns = edges[:-1], edges[1:], {}
+        lengths = np.diff(self.tokens.line_ends, prepend=0)
+        ends = self.tokens.line_ends[lengths > 0]
+        cursor, columns = ends - lengths[lengths > 0], {}
         for slot in slots:
-            self.refuse(cursor[cursor == ends] - 1, slot, "the line ends before this slot")
-            counts = self.naturals[cursor]
-            self.refuse(cursor[self.odd[cursor]], slot, "expected a count of values, got {}")
-            self.refuse(cursor[counts == 0], slot, "the count is 0; give a slot without values as '1 0'")
+            self.require(cursor < ends, cursor - 1, slot, "the line ends before this slot")
+            counts = self.tokens.integers.take(cursor)
+            is_count = self.tokens.is_integer.take(cursor) & (counts >= 0)
+            self.require(is_count, cursor, slot, "expected a count of values, got {}")
+            self.require(counts > 0, cursor, slot, "the count is 0; give a slot without values as '1 0'")
             if slot.width is not None:
-                self.refuse(cursor[counts != slot.width], slot, f"the count must be {slot.width}, got {{}}")
-            self.refuse(cursor[counts >= ends - cursor], slot, "the count is {}, but the line ends sooner")
-            columns[slot.name] = self.column(slot, cursor + 1, counts := counts.view(np.int64))
-            cursor = cursor + 1 + counts
-        self.refuse(cursor[cursor < ends], slots[-1], "this is the last slot, but {} follows it")
+                self.require(counts == slot.width, cursor, slot, f"the count must be {slot.width}, got {{}}")
+            self.require(counts < ends - cursor, cursor, slot, "the count is {}, but the line ends sooner")
+            columns[slot.name] = self.column(slot, cursor := cursor + 1, counts)
+            cursor = cursor + counts
+        self.require(cursor == ends, cursor, slots[-1], "this is the last slot, but {} follows it")
         return Samples(columns)
 
 
-def _reals(text: bytes) -> np.ndarray:
-    with np.errstate(over="ignore"):  # the last 0 is missing if NumPy gave up early, which once was only a warning
-        return np.fromstring(text + b" 0", np.float64, sep=" ")[:-1].astype(np.float32)
-
-
-def _ids(text: bytes) -> np.ndarray:
-    """Signed integers, and the largest unsigned one, which is -1 in the same bits."""
-    if text.translate(None, b"+-0123456789 \t\n\v\f"):
-        raise ValueError
-    words = np.array(text.split())
-    return np.where(words == b"%d" % _LARGEST, b"-1", words).astype(np.int64)
+def _is_number(word: bytes) -> bool:
+    try:
+        float(word)
+    except ValueError:
+        return False
+    return True
 
 
 def read(stream: IO[bytes], slots: Sequence[Slot], source: str) -> Iterator[Samples]:
@@ -230,4 +206,4 @@ def read(stream: IO[bytes], slots: Sequence[Slot], source: str) -> Iterator[Samp
             text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         piece = _Piece(text if index else text.removeprefix(codecs.BOM_UTF8), source, line)
         yield piece.samples(slots)
-        line += len(piece.breaks) - 2
+        line += len(piece.tokens.line_ends)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,7 @@ def dgc(
         )
     if max(counts := counts_sent(param.size, sparsity)) > encoded.shape[-1]:
         raise ValueError(f"{max(counts)} entries do not fit into shape {list(encoded.shape)}")
-    decay = [0, E.cast(param > 0, E.FLOAT32) - E.cast(param < 0, E.FLOAT32), param][regular_type]
+    decay: Any = [0, E.cast(param > 0, E.FLOAT32) - E.cast(param < 0, E.FLOAT32), param][regular_type]
     grad = E.reshape(E.cast(nranks, E.FLOAT32), ()) * grad + regular_coeff * decay
 
     elapsed = E.reshape(E.cast(current_step, E.FLOAT64) - E.cast(rampup_begin_step, E.FLOAT64), ())

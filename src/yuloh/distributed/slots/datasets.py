@@ -102,7 +102,7 @@ class DatasetBase:
     def set_filelist(self, filelist: Iterable[str | os.PathLike[str]]) -> None:
         if isinstance(filelist, str):
             raise TypeError(f"set_filelist takes a list of files, got the string {filelist!r}")
-        self.filelist = list(map(os.fspath, filelist))
+        self.filelist = [os.fspath(path) for path in filelist]
 
     def _slots(self) -> list[Slot]:
         require(bool(self.use_var), "the dataset has no slots; set use_var first")

@@ -33,7 +33,7 @@ class Source(NamedTuple):
         if is_piped := self.pipe_command.strip() not in ("", "cat"):
             commands.append(self.pipe_command)
         with contextlib.ExitStack() as stack:
-            stream = None if is_remote else stack.enter_context(open(path, "rb"))
+            stream: IO[bytes] | None = None if is_remote else stack.enter_context(open(path, "rb"))
             for command in commands:
                 stream = stack.enter_context(_output_of(command, stream, path))
             assert stream is not None
