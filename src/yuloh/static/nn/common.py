@@ -61,10 +61,8 @@ def embedding(
     dtype: DTypeLike = "float32",
 ) -> Tensor:
     """The rows of a new table of shape `size` that the ids name. The id `padding_idx` gives zeros."""
-    if is_distributed:
-        raise NotImplementedError("(Unimplemented) embedding: a table cannot be spread over parameter servers")
     table = LayerHelper("embedding").create_parameter(param_attr, size, dtype)
-    return neural.embedding(input, table, padding_idx, sparse=is_sparse)
+    return neural.embedding(input, table, padding_idx, sparse=is_sparse or is_distributed)
 
 
 def bilinear_tensor_product(
