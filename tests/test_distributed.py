@@ -46,8 +46,8 @@ def test_fleet_refuses_strategies_that_it_cannot_follow():
     strategy.hybrid_configs = {"dp_degree": 1}
     fleet.init(is_collective=True, strategy=strategy)
     assert fleet.distributed_model(layer) is layer and strategy.hybrid_configs["mp_degree"] == 1
-    strategy.gradient_merge = True
-    with pytest.raises(NotImplementedError, match="gradient_merge"):
+    strategy.localsgd = True
+    with pytest.raises(NotImplementedError, match="localsgd"):
         fleet.distributed_optimizer(None, strategy)
     strategy.hybrid_configs = {"mp_degree": 2}
     with pytest.raises(ValueError, match="mp_degree"):

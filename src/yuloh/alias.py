@@ -28,6 +28,11 @@ class _AliasImporter:
         spec.submodule_search_locations = found.submodule_search_locations
         return spec
 
+    def get_code(self, name: str) -> Any:
+        """For `python -m paddle.NAME`."""
+        real: Any = importlib.util.find_spec(_real_name(name))
+        return real.loader.get_code(real.name)
+
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 

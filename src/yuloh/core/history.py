@@ -53,6 +53,7 @@ class Node:
     hooks: dict[int, Callable[..., Any]] | None = None
     keeps_grad = False
     grad: Any = None  # a Tensor, None or ZEROS
+    on_grad: Callable[[], None] | None = None  # called whenever a backward pass has added to `grad`
 
     def name(self) -> str:
         return self.rule.name if self.rule else "leaf"

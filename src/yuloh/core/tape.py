@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from heapq import heappop, heappush
 from typing import Any
 
@@ -44,6 +45,21 @@ def _checked(gradient: Any, spec: Spec, giver: str) -> Tensor:
             )
         gradient = gradient.reshape(spec.shape)
     return gradient if gradient._spec.dtype == spec.dtype else gradient.astype(spec.dtype)
+
+
+def _early_turns(outputs: Sequence[Tensor]) -> dict[Node, float]:
+    """For each leaf whose gradient is awaited, a time just after its last reader's. By age it would come at the end."""
+    last_reads: dict[Node, int] = {}
+    frontier = [tensor._node for tensor in outputs if tensor._node]
+    seen = set(frontier)
+    while frontier:
+        for parent in (node := frontier.pop()).parents:
+            if parent.on_grad:
+                last_reads[parent] = max(last_reads.get(parent, node.time), node.time)
+            if parent not in seen:
+                seen.add(parent)
+                frontier.append(parent)
+    return {leaf: time + number / (len(last_reads) + 1) for number, (leaf, time) in enumerate(last_reads.items(), 1)}
 
 
 class _Pass:
@@ -93,6 +109,8 @@ class _Pass:
                 if node.grad is before:  # or else another thread added to it meanwhile
                     node.grad = total
                     break
+            if node.on_grad:
+                node.on_grad()
         return gradient
 
     def _add(self, spec: Spec | None, a: Any, b: Any) -> Any:
@@ -107,7 +125,8 @@ class _Pass:
 
     def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
         pending: dict[Node, Any] = {}
-        heap: list[tuple[int, Node]] = []
+        heap: list[tuple[float, Node]] = []
+        turns: dict[Node, float] | None = None
         array, targets, releases = np.ndarray, self.targets, not self.retain_graph
         usual = targets is None and not self.create_graph
         with using_mode(grad=self.create_graph, casting=None), np.errstate(all="ignore"):
@@ -119,7 +138,9 @@ class _Pass:
                         continue
                     if (earlier := pending.get(parent)) is None:
                         pending[parent] = part
-                        heappush(heap, (parent.time, parent))
+                        if parent.on_grad and turns is None:
+                            turns = _early_turns(outputs)
+                        heappush(heap, (turns.get(parent, parent.time) if turns else parent.time, parent))
                     elif type(earlier) is array and type(part) is array:
                         (pending[parent],) = parent.spec.add(earlier, part)
                     else:
@@ -171,14 +192,36 @@ class _Pass:
         return self._enter(_checked(seed, output._spec, "the caller"))
 
 
+# What to call when the outermost backward pass ends, if one is running.
+_afterwards: ContextVar[list[Callable[[], None]] | None] = ContextVar("afterwards", default=None)
+
+
+def after_backward(action: Callable[[], None]) -> bool:
+    """Have the running backward pass call `action` at its end. False if it was already going to."""
+    actions = _afterwards.get()
+    assert actions is not None
+    if is_new := action not in actions:
+        actions.append(action)
+    return is_new
+
+
 def run_backward(
     outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_graph: bool, create_graph: bool = False
 ) -> None:
     """Add to `.grad` of every leaf that the outputs depend on. A seed of None means ones."""
     if tape := recording_tape():
         tape.backward(outputs, seeds, retain_graph)
-    else:
+    elif _afterwards.get() is not None:
         _Pass(retain_graph, create_graph).run(outputs, seeds)
+    else:
+        actions: list[Callable[[], None]] = []
+        token = _afterwards.set(actions)
+        try:
+            _Pass(retain_graph, create_graph).run(outputs, seeds)
+        finally:
+            _afterwards.reset(token)
+        for action in actions:
+            action()
 
 
 def gradients(

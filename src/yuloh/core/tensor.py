@@ -238,8 +238,8 @@ class Tensor:
         self._spec = spec_for(array.shape, array.dtype, before.device, before.requires_grad)
         self._base = self._sharers = None
         if self._node is not None and self._spec.type != before.type:
-            hooks, self._node = self._node.hooks, new_leaf(self._spec)
-            self._node.hooks = hooks
+            former, self._node = self._node, new_leaf(self._spec)
+            self._node.hooks, self._node.on_grad = former.hooks, former.on_grad
 
     def _take_layout(self, order: tuple[int, ...]) -> None:
         self._replace_data(copied(self._data.transpose(order), self._spec.device).transpose(np.argsort(order)))

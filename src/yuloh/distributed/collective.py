@@ -7,6 +7,7 @@ written once the task has been waited for. The inputs are copied at once, so the
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
@@ -285,3 +286,12 @@ def recv_object_list(
 ) -> None:
     """Overwrite `object_list` with the next one that rank `src` sends."""
     object_list[:] = group.receive_object(_other(src, group))
+
+
+def __getattr__(name: str) -> Any:
+    """Paddle also keeps the groups and the steps of tensor parallelism here."""
+    if name.startswith(("_c_", "_mp_")):
+        return getattr(importlib.import_module("yuloh.distributed.fleet.layers.mpu.mp_ops"), name)
+    if name in ("_get_global_group", "new_group", "is_initialized"):
+        return getattr(importlib.import_module("yuloh.distributed.group"), name)
+    raise AttributeError(f"module 'paddle.distributed.collective' has no attribute {name!r}")

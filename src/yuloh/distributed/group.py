@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 import functools
 import importlib.util
@@ -89,6 +90,8 @@ class Group:
     def __init__(self, ranks: Sequence[int], id: int) -> None:
         self.ranks, self.id, self.name = list(ranks), id, f"_default_pg{id or ''}"
         self.rank = self.get_group_rank(position().rank)
+        self._channel: tuple[Any, ...] = (id,)
+        self._twins = itertools.count()
         self.nranks = self.world_size = len(self.ranks) if self.is_member() else -1
 
     backend = "MPI"
@@ -122,6 +125,17 @@ class Group:
         wait_until(lambda: job.MPI.Request.Testall(ring), lambda: job.require(self.ranks, channel, 1, "new_group"))
         return job.world.Create_group(job.world.group.Incl(self.ranks), self.id)
 
+    def twin(self) -> Group:
+        """The same ranks, with an order of operations of their own. All members must ask for it."""
+        twin = copy.copy(self)
+        twin._channel = (*self._channel, next(self._twins))
+
+        def begin(comm: Any, mpi: Any) -> Any:
+            twin.comm, request = comm.Idup()
+            return request
+
+        return self._start("new group", twin, begin).result
+
     def _start(self, name: str, result: Any, begin: Callable[[Any, Any], Any], pair: tuple[int, ...] = ()) -> Task:
         """`begin` gets the communicator and the MPI module. For a lone rank, `result` is already right."""
         if self.nranks == 1:
@@ -130,7 +144,7 @@ class Group:
             raise CaptureError(f"a program cannot hold this {name}")
         for task in list(itertools.islice(_unfinished, 1)):  # so that forgotten tasks do not pile up
             task.is_completed()
-        job, channel, request = connect(), (self.id, *pair), begin(self.comm, connect().MPI)
+        job, channel, request = connect(), (self._channel, *pair), begin(self.comm, connect().MPI)
         job.started[channel] += 1
         peers = [self.ranks[rank] for rank in pair] or self.ranks
         return Task(result, request, functools.partial(job.require, peers, channel, job.started[channel], name))
@@ -232,7 +246,7 @@ class Group:
         sent = [len(part) for part in parts]
         received = self.all_to_all(np.array(sent), ones, ones).result
         data = self.all_to_all(np.concatenate(parts), sent, received).result
-        return [pickle.loads(part) for part in np.split(data, np.cumsum(received)[:-1])]
+        return [pickle.loads(part.data) for part in np.split(data, np.cumsum(received)[:-1])]
 
     def all_gather_objects(self, item: Any) -> list[Any]:
         data = _pickled(item)

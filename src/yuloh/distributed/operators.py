@@ -54,6 +54,9 @@ def _collective(x: Value, forward: str, backward: str | None, ring_id: int, axis
     return Value(E.Type(_result_shape(x.shape, forward, get_group(ring_id).nranks, axis), x.dtype))
 
 
+_collective.operator.has_effects = True  # type: ignore[attr-defined]  # the other ranks wait for it
+
+
 def exchange(
     x: Tensor, group: Group, forward: str, backward: str | None = None, axis: int = -1, root: int = 0
 ) -> Tensor:

@@ -15,6 +15,7 @@ import numpy as np
 import yuloh
 from yuloh import Tensor, nn
 from yuloh.core.conversion import as_tensor
+from yuloh.distributed import get_world_size
 from yuloh.hapi.callbacks import Callback, CallbackList, EarlyStopping, LRScheduler, ModelCheckpoint, ProgBarLogger
 from yuloh.hapi.compiled_step import EAGER_STEPS, CompiledStep
 from yuloh.hapi.model_summary import summary
@@ -29,12 +30,15 @@ Callbacks = Callback | Sequence[Callback] | None
 Specs = InputSpec | Sequence[InputSpec] | Mapping[str, InputSpec] | None
 
 
-def _loader(data: Any, batch_size: int, num_workers: int, shuffle: bool = False, drop_last: bool = False) -> Any:
-    """Batches of a dataset. Anything else is taken to give batches already."""
+def _loader(
+    data: Any, batch_size: int, num_workers: int, shuffle: bool = False, drop_last: bool = False, shared: bool = False
+) -> Any:
+    """Batches of a dataset or, if `shared`, of this rank's part of it. Anything else is taken to give batches."""
     if isinstance(data, IterableDataset):
         return DataLoader(data, batch_size=batch_size, drop_last=drop_last, num_workers=num_workers)
     if isinstance(data, Dataset):
-        sampler = DistributedBatchSampler(data, batch_size, shuffle=shuffle, drop_last=drop_last)
+        ranks, rank = (None, None) if shared else (1, 0)
+        sampler = DistributedBatchSampler(data, batch_size, ranks, rank, shuffle, drop_last)
         return DataLoader(data, batch_sampler=sampler, num_workers=num_workers)
     return data
 
@@ -90,6 +94,8 @@ class Model:
             require(isinstance(metric, Metric), f"a metric must be a paddle.metric.Metric, got {type(metric).__name__}")
         self._precision = Precision(amp_configs)
         self._precision.decorate(self.network, optimizer)
+        if optimizer is not None and get_world_size() > 1 and not isinstance(self.network, yuloh.DataParallel):
+            yuloh.DataParallel(self.network)  # from now on, backward averages the network's gradients
         self._optimizer, self._loss, self._metrics = optimizer, loss, as_list(metrics)
         self._compiled_step: CompiledStep | None = None
 
@@ -219,7 +225,7 @@ class Model:
         require_positive(eval_freq=eval_freq, accumulate_grad_batches=accumulate_grad_batches)
         self._require_prepared()
         sizes = as_list(batch_size)
-        loader = _loader(train_data, sizes[0], num_workers, shuffle, drop_last)
+        loader = _loader(train_data, sizes[0], num_workers, shuffle, drop_last, shared=True)
         eval_loader = _loader(eval_data, sizes[-1], num_workers)
         steps, remaining, counter = _steps(loader), num_iters, itertools.count()
         require(steps != 0, "the training data makes no batch")

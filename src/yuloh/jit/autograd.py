@@ -43,7 +43,7 @@ CLEARED = object()  # zeros if the tensor came with a gradient, and otherwise no
 def held_by(tensor: Tensor) -> Held:
     if (node := tensor._node) is None:
         return Held.NOTHING
-    if node.rule is not None or node.hooks:
+    if node.rule is not None or node.hooks or node.on_grad:
         return Held.FOREIGN
     if (grad := node.grad) is None or grad is ZEROS:
         return Held.NOTHING if grad is None else Held.ZEROS

@@ -71,6 +71,9 @@ class Formula(Definition):
         slots = operator.outputs[shown:] if named else [f"{operator.inputs[name]}Out" for name in operator.updates]
         self.update_slots = dict(zip(operator.updates, slots))
 
+    def has_effects(self, op: OpDesc) -> bool:
+        return self.operator.has_effects
+
     def arguments(self, inputs: Slots, attrs: Mapping[str, Any]) -> dict[str, Any]:
         operator, found = self.operator, {}
         for name, parameter in operator.parameters.items():

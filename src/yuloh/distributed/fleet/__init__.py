@@ -1,7 +1,9 @@
 """Paddle's high-level API for distributed training."""
 
-from yuloh.distributed.fleet import utils
+from yuloh.distributed.fleet import base, layers, meta_optimizers, meta_parallel, utils
+from yuloh.distributed.fleet.base.topology import *
 from yuloh.distributed.fleet.job import *
+from yuloh.distributed.fleet.strategy import *
 from yuloh.distributed.fleet.utils import recompute
 from yuloh.distributed.ps.cluster import PaddleCloudRoleMaker, Role, UserDefinedRoleMaker
 from yuloh.distributed.ps.roles import *

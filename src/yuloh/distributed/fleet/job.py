@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+import sys
+from typing import Any
 
+from yuloh.core.mode import current_mode
 from yuloh.distributed.collective import barrier
-from yuloh.distributed.group import get_rank, get_world_size
+from yuloh.distributed.dgc import compressing
+from yuloh.distributed.fleet.base.topology import HybridCommunicateGroup, get_hybrid_communicate_group, topology_for
+from yuloh.distributed.fleet.meta_optimizers import HybridParallelOptimizer
+from yuloh.distributed.fleet.meta_parallel import PipelineLayer, PipelineParallel, TensorParallel
+from yuloh.distributed.fleet.optimizers import skip_together
+from yuloh.distributed.fleet.strategy import UNSUPPORTED, DistributedStrategy
+from yuloh.distributed.fleet.utils.log_util import set_log_level
+from yuloh.distributed.group import get_group, get_world_size, init_parallel_env
+from yuloh.distributed.parallel import DataParallel
+from yuloh.distributed.ps import cluster
+from yuloh.distributed.ps.roles import ParameterServerOptimizer, is_worker
+from yuloh.nn import Layer, SyncBatchNorm
 
 __all__ = [
-    "DistributedStrategy",
+    "Fleet",
+    "fleet",
     "init",
     "distributed_model",
     "distributed_optimizer",
@@ -19,36 +33,31 @@ __all__ = [
     "barrier_worker",
 ]
 
-Wrapped = TypeVar("Wrapped")
 
-# Switches that change what is computed even in one process.
-_UNSUPPORTED = ("amp", "asp", "dgc", "gradient_merge", "lamb", "lars", "pipeline", "qat")
+class Fleet:
+    """Paddle's object for the job. Its methods are the functions of the package."""
 
-
-class DistributedStrategy:
-    """How to spread training over processes. Settings that only concern communication may be added freely."""
-
-    def __init__(self) -> None:
-        vars(self).update(dict.fromkeys((*_UNSUPPORTED, "recompute", "sharding", "find_unused_parameters"), False))
-        self._hybrid = {"dp_degree": -1, "mp_degree": 1, "pp_degree": 1, "sharding_degree": 1, "sep_degree": 1}
+    _user_defined_strategy = DistributedStrategy()
+    _role_maker: Any = None
 
     @property
-    def hybrid_configs(self) -> dict[str, Any]:
-        """The number of ranks along each kind of parallelism. Assigning changes only the keys that are given."""
-        return self._hybrid
+    def _hcg(self) -> HybridCommunicateGroup:
+        return get_hybrid_communicate_group()
 
-    @hybrid_configs.setter
-    def hybrid_configs(self, configs: dict[str, Any]) -> None:
-        self._hybrid.update(configs)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.modules["yuloh.distributed.fleet"], name)
 
 
-def _check(strategy: DistributedStrategy | None) -> None:
-    if strategy is None:
-        return
-    if degrees := {key: n for key, n in strategy.hybrid_configs.items() if key.endswith("_degree") and n > 1}:
-        raise ValueError(f"(InvalidArgument) fleet: the strategy asks for {degrees}, but the job has one process")
-    if switches := [name for name in _UNSUPPORTED if getattr(strategy, name)]:
+fleet = Fleet()
+
+
+def _adopt(strategy: DistributedStrategy | None) -> DistributedStrategy:
+    """The given strategy, which holds from now on, or else the one that does."""
+    strategy = strategy or Fleet._user_defined_strategy
+    if switches := [name for name in UNSUPPORTED if getattr(strategy, name)]:
         raise NotImplementedError(f"(Unimplemented) fleet: the strategy turns on {switches}, which is not supported")
+    Fleet._user_defined_strategy = strategy
+    return strategy
 
 
 def init(
@@ -56,40 +65,74 @@ def init(
     is_collective: bool = False,
     strategy: DistributedStrategy | None = None,
     log_level: int | str = "INFO",
-) -> None:
-    """Join the job, and check that it can follow the strategy."""
-    if role_maker is not None:
-        raise NotImplementedError("(Unimplemented) fleet.init: role makers are not supported")
-    _check(strategy)
+) -> Fleet:
+    """Join the job, and make the groups that the strategy needs."""
+    set_log_level(log_level)
+    strategy = strategy or DistributedStrategy()
+    configs = strategy.hybrid_configs
+    if strategy.tensor_parallel and configs["mp_degree"] <= 1:
+        configs = configs | {"mp_degree": strategy.tensor_parallel_configs["tensor_parallel_degree"]}
+    topology = topology_for(configs)
+    _adopt(strategy)
+    Fleet._role_maker = role_maker
+    init_parallel_env()
+    cluster.join(role_maker or cluster.PaddleCloudRoleMaker(is_collective))
+    HybridCommunicateGroup(topology)
+    return fleet
 
 
-def distributed_model(model: Wrapped) -> Wrapped:
-    """The model as this rank should call it. For a lone process, that is the model itself."""
-    return model
+def distributed_model(model: Layer) -> Layer:
+    """The model as this rank should call it. For a lone process, that is the model itself, unless it is a pipeline."""
+    strategy = Fleet._user_defined_strategy
+    if get_world_size() == 1 and not isinstance(model, PipelineLayer):
+        return model
+    hcg = get_hybrid_communicate_group()
+    if strategy.sync_batch_norm:
+        if hcg.parts.nranks > 1:
+            raise NotImplementedError("(Unimplemented) fleet: sync_batch_norm needs the whole model on every rank")
+        model = SyncBatchNorm.convert_sync_batchnorm(model)
+    if isinstance(model, PipelineLayer) or hcg.get_pipe_parallel_world_size() > 1:
+        return PipelineParallel(model, hcg, strategy)  # type: ignore[arg-type]
+    if hcg.get_model_parallel_world_size() > 1:
+        return TensorParallel(model, hcg, strategy)
+    sizes = strategy.fuse_grad_size_in_MB, strategy.last_comm_group_size_MB
+    return DataParallel(model, None, *sizes, strategy.find_unused_parameters)
 
 
-def distributed_optimizer(optimizer: Wrapped, strategy: DistributedStrategy | None = None) -> Wrapped:
-    """The optimizer as this rank should step it. For a lone process, that is the optimizer itself."""
-    _check(strategy)
-    return optimizer
+def distributed_optimizer(optimizer: Any, strategy: DistributedStrategy | None = None) -> Any:
+    """The optimizer as this rank should use it, in dynamic or in static mode."""
+    strategy = _adopt(strategy)
+    if cluster.current is not None:
+        return ParameterServerOptimizer(optimizer, strategy)
+    if strategy.dgc:
+        optimizer = compressing(optimizer, **strategy.dgc_configs)
+    if get_world_size() == 1 and not (strategy.gradient_merge or strategy.recompute):
+        return optimizer
+    hcg = get_hybrid_communicate_group()
+    if (recorder := current_mode().recorder) and recorder.is_static:
+        from yuloh.distributed.fleet.static_collective import static_optimizer
+
+        return static_optimizer(optimizer, hcg, strategy)
+    return HybridParallelOptimizer(optimizer, hcg, strategy)
 
 
-def distributed_scaler(scaler: Wrapped) -> Wrapped:
-    """A loss scaler that skips a step if any rank overflowed. For a lone process, that is the scaler itself."""
-    return scaler
+def distributed_scaler(scaler: Any) -> Any:
+    """The loss scaler, made to skip a step if any rank overflowed."""
+    return skip_together(scaler, get_group())
 
 
 def worker_index() -> int:
-    return get_rank()
+    return cluster.worker_index()
 
 
 def worker_num() -> int:
-    return get_world_size()
+    return len(cluster.workers().ranks)
 
 
 def is_first_worker() -> bool:
-    return worker_index() == 0
+    return is_worker() and worker_index() == 0
 
 
 def barrier_worker() -> None:
-    barrier()
+    if is_worker():
+        barrier(cluster.assembled_workers())

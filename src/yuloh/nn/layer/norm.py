@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from yuloh.core.aliases import formerly_positional
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.place import Place
 from yuloh.core.tensor import Tensor
@@ -202,7 +203,7 @@ class BatchNorm3D(_BatchNormBase):
 
 
 class SyncBatchNorm(_BatchNormBase):
-    """Batch normalization over the batches of all processes, of which there is one."""
+    """Batch normalization over the batches of all processes."""
 
     def __init__(
         self,
@@ -217,7 +218,14 @@ class SyncBatchNorm(_BatchNormBase):
         super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, data_format, None, name)
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x)
+        from yuloh.distributed.normalization import get_group, sync_batch_norm
+
+        by_batch = self.training if self._use_global_stats is None else not self._use_global_stats
+        if not by_batch or get_group().nranks == 1:
+            return super().forward(x)
+        _check_rank(self, x, self._ranks)
+        state = self._mean, self._variance, self.weight, self.bias
+        return sync_batch_norm(x, *state, self._momentum, self._epsilon, self._data_format)
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
@@ -247,6 +255,7 @@ class SyncBatchNorm(_BatchNormBase):
 class LayerNorm(Layer):
     """`layer_norm` with a learned scale and shift, which are kept flat."""
 
+    @formerly_positional("weight_attr", "bias_attr", "name")
     def __init__(
         self,
         normalized_shape: Sizes,
@@ -278,6 +287,7 @@ class LayerNorm(Layer):
 class GroupNorm(Layer):
     """`group_norm` with a learned scale and shift for each channel."""
 
+    @formerly_positional("weight_attr", "bias_attr", "data_format", "name")
     def __init__(
         self,
         num_groups: int,

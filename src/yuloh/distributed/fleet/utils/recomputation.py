@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from yuloh.core.history import Node, new_leaf, tick
 from yuloh.core.mode import current_mode, using_mode
 from yuloh.core.rng import default_generator
 from yuloh.core.tensor import Tensor, set_history, wrap
+from yuloh.distributed.fleet.layers.mpu.random import get_rng_state_tracker, replaying
 from yuloh.utils.structure import flatten, pack_sequence_as
 
 __all__ = ["recompute"]
@@ -59,16 +60,6 @@ def _stand_in(node: Node) -> Tensor:
     return set_history(wrap(np.broadcast_to(np.zeros((), node.spec.dtype), node.spec.shape), node.spec.device), node)
 
 
-@contextlib.contextmanager
-def _drawing_from(state: tuple[int, int]) -> Iterator[None]:
-    before = default_generator.get_state()
-    default_generator.set_state(state)
-    try:
-        yield
-    finally:
-        default_generator.set_state(before)
-
-
 def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """`function(*args, **kwargs)`, keeping only the arguments: the backward pass calls it again.
 
@@ -78,6 +69,7 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     replays_rng = kwargs.pop("preserve_rng_state", True)
     kwargs.pop("use_reentrant", None)
     mode, rng_state = current_mode(), default_generator.get_state()
+    streams = get_rng_state_tracker().get_states_tracker()
     if not mode.grad or mode.recorder:
         return function(*args, **kwargs)
 
@@ -91,7 +83,7 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if current_mode().grad:
             raise NotImplementedError("(Unimplemented) recompute: create_graph=True is not supported")
         with (
-            _drawing_from(rng_state) if replays_rng else contextlib.nullcontext(),
+            replaying(rng_state, streams) if replays_rng else contextlib.nullcontext(),
             using_mode(grad=True, casting=mode.casting),
         ):
             second = _Run(lambda: function(*same_args, **same_kwargs))

@@ -1,0 +1,1 @@
+"""Sharded training, under the paths that libraries import."""

@@ -1,0 +1,3 @@
+from yuloh.distributed.launch import launch
+
+launch()
