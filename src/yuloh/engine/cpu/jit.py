@@ -10,7 +10,7 @@ import itertools
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -104,7 +104,7 @@ class Compiled(NamedTuple):
 
     name: str
     address: int
-    integers: tuple[Hashable, ...]
+    integers: Sequence[Hashable]
     pointers: tuple[Hashable, ...]
 
 

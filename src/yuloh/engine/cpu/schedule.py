@@ -46,6 +46,11 @@ class Launch:
     blocks: Blocks | None = None  # what each task writes
     needs: Blocks | None = None  # and all that it reads of one operand
 
+    def compact(self) -> None:
+        """Forget the names of the integers, which are most of a schedule's memory."""
+        numbers: Any = [self.integers[name] for name in self.kernel.integers]
+        self.kernel, self.integers = self.kernel._replace(integers=range(len(numbers))), numbers
+
     @property
     def shows_arrays(self) -> bool:
         """Whether Python code may be handed its views."""
@@ -177,6 +182,10 @@ class Schedule:
         given = [view.buffer for command in commands if isinstance(command, HostCall) for view in command.results]
         self._homes |= {buffer: (slot, 0) for slot, buffer in enumerate(given, len(inputs) + len(self.sizes) + 1)}
         self._vacant = [None] * len(given)
+        for command in commands:
+            for launch in command.launches if isinstance(command, Repeat) else [command]:
+                if isinstance(launch, Launch):
+                    launch.compact()
         self._steps = list(self._compile(commands))
         self._outputs = [self._getter(view) for view in outputs]
 
