@@ -462,6 +462,8 @@ case("eigvalsh", square, lambda x: np.linalg.eigvalsh(x, "U"), "Eigenvalues", UP
 case("qr", square, lambda x: tuple(np.linalg.qr(x)), "Q R")
 case("multi_dot", {"X": [square, square, f(3)]}, np.linalg.multi_dot)
 case("matrix_rank", np.diag(f32(3, 1)), lambda x: np.int64(1), tol=2.0, use_default_tol=False)
+case("multiplex", {"X": [square, -square], "Ids": i32(1, 0, 1)}, lambda xs, ids: np.choose(ids[:, None], xs))
+case("fill_diagonal_tensor", (square * 0, f(2)), lambda x, y: np.diag(y, 1), offset=1)
 spectral = {"axes": [1], "normalization": "backward"}
 case("fft_r2c", signal, np.fft.fft, forward=True, onesided=False, **spectral)
 case("fft_c2r", np.fft.rfft(signal), lambda x: np.fft.irfft(x, 7), forward=False, last_dim_size=7, **spectral)

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from yuloh.core.aliases import aliased
 from yuloh.core.dtype import DTypeLike
 from yuloh.core.tensor import Tensor
 from yuloh.framework.dtype import get_default_dtype
@@ -65,7 +66,7 @@ def _family(stem: str, operator: Callable[..., Tensor], forward: bool, summary: 
     for member, suffix, where in zip(members, ("", "2", "n"), ("one axis", "two axes", "some axes, by default all")):
         member.__name__ = member.__qualname__ = stem + suffix
         member.__doc__ = f"{summary}, along {where}."
-    return members
+    return list(map(aliased, members))
 
 
 fft, fft2, fftn = _family("fft", transform, True, "The spectrum of a signal")

@@ -22,7 +22,7 @@ Rule = Callable[..., Any]
 
 # These always apply. One that gives None leaves the node to be written as it is.
 RULES: dict[str, Rule] = dict.fromkeys(
-    ["alias", "stop_gradient", "copy", "barrier", "in_range", "bounded"], lambda y, x, **_: x
+    ["alias", "stop_gradient", "copy", "barrier", "in_range", "bounded", "require"], lambda y, x, *_, **__: x
 )
 
 

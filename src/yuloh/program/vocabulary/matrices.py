@@ -1,13 +1,15 @@
-"""Decompositions, solvers and Fourier transforms."""
+"""Decompositions, solvers, tables and Fourier transforms."""
 
 from __future__ import annotations
 
 from yuloh.engine import Shape, Value
 from yuloh.ops import fourier, framing
+from yuloh.ops.array.matrices import fill_diagonal_tensor
 from yuloh.ops.matrices import functions, rank, solving, spectra
 from yuloh.program.vocabulary.entry import alike, defines, entry, unused
 
-alike("cholesky inverse cholesky_solve triangular_solve qr lu lu_unpack svd svdvals eig eigvals eigh")
+alike("cholesky inverse cholesky_solve triangular_solve qr lu lu_unpack svd svdvals eig eigvals eigh multiplex")
+entry("fill_diagonal_tensor", "X Y -> Out", fill_diagonal_tensor, offset=0, dim1=0, dim2=1)
 entry("solve", "X Y -> Out", solving.solve)
 entry("eigvalsh", "X -> Eigenvalues Eigenvectors", spectra.eigvalsh, UPLO="L", is_test=unused(False))
 entry("determinant", "Input -> Out", functions.det)

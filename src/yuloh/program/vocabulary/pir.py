@@ -77,6 +77,7 @@ term("det=determinant slogdet=slogdeterminant matrix_power multi_dot fft_c2c fft
 term("eigvalsh", uplo="UPLO")
 term("lu", pivot="pivots")
 term("lstsq", "X Y rcond")
+term("multiplex fill_diagonal_tensor")
 term("matrix_rank", "X")
 term("matrix_rank_tol=matrix_rank")
 
