@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 import yuloh
-from yuloh import Tensor, nn
+from yuloh import nn
 from yuloh.core.conversion import as_tensor
+from yuloh.core.tensor import Tensor
 from yuloh.distributed import get_world_size
 from yuloh.hapi.callbacks import Callback, CallbackList, EarlyStopping, LRScheduler, ModelCheckpoint, ProgBarLogger
 from yuloh.hapi.compiled_step import EAGER_STEPS, CompiledStep

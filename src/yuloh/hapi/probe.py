@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import yuloh
-from yuloh import Tensor, nn
+from yuloh import nn
+from yuloh.core.tensor import Tensor
 from yuloh.hapi.nesting import as_list, leaves
 from yuloh.static import InputSpec
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import yuloh
-from yuloh import Tensor
+from yuloh.core.tensor import Tensor
 from yuloh.io.checks import require
 from yuloh.vision.transforms.kinds import Picture, channels_last, is_pillow, on_pixels
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from yuloh import Tensor, to_tensor
+from yuloh import to_tensor
+from yuloh.core.tensor import Tensor
 from yuloh.io.checks import require
 from yuloh.nn.functional import interpolate
 from yuloh.vision.transforms.kinds import Extent, Picture, height_and_width, is_pillow, on_pixels, pair

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from yuloh import Tensor, to_tensor
+from yuloh import to_tensor
+from yuloh.core.tensor import Tensor
 
 Picture = Any  # a Pillow image, an array [H, W] or [H, W, C], or a tensor [C, H, W]
 Extent = int | Sequence[int]

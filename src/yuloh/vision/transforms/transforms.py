@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from yuloh import Tensor
+from yuloh.core.tensor import Tensor
 from yuloh.io.checks import require
 from yuloh.vision.transforms import functional as F
 from yuloh.vision.transforms.geometry import Fill
