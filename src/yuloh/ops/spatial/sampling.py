@@ -31,7 +31,7 @@ def affine_grid(theta: Value, out_shape: Sequence[int], align_corners: bool = Tr
     )
     for axis, column in zip(range(dims, 0, -1), columns):
         index, extent = E.iota(shape, axis, E.FLOAT64), shape[axis]
-        at = 2 * index / max(extent - 1, 1) - 1 if align_corners else (2 * index + 1) / extent - 1
+        at = 2 * index / E.larger(extent - 1, 1) - 1 if align_corners else (2 * index + 1) / extent - 1
         grid = grid + column * E.cast(at, theta.dtype)
     return grid
 
@@ -39,7 +39,7 @@ def affine_grid(theta: Value, out_shape: Sequence[int], align_corners: bool = Tr
 def _pixel_position(at: Value, extent: int, padding_mode: str, align_corners: bool) -> Value:
     low, span = (0, extent - 1) if align_corners else (-0.5, extent)
     offset = (at + 1) * span / 2
-    if padding_mode == "reflection" and span > 0:
+    if padding_mode == "reflection" and span != 0:
         offset = span - E.absolute(offset % (2 * span) - span)
     at = offset + low
     if padding_mode == "zeros":
@@ -64,6 +64,16 @@ def _read(pixels: Value, at: Sequence[Value]) -> Value:
     return E.where(E.expand_dims(inside, -1), E.gather(pixels, [E.iota(inside.shape), *indices]), 0)
 
 
+def read_between(pixels: Value, positions: Sequence[Value], mode: str = "bilinear") -> Value:
+    """`_read` at positions that need not be whole."""
+    terms = []
+    for corner in itertools.product(*(_taps(at, mode) for at in positions)):
+        at, weights = zip(*corner)
+        read = _read(pixels, at)
+        terms.append(read if mode == "nearest" else read * E.expand_dims(E.as_value(math.prod(weights)), -1))
+    return sum(terms[1:], terms[0])
+
+
 @operator("grid_sampler", outputs=["Output"])
 def grid_sample(
     x: Value,
@@ -83,13 +93,8 @@ def grid_sample(
         raise ValueError(f"a grid of shape {list(grid.shape)} cannot sample images of shape {list(x.shape)}")
 
     coordinates = E.split(E.cast(grid, E.FLOAT64 if grid.dtype == E.FLOAT64 else E.FLOAT32), [1] * dims, -1)
-    taps = [
-        _taps(_pixel_position(E.squeeze(at, -1), extent, padding_mode, align_corners), mode)
+    positions = [
+        _pixel_position(E.squeeze(at, -1), extent, padding_mode, align_corners)
         for at, extent in zip(reversed(coordinates), x.shape[2:])
     ]
-    pixels, terms = E.move_axis(x, 1, -1), []
-    for corner in itertools.product(*taps):
-        at, weights = zip(*corner)
-        read = _read(pixels, at)
-        terms.append(read if mode == "nearest" else read * E.expand_dims(E.as_value(math.prod(weights)), -1))
-    return E.cast(E.move_axis(sum(terms[1:], terms[0]), -1, 1), x.dtype)
+    return E.cast(E.move_axis(read_between(E.move_axis(x, 1, -1), positions, mode), -1, 1), x.dtype)

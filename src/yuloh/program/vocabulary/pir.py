@@ -150,6 +150,12 @@ term("segment_pool send_uv=graph_send_uv")
 term("send_u_recv=graph_send_recv", "X Src_index Dst_index out_size")
 term("send_ue_recv=graph_send_ue_recv", "X Y Src_index Dst_index out_size")
 
+# Detection
+term("multiclass_nms3 matrix_nms yolo_box yolo_loss=yolov3_loss prior_box box_coder deformable_conv")
+term("roi_align roi_pool psroi_pool distribute_fpn_proposals")
+term("nms", threshold="iou_threshold")
+term("generate_proposals=generate_proposals_v2", pre_nms_top_n="pre_nms_topN", post_nms_top_n="post_nms_topN")
+
 # Images
 term("conv2d conv3d depthwise_conv2d", "Input Filter")
 term("conv2d_transpose conv3d_transpose depthwise_conv2d_transpose", "Input Filter output_size")
