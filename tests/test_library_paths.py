@@ -14,6 +14,7 @@ from paddle import _legacy_C_ops, nn, static
 from paddle.dataset.common import md5file
 from paddle.utils import cpp_extension
 from paddle.utils.download import _get_unique_endpoints
+from yuloh.ops.detection import multiclass_nms
 
 X = np.arange(6, dtype="float32").reshape(2, 3)
 
@@ -125,3 +126,18 @@ def test_private_methods_of_tensors():
     rows = x._slice(1, 2)
     assert (rows.tolist(), rows._numel(), rows.stop_gradient) == ([[3, 4, 5]], 3, True)
     assert x._grad_ivar() is x.grad and not (x.is_dist() or x.place.is_cuda_pinned_place())
+
+
+@pytest.mark.parametrize("file", ["model", "model.pdmodel"])
+def test_suppression_is_saved_as_itself(tmp_path, file):
+    def model(boxes, scores):
+        limits = "score_threshold", 0.1, "nms_top_k", 9, "keep_top_k", 9, "background_label", -1
+        return _legacy_C_ops.multiclass_nms3(boxes, scores, None, *limits)[0]
+
+    def recorded(boxes, scores):
+        return multiclass_nms(boxes, scores, None, 0.1, 9, 9, background_label=-1)[0]
+
+    inputs = paddle.to_tensor([[[0.0, 0, 4, 4], [0, 0, 4, 3], [5, 5, 6, 6]]]), paddle.to_tensor([[[0.5, 0.75, 0.25]]])
+    paddle.jit.save(recorded, tmp_path / file, [static.InputSpec([1, None, 4]), static.InputSpec([1, 1, None])])
+    for run in (model, paddle.jit.load(tmp_path / "model")):
+        assert run(*inputs).tolist() == [[0, 0.75, 0, 0, 4, 3], [0, 0.25, 5, 5, 6, 6]]
