@@ -25,12 +25,12 @@ LAUNCH = [sys.executable, "-m", "paddle.distributed.launch"]
 def run(*command, cwd=None, **variables):
     environment = os.environ | SHARED_MEMORY_ONLY | {"OMP_NUM_THREADS": "1"} | variables
     return subprocess.run(
-        list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True, timeout=600
+        list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True, timeout=180
     )
 
 
 def eventually(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 30
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -63,6 +63,7 @@ def test_ranks_agree_with_one_process(checked, name):
     [
         ("early", 1, r"Rank 1 exited with status 1:\n.*ValueError: rank one is unwell"),
         ("exit", 7, r"Rank 1 exited with status 7"),
+        ("keeper", 1, r"ranks \[0, 1\] were ended before they had finished"),
         ("leave", 1, r"rank 1 has exited without joining this all_reduce"),
     ],
 )
@@ -96,9 +97,11 @@ def test_the_ranks_end_with_a_launcher_that_is_killed(tmp_path):
     assert_no_process_is_left(tmp_path)
 
 
-def test_an_error_ends_a_job_under_mpiexec(tmp_path):
-    job = run(mpiexec(), "-n", 2, sys.executable, FAILING, tmp_path, "raise")
-    assert job.returncode and re.search("Rank 1 of 2 failed.*rank one is unwell", job.stderr, re.DOTALL), job.stderr
+@pytest.mark.parametrize("way", ["early", "raise"])
+def test_an_error_ends_a_job_under_mpiexec(tmp_path, way):
+    job = run(mpiexec(), "-n", 2, sys.executable, FAILING, tmp_path, way)
+    assert re.search("Rank 1 of 2 failed.*rank one is unwell", job.stderr, re.DOTALL), job.stderr
+    assert job.returncode == 1 or "signaled with Killed" in job.stderr  # which gforker leaves out of its status
     assert_no_process_is_left(tmp_path)
 
 
@@ -164,8 +167,14 @@ def hosts():
         if cable.returncode:
             pytest.skip(f"cannot join network namespaces: {cable.stderr}")
         for address, space in spaces.items():
+            # An IPv6 address would be unusable for its first second, so the cable gets none.
+            run("ip", "-n", space, "link", "set", "cable", "addrgenmode", "none")
             for step in (f"address add {address}/24 dev cable", "link set cable up", "link set lo up"):
                 run("ip", "-n", space, *step.split()).check_returncode()
+        # Linux takes up to a second to report the link as running, and until then MPI finds no interface.
+        eventually(
+            lambda: all("state UP" in run("ip", "-n", s, "link", "show", "cable").stdout for s in (first, second))
+        )
         yield spaces
 
 
@@ -182,6 +191,7 @@ def test_ranks_on_separate_hosts(hosts, tmp_path):
         MPIR_CVAR_CH4_NETMOD="ofi",
         FI_PROVIDER="tcp",
         FI_TCP_IFACE="cable",
+        MPIEXEC_TIMEOUT="120",
     )
     assert job.returncode == 0 and all(job.stdout.count(name) == 2 for name in names), job.stderr
     received = run("ip", "netns", "exec", other, "cat", "/sys/class/net/cable/statistics/rx_bytes")

@@ -33,6 +33,9 @@ for step in range(state["step"], 5):
             raise ValueError("rank one is unwell")
         if way == "crash":
             os.kill(os.getpid(), signal.SIGKILL)
+        if way == "keeper":
+            os.kill(os.getppid(), signal.SIGKILL)
+            signal.pause()
         if way in ("exit", "leave"):
             sys.exit(7 if way == "exit" else 0)
         if way == "stall":

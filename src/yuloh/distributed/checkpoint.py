@@ -25,9 +25,13 @@ def save_state_dict(
     coordinator_rank: int = 0,
     unique_id: int | None = None,
     async_save: bool = False,
+    safetensors: bool = False,
+    save_replicas: bool = False,
 ) -> None:
     """Add a checkpoint to a folder that all ranks share. By default it gets the next number, and earlier ones stay."""
     group, folder = process_group or get_group(), Path(path)
+    if safetensors:
+        raise NotImplementedError("(Unimplemented) save_state_dict cannot write safetensors")
     folder.mkdir(parents=True, exist_ok=True)
     number = group.broadcast_object(max(_complete(folder), default=-1) + 1 if unique_id is None else unique_id, 0)
     marker = folder / f"{number}.metadata"
@@ -64,11 +68,18 @@ def load_state_dict(
     coordinator_rank: int = 0,
     unique_id: int | None = None,
     offload: bool = False,
+    mw_name_compatibility: bool = True,
+    aoa_config: Any = None,
+    safetensors: bool = False,
+    worker_groups: Any = None,
+    comm_method: str = "broadcast",
 ) -> None:
     """Fill `state_dict` from this rank's part of the latest whole checkpoint.
 
     Tensors are overwritten in place. An empty dict, at any depth, receives all that was saved there.
     """
+    if aoa_config or safetensors:
+        raise NotImplementedError("(Unimplemented) load_state_dict supports neither aoa_config nor safetensors")
     group, folder = process_group or get_group(), Path(path)
     number = group.broadcast_object(max(_complete(folder), default=None) if unique_id is None else unique_id, 0)
     if not (marker := folder / f"{number}.metadata").exists():

@@ -11,6 +11,7 @@ import collections
 import contextlib
 import functools
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Hashable, Iterable
@@ -35,6 +36,30 @@ def wait_until(is_done: Callable[[], Any], check: Callable[[], None] = lambda: N
         else:
             check()
             time.sleep(_LONG_NAP)
+
+
+def _flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    time.sleep(0.2)  # a launcher that ends the job drops what it has not yet passed on
+
+
+def _fail(process: int, report: Callable[..., Any], *error: Any) -> None:
+    if os.getpid() != process:  # a fork
+        return report(*error)
+    here = position()
+    print(f"Rank {here.rank} of {here.size} failed:", file=sys.stderr)
+    report(*error)
+    if is_connected():
+        connect().abort(1)
+    _flush_output()
+    signal.raise_signal(signal.SIGKILL)  # mpiexec overlooks a plain exit before MPI has started, and the others wait
+
+
+def _end_job_on_error() -> None:
+    if getattr(sys.excepthook, "func", None) is not _fail:
+        sys.excepthook = functools.partial(_fail, os.getpid(), sys.excepthook)
 
 
 class Job:
@@ -65,8 +90,8 @@ class Job:
         self.control = self.world.Dup()  # tag 0 carries farewells, and any other the founding of that group
         self.started: collections.Counter[Hashable] = collections.Counter()
         self._departed: dict[int, collections.Counter[Hashable]] = {}
-        self._process, self._report = os.getpid(), sys.excepthook
-        sys.excepthook = self._fail
+        self._process = os.getpid()
+        _end_job_on_error()  # again, in case a library has put its own hook there since
         atexit.register(self._leave)
 
     def _read_farewells(self) -> int:
@@ -89,19 +114,9 @@ class Job:
         sent = [self.control.isend((rank, self.started), peer, tag=0) for peer in range(size) if peer != rank]
         wait_until(lambda: self._read_farewells() == size - 1 and self.MPI.Request.Testall(sent))
 
-    def _fail(self, *error: Any) -> None:
-        if os.getpid() != self._process:
-            return self._report(*error)
-        print(f"Rank {self.world.rank} of {self.world.size} failed:", file=sys.stderr)
-        self._report(*error)
-        self.abort(1)
-
     def abort(self, status: int) -> NoReturn:
         """End every rank."""
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(OSError, ValueError):
-                stream.flush()
-        time.sleep(0.2)  # the launcher drops output that it has not yet passed on
+        _flush_output()
         self.world.Abort(status)
         os._exit(status)
 
@@ -114,3 +129,7 @@ def connect() -> Job:
 
 def is_connected() -> bool:
     return connect.cache_info().currsize > 0
+
+
+if position().size > 1 and position().source != "PADDLE_TRAINERS_NUM":
+    _end_job_on_error()

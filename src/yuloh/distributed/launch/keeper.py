@@ -6,6 +6,7 @@ The rank is a child in a process group of its own, so that even a crash is repor
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import fcntl
 import json
 import os
@@ -18,6 +19,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 _GRACE = 5  # seconds between asking a rank to end and killing it
+_PR_SET_PDEATHSIG = 1
 _STOPPING = signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP
 
 
@@ -99,6 +101,8 @@ def _keep(child: int, rank: int, folder: Path, lock: Any) -> None:
     if (status := os.waitstatus_to_exitcode(ended[1])) and deadline is None:
         with (folder / "failures").open("a") as failures:
             failures.write(f"{rank} {status}\n")
+    if status == 0 and deadline is None:
+        (folder / f"success.{rank}").touch()
     os._exit(int(status != 0))
 
 
@@ -109,6 +113,8 @@ def main(folder: Path) -> None:
         if child := os.fork():
             _keep(child, rank, folder, lock)
     os.setpgid(0, 0)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # in case the keeper itself is killed
     _be_rank(rank, plan, folder / f"error.{rank}")
 
 

@@ -27,12 +27,12 @@ SHARED_MEMORY_ONLY = {"MPIR_CVAR_CH4_NETMOD": "ucx", "UCX_TLS": "self,sm", "FI_T
 
 
 class Failure(NamedTuple):
-    rank: int | None  # None if mpiexec itself ended the job
+    rank: int | None  # None if something outside the ranks ended the job
     status: int  # negative for a signal
     details: str
 
     def __str__(self) -> str:
-        who = "mpiexec" if self.rank is None else f"Rank {self.rank}"
+        who = "The job" if self.rank is None else f"Rank {self.rank}"
         how = f"exited with status {self.status}"
         if self.status < 0:
             how = f"was killed by signal {-self.status} ({signal.strsignal(-self.status)})"
@@ -105,8 +105,11 @@ class LocalJob:
         finally:
             if stops:
                 self.stop()
-        status = self._process.returncode
-        return self._first_failure() or (Failure(None, status, "") if status else None)
+        # The status of mpiexec does not tell: gforker gives 0 for processes that a signal ended.
+        if unfinished := [rank for rank in range(self.size) if not (self.folder / f"success.{rank}").exists()]:
+            details = f"ranks {unfinished} were ended before they had finished"
+            return self._first_failure() or Failure(None, self._process.returncode or 1, details)
+        return None
 
     def stop(self) -> None:
         if not self._lock.closed:
