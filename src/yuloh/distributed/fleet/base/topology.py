@@ -18,11 +18,7 @@ AXES = {"dp": "data", "pp": "pipe", "sharding": "sharding", "sep": "sep", "mp": 
 
 
 class ParallelMode(enum.IntEnum):
-    DATA_PARALLEL = 0
-    TENSOR_PARALLEL = 1
-    PIPELINE_PARALLEL = 2
-    SHARDING_PARALLEL = 3
-    SEGMENT_PARALLEL = 4
+    DATA_PARALLEL, TENSOR_PARALLEL, PIPELINE_PARALLEL, SHARDING_PARALLEL, SEGMENT_PARALLEL = range(5)
 
 
 class CommunicateTopology:
