@@ -25,6 +25,7 @@ from yuloh import engine as E
 def work():
     x = np.random.default_rng(0).standard_normal((3000, 70)).astype("f")
     results = by_kernels(lambda x: [E.matmul(E.swap_axes(x), x), E.reduce_sum(E.exp(x)), E.mean(x, 0)], x)
+    results += by_kernels(lambda x, w: E.moments(E.matmul(x, w), 0), x, x[:70])
     return hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest()
 """
 

@@ -198,3 +198,15 @@ def test_indexing_and_running_sums_along_any_axis(seed):
         return picked, E.scatter(x, [index], picked * 2, axis), E.cumulative_sum(x, axis=axis)
 
     assert_kernels_agree(formula, x, index, gradients=True)
+
+
+def test_empty_values_leave_the_rest_to_kernels():
+    rng = np.random.default_rng(0)
+    past, x = np.zeros((0, 90), "f"), scrambled(rng, 100, 90)
+
+    def formula(past, x):
+        nothing = E.matmul(E.swap_axes(past), E.tanh(past)) + E.reduce_sum(E.narrow(x, 0, 0, 0))
+        return E.matmul(E.concat([past * 2, x]), nothing + 1), past + 1, *E.split(x, [0, 100])
+
+    assert any("product" in command.label for command in launches(formula, past, x))
+    assert_kernels_agree(formula, past, x, gradients=True)

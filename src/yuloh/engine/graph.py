@@ -93,6 +93,10 @@ class Node:
         self.outputs = [Value(type, self) for type in types]
         self.order = next(_creation_order)
 
+    @property
+    def has_empty(self) -> bool:
+        return any(0 in value.shape for value in (*self.inputs, *self.outputs))
+
     def on(self, inputs: Sequence[Value]) -> list[Value]:
         """The same operation on other inputs of the same types."""
         return Node(self.primitive, inputs, self.params, [value.type for value in self.outputs]).outputs

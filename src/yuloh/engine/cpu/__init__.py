@@ -10,7 +10,7 @@ from yuloh.engine import interpreter
 from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.device import Device
 from yuloh.engine.dtypes import DType
-from yuloh.engine.graph import Graph, Node, Shape
+from yuloh.engine.graph import DATA_DEPENDENT, Graph, Node, Shape
 from yuloh.engine.interpreter import Executable
 from yuloh.engine.primitives.indexing import GATHER, SCATTER
 from yuloh.engine.primitives.matmul import MATMUL
@@ -31,7 +31,7 @@ def _work(node: Node) -> float:
     size = max(value.size for value in (*node.inputs, result))
     if primitive is MATMUL:
         return max(size, result.size * node.inputs[0].shape[-1] / 16)  # which keeps OpenBLAS from waking its threads
-    return math.inf if "windows" in node.params else size  # NumPy takes longer over the least of those
+    return size + (1 << 20) if "windows" in node.params else size  # NumPy takes longer over the least of those
 
 
 class Cpu(Device):
@@ -52,12 +52,7 @@ class Cpu(Device):
     def _suits_kernels(self, graph: Graph) -> bool:
         floor = len(graph.nodes) * _CALL_COST
         heavy = [node for node in graph.nodes if max(_work(node), floor) >= self.kernel_threshold]
-        shapes = [value.shape for node in graph.nodes for value in node.outputs] + [v.shape for v in graph.inputs]
-        if (
-            self.kernel_threshold == math.inf
-            or not heavy
-            or min((size for shape in shapes for size in shape), default=1) <= 0
-        ):  # empty or data-dependent
+        if not heavy or any(DATA_DEPENDENT in value.shape for value in graph.outputs):
             return False
         from yuloh.engine.cpu.native import is_native  # LLVM loads only now
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from yuloh.engine.cpu.fusion import Formula, Group, copying, stored_formulas
-from yuloh.engine.cpu.kernels import along_axis, contraction, convolution, loop, movement, pooling
+from yuloh.engine.cpu.kernels import along_axis, convolution, loop, movement, pooling, products
 from yuloh.engine.cpu.kernels.arithmetic import has_vector_type, is_fusible
 from yuloh.engine.cpu.kernels.epilogue import chain_products, with_epilogue
 from yuloh.engine.cpu.kernels.fused import Domain
@@ -24,7 +24,7 @@ from yuloh.engine.primitives.elementwise import CONSTANT, Elementwise, copy
 from yuloh.engine.primitives.movement import BARRIER, CONCAT, IOTA, RESHAPE
 from yuloh.engine.primitives.reduction import Reduction
 
-_KERNEL_MODULES = along_axis, contraction, convolution, loop, movement, pooling  # importing them registers their rules
+_KERNEL_MODULES = along_axis, convolution, loop, movement, pooling, products  # importing them registers their rules
 
 
 class Lowering(Builder):

@@ -52,7 +52,9 @@ def schedule(graph: Graph, arrays: Sequence[np.ndarray], updates: dict[int, int]
     twins = {graph.outputs[output]: View.new(old.shape, old.dtype, old.order) for output, old in targets.items()}
     commands, views = Lowering(graph, inputs, dict(twins)).run()
     outputs = [view for index, view in enumerate(views) if index not in updates]
-    pending = {output: target for output, target in targets.items() if not views[output].coincides(target)}
+    pending = {
+        output: target for output, target in targets.items() if target.size and not views[output].coincides(target)
+    }
 
     lives = lifetimes(commands)
     # Whatever is returned, copied at the end or shown to NumPy keeps memory of its own.

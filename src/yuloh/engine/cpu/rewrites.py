@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from yuloh.engine.cpu.kernels.convolution import is_depthwise
 from yuloh.engine.cpu.rules import rule_for
 from yuloh.engine.graph import Graph, Node, Value
 from yuloh.engine.passes import overwritable
 from yuloh.engine.primitives.convolution import CONVOLUTION
-from yuloh.engine.primitives.elementwise import add, copy
+from yuloh.engine.primitives.elementwise import add, constant, copy
 from yuloh.engine.primitives.matmul import MATMUL
+from yuloh.engine.primitives.movement import CONCAT
 
 
 def _takes_addend(node: Node) -> bool:
@@ -22,6 +25,7 @@ def _takes_addend(node: Node) -> bool:
 def prepare(graph: Graph, updates: dict[int, int]) -> Graph:
     """Fold additions into the products that feed them, and give each overwriting node a copy of its own to write on.
 
+    Empty values become constants, so that no kernel meets one.
     A folded product has the addend as a third input, which only its kernel understands.
     """
     readers, outputs, in_place = graph.readers(), set(graph.outputs), overwritable(graph, updates)
@@ -40,4 +44,13 @@ def prepare(graph: Graph, updates: dict[int, int]) -> Graph:
             return Node(node.primitive, inputs, params, [value.type for value in node.outputs]).outputs
         return node.on(inputs)
 
-    return graph.rewritten(rewrite)
+    def without_empties(node: Node, inputs: list[Value]) -> Sequence[Value]:
+        if not node.has_empty:
+            return rewrite(node, inputs)
+        if node.primitive is CONCAT and node.outputs[0].size:
+            return [CONCAT(*(part for part in inputs if part.size), **node.params)]
+        return [
+            value if value.size else constant(np.empty(value.shape, value.dtype)) for value in rewrite(node, inputs)
+        ]
+
+    return graph.rewritten(without_empties)

@@ -70,7 +70,7 @@ def rule(primitive: Primitive, when: Callable[[Node], bool] = on_floats) -> Call
 
 def rule_for(node: Node) -> Callable[..., Any] | None:
     lower, when = _RULES.get(node.primitive, (None, None))
-    return lower if when and when(node) else None
+    return lower if when and not node.has_empty and when(node) else None
 
 
 def is_native(node: Node) -> bool:

@@ -71,7 +71,7 @@ def has_vector_type(dtype: DType) -> bool:
 
 def is_fusible(node: Node) -> bool:
     primitive, dtypes = node.primitive, [value.dtype for value in (*node.inputs, *node.outputs)]
-    if not isinstance(primitive, Elementwise | Reduction) or not all(map(has_vector_type, dtypes)):
+    if not isinstance(primitive, Elementwise | Reduction) or node.has_empty or not all(map(has_vector_type, dtypes)):
         return False
     if primitive.name == "erf":
         return FLOAT64 not in dtypes

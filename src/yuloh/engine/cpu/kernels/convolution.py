@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from yuloh.engine.cpu.kernels import winograd
-from yuloh.engine.cpu.kernels.contraction import Axis, contiguous_addend, contract
+from yuloh.engine.cpu.kernels.products import Axis, contiguous_addend, contract
 from yuloh.engine.cpu.kernels.stencil import task_count, visit_windows
 from yuloh.engine.cpu.layout import Order, View, channels_last
 from yuloh.engine.cpu.rules import Builder, on_floats, rule

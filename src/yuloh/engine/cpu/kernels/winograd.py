@@ -19,7 +19,7 @@ import numpy as np
 
 from yuloh.engine.constants import Same
 from yuloh.engine.cpu.jit import kernel
-from yuloh.engine.cpu.kernels.contraction import Axis, contract
+from yuloh.engine.cpu.kernels.products import Axis, contract
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, unravel
 from yuloh.engine.cpu.layout import Buffer, View
 from yuloh.engine.cpu.rules import Builder
