@@ -61,8 +61,8 @@ def test_the_cpu_is_the_only_device():
 def test_flags_are_remembered_or_refused():
     paddle.set_flags({"FLAGS_cudnn_deterministic": True, "FLAGS_check_nan_inf": False})
     assert paddle.get_flags("FLAGS_cudnn_deterministic") == {"FLAGS_cudnn_deterministic": True}
-    with pytest.raises(NotImplementedError, match="FLAGS_check_nan_inf"):
-        paddle.set_flags({"FLAGS_check_nan_inf": True})
+    with pytest.raises(NotImplementedError, match="FLAGS_use_stride_kernel"):
+        paddle.set_flags({"FLAGS_use_stride_kernel": False})
     with pytest.raises(ValueError, match="FLAGS_absent"):
         paddle.set_flags({"FLAGS_absent": 1})
 

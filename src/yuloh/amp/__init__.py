@@ -1,5 +1,6 @@
 """Automatic mixed precision. As in Paddle, it is switched off on the CPU, unless `YULOH_CPU_AMP=1`."""
 
+from yuloh.amp import debugging
 from yuloh.amp.auto_cast import (
     amp_decorate,
     amp_guard,

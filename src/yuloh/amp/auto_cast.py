@@ -114,17 +114,18 @@ def decorate(
 ) -> Any:
     """At level "O2", turn the models' parameters to `dtype`, but for those of norms and `excluded_layers`.
 
-    The optimizers then keep float32 master weights, unless `master_weight` is False. Returns the models, and also
-    the optimizers if there are any.
+    The optimizers then keep float32 master weights, unless `master_weight` is False. With `master_grad`, gradients
+    add up in float32. Returns the models, and also the optimizers if there are any.
     """
     half = _half(dtype)
     if strays := [model for model in _listed(models) if not isinstance(model, nn.Layer)]:
         raise TypeError(f"decorate: models must be layers, got {type(strays[0]).__name__}")
     if _level(level, "O1", "O2") == "O2" and takes_effect("decorate"):
-        if master_grad:
-            raise NotImplementedError("decorate: master_grad is not supported; a gradient has its parameter's dtype")
         for model in _listed(models):
             _narrow(model, half, _listed(excluded_layers))
+            for param in model.parameters() if master_grad else ():
+                if param._spec.dtype in E.HALVES and param._node is not None:
+                    param._node.widens_grad = True
             if save_dtype is not None:
                 _save_as(model, save_dtype)
         for optimizer in _listed(optimizers):

@@ -26,7 +26,7 @@ _BLACK["O2"] = frozenset(_ACCUMULATING.split())
 
 # Copies keep their dtype, and the norms take float32 weights with half-precision data.
 _UNCAST = {"cast", "assign", "set_value", "view_read", "view_write", "write"}
-_UNCAST |= {"batch_norm", "instance_norm", "layer_norm"}
+_UNCAST |= {"batch_norm", "instance_norm", "layer_norm", "group_norm", "rms_norm"}
 
 
 def white_list() -> dict[str, dict[str, set[str]]]:

@@ -52,6 +52,7 @@ class Node:
     watched = False  # it has hooks, or keeps its gradient
     hooks: dict[int, Callable[..., Any]] | None = None
     keeps_grad = False
+    widens_grad = False  # it keeps its gradient in float32, though it is of half precision
     grad: Any = None  # a Tensor, None or ZEROS
     on_grad: Callable[[], None] | None = None  # called whenever a backward pass has added to `grad`
 

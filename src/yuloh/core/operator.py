@@ -19,6 +19,7 @@ from yuloh.core.packing import packing
 from yuloh.core.place import current_device
 from yuloh.core.plan import Traced, build_plan
 from yuloh.core.tensor import EagerTensor, Tensor
+from yuloh.core.watching import Watched, Watcher, watchers
 from yuloh.engine.dtypes import NUMBER_TYPES, USUAL, category
 from yuloh.engine.graph import Graph, Type, Value
 from yuloh.engine.source import listed
@@ -30,6 +31,8 @@ MAX_PLANS = 2048  # per operator; the older half goes when it is reached
 stand_in: ContextVar[Callable[[Operator, dict[str, Any]], Any] | None] = ContextVar("stand_in", default=None)
 
 _INPUT_ANNOTATIONS = {"Value": False, "Operand": False, "Sequence[Value]": True}  # whether it is a list
+# Mixed precision narrows their data, and never their weights or statistics.
+_NORMS = {"batch_norm", "instance_norm", "layer_norm", "group_norm", "rms_norm"}
 _SCALAR_ANNOTATIONS = {"bool", "int", "float", "str", "None"}
 
 
@@ -123,11 +126,19 @@ class Operator:
                 if len(self.plans) >= MAX_PLANS:
                     for old in list(self.plans)[: MAX_PLANS // 2]:
                         self.plans.pop(old, None)
-                self.plans[key] = plan
+                plan = self.plans[key] = self._as_watched(plan)
         except USER_ERRORS as error:
             blame(self.name, error)
             raise
         return delivered_to(plan(*inputs), out)
+
+    def _as_watched(self, plan: Callable[..., Any]) -> Callable[..., Any]:
+        """The plan, reporting its calls just if someone is watching."""
+        bare = plan.function if isinstance(plan, Watched) else plan
+        if not watchers:
+            return bare
+        updated = [index for index, name in enumerate(self.inputs) if name in self.updates]
+        return Watched(self.name, bare, lambda inputs: [inputs[index] for index in updated])
 
     def _formula(self, arguments: dict[str, Any]) -> Any:
         return other(self, arguments) if (other := stand_in.get()) else self.body(**arguments)
@@ -176,6 +187,8 @@ class Operator:
         floats = [value for value in values if value.dtype in (E.FLOAT32, *E.HALVES)]
         if not (floats and (dtype := casting(self.type, tuple(value.dtype for value in floats)))):
             return arguments
+        if self.type in _NORMS and dtype in E.HALVES:
+            floats = floats[:1]
 
         def cast(item: Any) -> Any:
             return list(map(cast, item)) if isinstance(item, list) else E.cast(item, dtype) if item in floats else item
@@ -289,7 +302,25 @@ def operator(
 
 def forget_plans() -> None:
     """For when a setting changes that formulas read, such as the default dtype."""
-    for registered in OPERATORS.values():
+    for registered in _with_twins():
         registered.plans.clear()
-        if registered.twin:
-            registered.twin.plans.clear()
+
+
+def _with_twins() -> list[Operator]:
+    return [each for registered in OPERATORS.values() for each in (registered, registered.twin) if each]
+
+
+def watch(watcher: Watcher, unfused: bool = False) -> None:
+    """Call `watcher` after each operator, in any thread. With `unfused`, programs run an operator at a time."""
+    watchers[watcher] = unfused
+    _rewrap_plans()
+
+
+def unwatch(watcher: Watcher) -> None:
+    if watchers.pop(watcher, None) is not None:
+        _rewrap_plans()
+
+
+def _rewrap_plans() -> None:
+    for registered in _with_twins():
+        registered.plans.update({key: registered._as_watched(plan) for key, plan in list(registered.plans.items())})

@@ -15,9 +15,10 @@ from yuloh.core.conversion import as_tensor
 from yuloh.core.history import ZEROS, Branch, Node, Rule, new_node, owner, writes
 from yuloh.core.mode import CaptureError, recording_tape, using_mode
 from yuloh.core.mutation import clone, is_recorded
-from yuloh.core.selected_rows import SelectedRows
+from yuloh.core.selected_rows import SelectedRows, merged_rows, selected_rows
 from yuloh.core.spec import Spec
 from yuloh.core.tensor import Tensor, method, set_history, wrap
+from yuloh.core.watching import Watched, watchers
 from yuloh.engine.dtypes import is_inexact
 
 
@@ -32,6 +33,13 @@ def _as_array(gradient: Any) -> Any:
 def _private(gradient: Tensor) -> Tensor:
     """A gradient for user code, which may write to it while its memory is still on its way to other nodes."""
     return gradient if gradient.is_selected_rows() else clone(gradient)
+
+
+def _widened(gradient: Tensor) -> Tensor:
+    if not gradient.is_selected_rows():
+        return gradient.astype("float32")
+    rows, values = merged_rows(gradient)
+    return selected_rows(rows, values.astype("float32"), len(gradient))
 
 
 def _checked(gradient: Any, spec: Spec, giver: str) -> Tensor:
@@ -101,6 +109,8 @@ class _Pass:
             replacement = hook(shown)
             gradient = self._enter(shown if replacement is None else _checked(replacement, spec, "a hook"))
         if node.keeps_grad and self.targets is None:
+            if node.widens_grad:
+                gradient = _widened(_as_tensor(gradient, spec))
             while True:
                 if (before := node.grad) is None or before is ZEROS:
                     total = self.own(gradient, spec)
@@ -128,7 +138,7 @@ class _Pass:
         heap: list[tuple[float, Node]] = []
         turns: dict[Node, float] | None = None
         array, targets, releases = np.ndarray, self.targets, not self.retain_graph
-        usual = targets is None and not self.create_graph
+        usual = targets is None and not self.create_graph and not watchers
         with using_mode(grad=self.create_graph, casting=None), np.errstate(all="ignore"):
             parents: Sequence[Any] = [tensor._node for tensor in outputs]
             parts: Sequence[Any] = [self._seed(tensor, seed) for tensor, seed in zip(outputs, seeds, strict=True)]
@@ -176,7 +186,10 @@ class _Pass:
                     if self.create_graph:
                         parts = rule.differentiably(node, gradient, wanted)
                     else:
-                        parts = rule.restricted(wanted)(*saved, gradient)
+                        run = rule.restricted(wanted)
+                        if watchers and not isinstance(rule, Branch):
+                            run = Watched(f"{rule.name}_grad", run)
+                        parts = run(*saved, gradient)
                     parts = [part if keep else None for part, keep in zip(parts, wanted)]
                 if isinstance(rule, _UserRule):
                     parts = [part if part is None else self._enter(part) for part in parts]

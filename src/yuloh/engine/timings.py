@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from typing import Any, NamedTuple
 class Timing(NamedTuple):
     label: str
     seconds: float
+    start: float = 0.0  # by `time.perf_counter`
+    thread: int = 0
 
 
 listeners: dict[int, list[Timing]] = {}
@@ -19,7 +22,7 @@ listeners: dict[int, list[Timing]] = {}
 def measure(label: str, function: Callable[..., Any], *arguments: Any) -> None:
     start = time.perf_counter()
     function(*arguments)
-    timing = Timing(label, time.perf_counter() - start)
+    timing = Timing(label, time.perf_counter() - start, start, threading.get_ident())
     for log in list(listeners.values()):
         log.append(timing)
 

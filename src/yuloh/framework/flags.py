@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from yuloh.framework.numerics import DebugMode, checker
 
 __all__ = ["get_flags", "set_flags"]
 
@@ -25,12 +28,14 @@ _tuning: dict[str, Any] = {
     "FLAGS_use_onednn": False,
 }
 # These would change behaviour, and have only this value.
-_FIXED = {"FLAGS_check_nan_inf": False, "FLAGS_use_stride_kernel": True}
+_FIXED = {"FLAGS_use_stride_kernel": True}
+_CHECK, _LEVEL = "FLAGS_check_nan_inf", "FLAGS_check_nan_inf_level"
 
 
 def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
     """The values of some flags, by name."""
-    names, values = [flags] if isinstance(flags, str) else flags, _tuning | _FIXED
+    names = [flags] if isinstance(flags, str) else flags
+    values = _tuning | _FIXED | {_CHECK: checker.is_on, _LEVEL: checker.mode.value}
     if unknown := [name for name in names if name not in values]:
         raise ValueError(f"(InvalidArgument) the flags {unknown} are not supported")
     return {name: values[name] for name in names}
@@ -42,3 +47,10 @@ def set_flags(flags: Mapping[str, Any]) -> None:
         if name in _FIXED and flags[name] != value:
             raise NotImplementedError(f"(Unimplemented) set_flags: {name} can only be {value}")
     _tuning.update({name: value for name, value in flags.items() if name in _tuning})
+    if _LEVEL in flags:
+        checker.mode = DebugMode(int(flags[_LEVEL]))
+    if _CHECK in flags:
+        checker.turn(str(flags[_CHECK]).lower() in ("1", "true"))
+
+
+set_flags({name: os.environ[name] for name in (_CHECK, _LEVEL) if os.environ.get(name)})

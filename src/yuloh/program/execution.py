@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +14,7 @@ from yuloh.core.conversion import plain
 from yuloh.core.mode import Live, current_mode, using_mode
 from yuloh.core.place import current_device
 from yuloh.core.plan import Traced, build_plan
+from yuloh.core.watching import Watched, watchers
 from yuloh.engine import Graph, Value
 from yuloh.program.definitions import gather_slots, named_results
 from yuloh.program.general import Generalizer, SymbolicTracer, Trace
@@ -50,6 +53,7 @@ class _Stretch:
 
     def __init__(self, owner: CompiledBlock, start: int, stop: int) -> None:
         self.owner, self.start, self.stop, self.ops = owner, start, stop, owner.ops[start:stop]
+        self.name = self.ops[0].type if len(self.ops) == 1 else "program"
         self.readers: dict[str, OpDesc] = {}  # for each name that comes from outside, the first to read it
         self.steering: dict[str, None] = {}  # those of them that serve as attributes
         written: dict[str, None] = {}
@@ -81,7 +85,10 @@ class _Stretch:
                 entry = self._plan(tensors, values, key[1 + len(specs) :])
                 if len(self.plans) >= MAX_PLANS:
                     del self.plans[next(iter(self.plans))]
-            plan, (_, lives, results, _) = self.plans[key] = entry
+            plan, (_, lives, results, updates) = self.plans[key] = entry
+        if watchers:
+            given = [tensor for tensor in tensors if tensor is not None]
+            plan = Watched(self.name, plan, lambda _: [given[index] for index in updates])
         outputs = plan(tensors, [frame.number(live) for live in lives])
         for name in self.dying:
             values.pop(name, None)
@@ -204,7 +211,16 @@ class CompiledBlock:
         }
         self._steps: dict[int, _Stretch | _HostStep] = {}
 
+    @functools.cached_property
+    def _unfused(self) -> CompiledBlock:
+        twin = copy.copy(self)
+        twin._cuts, twin._steps = set(range(len(self.ops) + 1)), {}
+        return twin
+
     def run(self, frame: Frame) -> None:
+        (self._unfused if watchers and any(watchers.values()) else self)._run(frame)
+
+    def _run(self, frame: Frame) -> None:
         position = 0
         while position < len(self.ops):
             if (step := self._steps.get(position)) is None:

@@ -58,7 +58,7 @@ class Inspection:
     def timing_table(self) -> str:
         """The time per kernel, longest first. Launches that do the same kind of work share a row."""
         by_label: dict[str, list[float]] = {}
-        for label, seconds in self.timings:
+        for label, seconds, *_ in self.timings:
             by_label.setdefault(label, []).append(seconds)
         total = sum(timing.seconds for timing in self.timings)
         rows = [
@@ -139,7 +139,7 @@ def inspect_program(
     found.stretches = [
         s for s in found.stretches if s.graphs["traced"].nodes and (s.graphs["traced"].inputs or s.kernels)
     ]
-    alike = [log for log in logs if [label for label, _ in log] == [label for label, _ in logs[0]]]  # loops may vary
+    alike = [log for log in logs if [t.label for t in log] == [t.label for t in logs[0]]]  # loops may vary
     found.timings = [Timing(same[0].label, statistics.median(t.seconds for t in same)) for same in zip(*alike)]
     return found
 
