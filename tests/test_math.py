@@ -135,5 +135,17 @@ def test_topk_fills_out():
     assert [part.tolist() for part in out] == [[5], [1]]
 
 
+def test_elements_that_equal_the_median_share_its_gradient():
+    assert gradients(paddle.median, [1.0, 2, 2, 2, 2, 3]) == [[0, 0.25, 0.25, 0.25, 0.25, 0]]
+    assert gradients(paddle.nanmedian, [NAN, 2, 2, 3]) == [[0, 0.5, 0.5, 0]]
+
+
+def test_gradients_at_kinks_are_paddles():
+    assert gradients(lambda x: paddle.copysign(x, -1.0), [0.0, 2.0]) == [[0, -1]]
+    assert gradients(lambda x: paddle.nn.functional.multi_margin_loss(x, paddle.to_tensor([0])), [[1.0, 0]]) == [
+        [[-0.5, 0.5]]
+    ]
+
+
 def test_quantiles_beside_an_infinity_stay_finite():
     assert paddle.quantile(paddle.to_tensor([1.0, 2.0, INF]), [0.5, 1]).tolist() == [2, INF]

@@ -2,7 +2,7 @@ import numpy as np
 from scipy import special, stats
 
 import paddle.nn.functional as F
-from records import Call, Record, distinct, normal
+from records import COMPLEX, Call, Record, distinct, normal
 
 
 def smooth():
@@ -79,6 +79,7 @@ RECORDS = [
     elementwise(F.swish, silu),
     elementwise(F.mish, lambda x: x * np.tanh(softplus(x))),
     elementwise(F.softplus, softplus, [2, 3]),
+    Record(F.softplus, lambda x: np.log1p(np.exp(x)), [Call(distinct(2, 3))], dtypes=COMPLEX, name="complex_softplus"),
     elementwise(F.softsign, lambda x: x / (1 + abs(x))),
     elementwise(F.log_sigmoid, special.log_expit),
     elementwise(F.hardtanh, lambda x, a=-1, b=1: np.clip(x, a, b), [-2, 3], errors=[([2, 1], ValueError, "min 2")]),

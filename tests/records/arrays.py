@@ -118,7 +118,12 @@ RECORDS = [
         Call(normal()),
         errors=[(Call(normal(2, 3), 1, 0), "comes after")],
     ),
-    moving(paddle.unflatten, lambda x, *_: x.reshape(2, 3, 2), Call(normal(2, 6), -1, [3, -1])),
+    moving(
+        paddle.unflatten,
+        lambda x, *_: x.reshape(len(x), 3, 2),
+        Call(normal(2, 6), -1, [3, -1]),
+        Call(normal(0, 6), 1, [-1, 2]),
+    ),
     moving(
         paddle.squeeze,
         lambda x, axes=None: x.squeeze(axes and tuple(a for a in axes if x.shape[a] == 1)),

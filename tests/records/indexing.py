@@ -112,6 +112,7 @@ RECORDS = [
             Call(normal(2, 3), ints([[5, -6]])),
             Call(normal(2, 3), ints([7, -8]), mode="wrap"),
             Call(normal(2, 3), ints([7, -8]), mode="clip"),
+            Call(normal(0, 3), np.zeros(0, "int64"), mode="wrap"),
         ],
         [(Call(normal(2), ints([2])), ValueError, "index 2"), (Call(normal(2), ints([0]), "fold"), ValueError, "fold")],
     ),
@@ -219,8 +220,8 @@ RECORDS = [
     Record(
         paddle.masked_scatter,
         lambda x, mask, value: assigned(x, mask, value.ravel()[: mask.sum()]),
-        [Call(normal(2, 3), booleans(2, 3), normal(3, 3))],
-        [(Call(normal(3), np.ones(3, bool), normal(2)), ValueError, "only 2 values")],
+        [Call(normal(2, 3), booleans(2, 3), normal(3, 3)), Call(normal(2), np.zeros(2, bool), normal(0))],
+        [(Call(normal(3), np.ones(3, bool), normal(2)), ValueError, "too few values: position 2")],
     ),
     Record(
         paddle.nonzero,

@@ -16,7 +16,7 @@ def label_smooth(label, prior_dist=None, epsilon=0.1):
 
 
 def sequence_mask(x, maxlen=None, dtype="int64"):
-    return np.greater.outer(x, np.arange(maxlen or x.max())).astype(dtype)
+    return np.greater.outer(x, np.arange(maxlen or x.max(initial=0))).astype(dtype)
 
 
 def gather_tree(ids, parents):
@@ -89,7 +89,12 @@ RECORDS = [
     Record(
         F.sequence_mask,
         sequence_mask,
-        [Call(integers(1, 5, 2, 3)), Call(np.array([0, 2, 9]), 4, "bool"), Call(np.array(2), 3, "float32")],
+        [
+            Call(integers(1, 5, 2, 3)),
+            Call(np.array([0, 2, 9]), 4, "bool"),
+            Call(np.array(2), 3, "float32"),
+            Call(integers(1, 5, 0)),
+        ],
         errors=[(Call(np.array([1]), -2), ValueError, "size -2")],
         dtypes=("float32",),
         derivatives=0,

@@ -78,6 +78,13 @@ RECORDS = [
     product(
         "vecdot", np.vecdot, [[(2, 3), (3,)]], Call(normal(3, 2), normal(3, 2), axis=0), dtypes=(*FLOATS, *COMPLEX)
     ),
+    Record(
+        paddle.vecdot,
+        lambda x, y: np.vecdot(x, y, dtype="int64"),
+        [Call(np.full(4, 2**15, "int32"), np.full(4, 2**15, "int32"))],
+        derivatives=0,
+        name="integer_vecdot",
+    ),
     product("inner", np.inner, [[(2, 3), (2, 4, 3)], [(3,), (3,)], [(), (2,)]], bad=[(2, 3), (3, 2)]),
     product("outer", np.outer, [[(2, 2), (3,)], [(), (0,)]]),
     product(

@@ -29,7 +29,7 @@ def reduction(name, function, *more, errors=(), **options):
 
 def running(name, reference, *more, **options):
     samples = [Call(distinct(2, 3)), Call(distinct(3, 2), 0), Call(distinct(2, 0), -1), *more]
-    return Record(getattr(paddle, name), reference, samples, [(Call(normal(2), 1), ValueError, "axis 1")], **options)
+    return Record(getattr(paddle, name), reference, samples, [(Call(normal(2), 1), IndexError, "axis 1")], **options)
 
 
 def variance(x, unbiased=True, correction=1, **options):
@@ -75,6 +75,8 @@ def searchsorted(rows, values, out_int32=False, right=False, side=None, sorter=N
 
 
 def median(x, axis, keepdims, mode="avg", function=np.median):
+    if not x.size:
+        return x.sum(axis, keepdims=keepdims) * np.nan
     return (
         kthvalue(x, (x.shape[axis] + 1) // 2, axis, keepdims) if mode == "min" else function(x, axis, keepdims=keepdims)
     )
@@ -121,6 +123,13 @@ SHARES = [
 RECORDS = [
     reduction("sum", np.sum, Call(normal()), Call(normal(0, 2), 0), dtypes=(*FLOATS, *COMPLEX, "int32")),
     reduction("mean", np.mean, Call(normal()), Call(normal(0, 2), 1), dtypes=(*FLOATS, *COMPLEX)),
+    Record(
+        paddle.mean,
+        lambda x, dtype: np.int32(x.astype(dtype).mean()),
+        [Call(Fixed([1.5, 4.5]), dtype="int32")],
+        derivatives=0,
+        name="mean_in_integers",
+    ),
     reduction("nansum", np.nansum, Call(GAPS, 1)),
     reduction("nanmean", np.nanmean, Call(GAPS, 1)),
     reduction("prod", np.prod, Call(np.array([[0.0, 2, 3], [0, 0, 1]]), 1), dtypes=REAL),
@@ -218,7 +227,11 @@ RECORDS = [
         median,
         Call(GAPS, 1),
         Call(distinct(4, 2), 0, mode="min"),
-        errors=[NOTHING, (Call(normal(2), mode="max"), ValueError, "'max'")],
+        Call(Fixed(np.zeros((2, 0))), 1),
+        errors=[
+            (Call(normal(0, 3), 0, mode="min"), ValueError, "hold no elements"),
+            (Call(normal(2), mode="max"), ValueError, "'max'"),
+        ],
     ),
     reduction("nanmedian", np.nanmedian, Call(GAPS, 1), Call(GAPS, 0)),
     Record(

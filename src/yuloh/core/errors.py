@@ -7,11 +7,11 @@ from typing import TypeVar
 Error = TypeVar("Error", bound=BaseException)
 
 _CATEGORIES: dict[type[Exception], str] = {
+    ValueError: "InvalidArgument",
     IndexError: "OutOfRange",
     OverflowError: "OutOfRange",
     TypeError: "InvalidType",
     NotImplementedError: "Unimplemented",
-    ValueError: "InvalidArgument",
 }
 USER_ERRORS: tuple[type[Exception], ...] = tuple(_CATEGORIES)
 

@@ -16,19 +16,23 @@ from yuloh.engine.primitives.elementwise import as_value, broadcast_shapes, cast
 from yuloh.engine.sizes import Size, from_start, larger, smaller
 
 __all__ = [
-    "Span", "normalize_axis", "normalize_axes", "reshape", "expand_dims", "squeeze", "transpose", "swap_axes",
-    "move_axis", "broadcast_to", "full", "zeros_like", "iota", "strided_slice", "narrow", "flip",
+    "AxisError", "Span", "normalize_axis", "normalize_axes", "reshape", "expand_dims", "squeeze", "transpose",
+    "swap_axes", "move_axis", "broadcast_to", "full", "zeros_like", "iota", "strided_slice", "narrow", "flip",
     "update_slice", "pad", "concat", "stack", "split", "diagonal", "barrier",
 ]  # fmt: skip
 
 MAX_RANK = 32
 
 
+class AxisError(ValueError, IndexError):
+    """An axis that does not exist. As in NumPy, it can be caught as either kind."""
+
+
 def normalize_axis(axis: int, rank: int) -> int:
     """A non-negative axis. A 0-D value accepts 0 and -1, as if it had one axis."""
     limit = max(rank, 1)
     if not -limit <= operator.index(axis) < limit:
-        raise ValueError(f"axis {axis} is outside [{-limit}, {limit}) for a tensor of rank {rank}")
+        raise AxisError(f"axis {axis} is outside [{-limit}, {limit}) for a tensor of rank {rank}")
     return int(axis) % limit
 
 

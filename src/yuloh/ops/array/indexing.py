@@ -120,7 +120,7 @@ def take(x: Value, index: Value, mode: str = "raise", name: str | None = None) -
     """Elements by flat position. One that is out of range may "raise", "wrap" around or "clip" to an end."""
     choices = {
         "raise": _within(index, x.size),
-        "wrap": index % x.size,
+        "wrap": index % E.larger(x.size, 1),
         "clip": E.minimum(E.maximum(index, 0), x.size - 1),
     }
     if mode not in choices:

@@ -122,9 +122,9 @@ def masked_select(x: Tensor, mask: Tensor, name: str | None = None, *, out: Tens
 @operator("masked_scatter")
 def _masked_scatter(x: Value, mask: Value, positions: Value, value: Value) -> Value:
     x = E.broadcast_to(x, E.broadcast_shapes(x.shape, mask.shape))
-    if value.size < positions.size:
-        raise ValueError(f"the mask selects {positions.size} elements, but there are only {value.size} values")
-    used = E.narrow(E.reshape(value, [value.size]), 0, 0, positions.size)
+    # Checked as it runs, since a program that is being built does not know how many elements the mask selects.
+    order = E.in_range(E.iota(positions.shape, 0), 0, value.size, "too few values: position")
+    used = E.gather(E.reshape(value, [value.size]), [order])
     return E.reshape(E.scatter(E.reshape(x, [x.size]), [positions], used), x.shape)
 
 

@@ -62,7 +62,8 @@ def ravel(input: Tensor) -> Tensor:
 def unflatten(x: Value, axis: int, shape: Ints, name: str | None = None) -> Value:
     """Split one axis into several."""
     axis = E.normalize_axis(axis, x.ndim)
-    return E.reshape(x, (*x.shape[:axis], *as_ints(shape), *x.shape[axis + 1 :]))
+    parts = E.reshape(E.iota(x.shape[axis : axis + 1], 0), as_ints(shape)).shape  # an empty `x` cannot resolve a -1
+    return E.reshape(x, (*x.shape[:axis], *parts, *x.shape[axis + 1 :]))
 
 
 @method

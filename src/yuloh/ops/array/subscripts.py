@@ -47,7 +47,7 @@ def _frozen(key: Sequence[Any]) -> Frozen:
 def _spelled_out(key: Sequence[Any], widths: Sequence[int], shape: Sequence[int]) -> list[Any]:
     """The key with its ellipsis, written or implied, as whole slices. `widths` are the axes that each item takes."""
     if (spare := len(shape) - sum(widths)) < 0:
-        raise IndexError(f"{sum(widths)} indices are too many for shape {list(shape)}")
+        raise E.AxisError(f"{sum(widths)} indices are too many for shape {list(shape)}")
     ellipses = [position for position, item in enumerate(key) if item is ...] or [len(key)]
     if len(ellipses) > 1:
         raise IndexError("an index can have only one ellipsis")

@@ -174,7 +174,8 @@ def round(x: Value, decimals: int = 0, name: str | None = None, *, out: Tensor |
 @operator("copysign")
 def copysign(x: Value, y: Value, name: str | None = None) -> Value:
     """The magnitude of `x` with the sign of `y`."""
-    return E.where(signbit(x) ^ signbit(y), -x, x)
+    size = E.absolute(E.promote(x, y)[0] if E.is_floating(x.dtype) else x)
+    return E.where(signbit(y), -size, size)
 
 
 ldexp = binary("ldexp", lambda x, y: x * E.power(2, E.inexact(E.promote(x, y)[1])), "`x * 2 ** y`.")

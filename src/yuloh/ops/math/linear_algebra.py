@@ -11,6 +11,7 @@ from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
 from yuloh.ops.array.matrices import diagonal
+from yuloh.ops.math.reduction import summable
 from yuloh.ops.math.spellings import spell
 
 __all__ = [
@@ -79,7 +80,7 @@ def dot(x: Value, y: Value, name: str | None = None, *, out: Tensor | None = Non
 @operator("vecdot")
 def vecdot(x: Value, y: Value, axis: int = -1, name: str | None = None) -> Value:
     """The inner product along an axis, with `x` conjugated."""
-    return E.reduce_sum(E.conjugate(x) * y, axis)
+    return E.reduce_sum(summable(E.conjugate(x) * y, None), axis)
 
 
 @method

@@ -69,8 +69,9 @@ def mean(
     dtype: DTypeLike = None,
     out: Tensor | None = None,
 ) -> Value:
-    """The average, after a cast to `dtype` if given. That of integers is float32, and that of nothing is NaN."""
-    return E.mean(E.cast(x, numpy_dtype(dtype, x.dtype)), reduced_axes(axis), keepdim)
+    """The average, in `dtype` if given. Otherwise that of integers is float32. That of nothing is NaN."""
+    average = E.mean(E.cast(x, numpy_dtype(dtype, x.dtype)), reduced_axes(axis), keepdim)
+    return E.cast(average, numpy_dtype(dtype, average.dtype))
 
 
 @method

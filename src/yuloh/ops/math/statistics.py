@@ -15,7 +15,7 @@ from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
 from yuloh.ops.math.cumulative import CUMMAX, neighbours
 from yuloh.ops.math.formulas import Axis, is_nan, take_along
-from yuloh.ops.math.reduction import count_nonzero, occupied_axes
+from yuloh.ops.math.reduction import count_nonzero, mean, occupied_axes
 from yuloh.ops.math.sorting import ARGMAX, ranking
 
 __all__ = ["median", "nanmedian", "quantile", "nanquantile", "mode", "bincount", "histogram"]
@@ -46,13 +46,17 @@ class _Ranked:
 def _median(x: Value, axis: Axis, keepdim: bool, mode: str, skip_nan: bool) -> Any:
     if mode not in ("avg", "min"):
         raise ValueError(f"mode must be 'avg' or 'min', got {mode!r}")
+    if mode == "avg" and x.size == 0:
+        return mean(x, axis, keepdim)
     ranked = _Ranked(x, axis, keepdim, skip_nan)
     lower = ranked.element(ranked.last // 2)
-    if mode == "avg":
-        return E.reshape(lower / 2 + ranked.element((ranked.last + 1) // 2) / 2, ranked.shape)
-    if not isinstance(axis, int):
-        return E.reshape(lower, ranked.shape)
-    return E.reshape(lower, ranked.shape), E.reshape(ranked.position(ranked.last // 2), ranked.shape)
+    if mode == "min" and isinstance(axis, int):
+        return E.reshape(lower, ranked.shape), E.reshape(ranked.position(ranked.last // 2), ranked.shape)
+    higher = ranked.element((ranked.last + 1) // 2) if mode == "avg" else lower
+    # This is `lower` again, but all the elements that equal it share the gradient.
+    shared = E.reduce_max(E.where(E.equal(ranked.rows, lower), ranked.rows, E.extremes(x.dtype)[0]), -1, True)
+    middle = lower / 2 + higher / 2 if mode == "avg" else lower
+    return E.reshape(E.where(E.equal(lower, higher), shared, middle), ranked.shape)
 
 
 def _lower_given_dim(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -40,6 +40,8 @@ _relu6.derivative(lambda g, y, x: E.where((y > 0) & (y < 6), g, 0))
 @E.Composite
 def log1p_exp(x: Value) -> Value:
     """log(1 + exp(x)), without overflow."""
+    if x.dtype.kind == "c":
+        return E.log1p(E.exp(x))
     return E.maximum(x, 0) + E.log1p(E.exp(-E.absolute(x)))
 
 

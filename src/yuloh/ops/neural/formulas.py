@@ -6,6 +6,7 @@ import numpy as np
 
 from yuloh import engine as E
 from yuloh.engine import Value
+from yuloh.ops.math.reduction import summable
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -19,7 +20,9 @@ def reduced(losses: Value, reduction: str, weight: Value | None = None) -> Value
     """The losses, each times its weight: as they are, summed or averaged."""
     check_reduction(reduction)
     losses = losses if weight is None else losses * weight
-    return losses if reduction == "none" else E.reduce_sum(losses) if reduction == "sum" else E.mean(losses)
+    if reduction == "sum":
+        return E.reduce_sum(summable(losses, None))
+    return losses if reduction == "none" else E.mean(losses)
 
 
 def check_same_shape(**values: Value) -> None:

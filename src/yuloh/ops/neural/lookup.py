@@ -158,11 +158,16 @@ def _sequence_mask(x: Value, maxlen: int, dtype: DTypeLike) -> Value:
     return E.cast(positions < lengths, numpy_dtype(dtype))
 
 
+@operator("longest_length")
+def _longest(x: Value) -> Value:
+    return E.cast(E.reduce_max(x), E.INT64) if x.size else E.full((), 0, E.INT64)
+
+
 def sequence_mask(
     x: Tensor, maxlen: int | Tensor | None = None, dtype: DTypeLike = "int64", name: str | None = None
 ) -> Tensor:
     """For each length in `x`, a row of that many ones and then zeros. By default as wide as the longest."""
-    return _sequence_mask(x, as_tensor(x).max().astype("int64") if maxlen is None else maxlen, dtype)
+    return _sequence_mask(x, _longest(x) if maxlen is None else maxlen, dtype)
 
 
 @operator("gather_tree")
