@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup run test lint
+.PHONY: setup run test lint differential
 
 setup: .venv/installed
 
@@ -16,6 +16,10 @@ run: setup
 
 test: setup
 	$(BIN)/pytest -q
+
+# PADDLE_PYTHON is an interpreter that has paddlepaddle 3.3.1. ONLY is a regular expression for function names.
+differential: setup
+	PYTHONPATH=tests $(BIN)/python -m differential $(or $(PADDLE_PYTHON),$(error set PADDLE_PYTHON)) --only '$(ONLY)'
 
 lint: setup
 	$(BIN)/ruff check .

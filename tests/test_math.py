@@ -142,9 +142,9 @@ def test_elements_that_equal_the_median_share_its_gradient():
 
 def test_gradients_at_kinks_are_paddles():
     assert gradients(lambda x: paddle.copysign(x, -1.0), [0.0, 2.0]) == [[0, -1]]
-    assert gradients(lambda x: paddle.nn.functional.multi_margin_loss(x, paddle.to_tensor([0])), [[1.0, 0]]) == [
-        [[-0.5, 0.5]]
-    ]
+    losses, labels = paddle.nn.functional, paddle.to_tensor([[0, -1]])
+    assert gradients(lambda x: losses.multi_margin_loss(x, labels[:, 0]), [[1.0, 0]]) == [[[-0.5, 0.5]]]
+    assert gradients(lambda x: losses.multi_label_margin_loss(x, labels), [[1.0, 0]]) == [[[-0.25, 0.25]]]
 
 
 def test_quantiles_beside_an_infinity_stay_finite():

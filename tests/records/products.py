@@ -94,7 +94,12 @@ RECORDS = [
         Call(normal(2, 1), normal(2, 3), normal(3, 2), 0.5, 2),
         bad=[(3, 2, 2), (2, 3), (3, 2)],
     ),
-    product("baddbmm", addmm, [[(1, 4), (2, 2, 3), (2, 3, 4)]], bad=[(2,), (2, 3), (3, 2)]),
+    product(
+        "baddbmm",
+        addmm,
+        [[(1, 4), (2, 2, 3), (2, 3, 4)], [(2, 2, 4), (2, 2, 3), (2, 3, 4)]],
+        bad=[(2,), (2, 3), (3, 2)],
+    ),
     product("kron", np.kron, [[(2, 3), (2, 1, 2)], [(), (2,)]]),
     product("cross", np.cross, [[(2, 3), (3,)]], Call(normal(3, 3), normal(3, 3), axis=0), bad=[(2,), (2,)]),
     product("trace", np.trace, [[(2, 3)]], Call(normal(3, 2, 4), -1, 2, 0), Call(normal(2, 2), 5), bad=[(3,)]),

@@ -237,7 +237,7 @@ RECORDS = [
     Record(
         F.fold,
         fold,
-        [Call(normal(2, 8, 9), [3, 3], [2, 2], paddings=[1, 0, 0, 1])],
+        [Call(normal(2, 8, 9), [3, 3], [2, 2], paddings=[1, 0, 0, 1]), Call(normal(2, 8, 4), [3, 3], [2, 2])],
         errors=[refused(r"\[2, 8, 9\]", normal(2, 8, 9), 3, 2)],
     ),
 ]

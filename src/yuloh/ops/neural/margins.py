@@ -20,11 +20,6 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _hinge(x: Value) -> Value:
-    """`relu`, but with the gradient 1 at 0, which is Paddle's choice in the losses over many classes."""
-    return E.where(x < 0, 0, x)
-
-
 def _inner_products(a: Value, b: Value, axis: int) -> list[Value]:
     """a·b, a·a and b·b."""
     shape = E.broadcast_shapes(a.shape, b.shape)
@@ -111,7 +106,9 @@ def multi_margin_loss(
 ) -> Value:
     """How far the true class is from leading each other by `margin`, to the power `p`, averaged over the classes."""
     labels = Labels(label, input, 1)
-    shortfalls = E.where(labels.is_true, 0, raised(_hinge(margin - labels.pick(input) + input), p))
+    gaps = margin - labels.pick(input) + input
+    hinged = E.where(gaps < 0, 0, gaps)  # unlike relu, and as in Paddle, this has a gradient at 0
+    shortfalls = E.where(labels.is_true, 0, raised(hinged, p))
     return reduced(E.mean(shortfalls * labels.weights(weight, input.dtype), 1), reduction)
 
 
@@ -126,7 +123,7 @@ def multi_label_margin_loss(input: Value, label: Value, reduction: str = "mean",
     listed = E.expand_dims(positions < E.reduce_min(E.where(label < 0, positions, count), 1, True), -1)
     is_true = E.reduce_max(listed & E.equal(E.expand_dims(label, -1), positions), 1, True)
     leads = E.expand_dims(E.gather(input, E.along_axis(label, 1)), -1) - E.expand_dims(input, 1)
-    return reduced(E.reduce_sum(E.where(listed & ~is_true, _hinge(1 - leads), 0), (1, 2)) / count, reduction)
+    return reduced(E.reduce_sum(E.where(listed & ~is_true, E.maximum(1 - leads, 0), 0), (1, 2)) / count, reduction)
 
 
 @operator("triplet_hinge")
