@@ -67,7 +67,8 @@ def survivors(
         adapting = eta < 1 and limits[start:].max() > 0.5
         block = np.arange(start, start := min(start + (1 if adapting else _BLOCK), len(boxes)))
         block = block[~beats(kept, block).any(0)]
-        rivalry, alive = np.triu(beats(block, block), 1), np.ones(len(block), bool)
+        rivalry = np.triu(beats(block, block), 1)
+        alive: Any = np.ones(len(block), bool)
         # Each round settles at least one more box, and a few rounds usually settle all.
         while (alive != (alive := ~rivalry[alive].any(0))).any():
             pass
