@@ -1,4 +1,7 @@
 import contextlib
+import http.server
+import threading
+from functools import partial
 
 import pytest
 
@@ -21,3 +24,15 @@ def _kernel_threshold(work):
 def backend():
     """`with backend("numpy"):` or `with backend("kernels"):` runs every operator that way, whatever its size."""
     return lambda name: _kernel_threshold({"numpy": float("inf"), "kernels": 0}[name])
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """A folder, and the address at which a server of this test offers it."""
+    monkeypatch.setenv("no_proxy", "*")
+    (folder := tmp_path / "served").mkdir()
+    handler = partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield folder, f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

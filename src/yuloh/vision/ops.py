@@ -121,16 +121,17 @@ class ConvNormActivation(nn.Sequential):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: int = 3,
+        kernel_size: Sizes = 3,
         stride: int = 1,
-        padding: int | None = None,
+        padding: Sizes | None = None,
         groups: int = 1,
         norm_layer: Callable[[int], nn.Layer] | None = nn.BatchNorm2D,
         activation_layer: Callable[[], nn.Layer] | None = nn.ReLU,
         dilation: int = 1,
         bias: bool | None = None,
     ) -> None:
-        padding = (kernel_size - 1) // 2 * dilation if padding is None else padding
+        if padding is None:
+            padding = [(side - 1) // 2 * dilation for side in sizes(kernel_size, 2, "kernel_size")]
         biased = norm_layer is None if bias is None else bias  # a norm would subtract the bias again
         super().__init__(
             nn.Conv2D(in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias_attr=biased),

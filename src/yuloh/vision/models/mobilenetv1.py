@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from yuloh import Tensor, nn
-from yuloh.vision.models.pretrained import refuse_pretrained
+from yuloh.vision.models.pretrained import with_weights
 from yuloh.vision.ops import ConvNormActivation
 
 __all__ = ["MobileNetV1", "mobilenet_v1"]
@@ -56,5 +56,4 @@ class MobileNetV1(nn.Layer):
 
 
 def mobilenet_v1(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> MobileNetV1:
-    refuse_pretrained(pretrained, "mobilenet_v1")
-    return MobileNetV1(scale, **kwargs)
+    return with_weights(MobileNetV1(scale, **kwargs), f"mobilenet_v1_x{float(scale)}", pretrained)

@@ -7,7 +7,7 @@ from typing import Any
 
 from yuloh import Tensor, nn
 from yuloh.vision.models.channels import round_channels
-from yuloh.vision.models.pretrained import refuse_pretrained
+from yuloh.vision.models.pretrained import with_weights
 from yuloh.vision.ops import ConvNormActivation
 
 __all__ = ["MobileNetV2", "mobilenet_v2"]
@@ -61,5 +61,4 @@ class MobileNetV2(nn.Layer):
 
 
 def mobilenet_v2(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> MobileNetV2:
-    refuse_pretrained(pretrained, "mobilenet_v2")
-    return MobileNetV2(scale, **kwargs)
+    return with_weights(MobileNetV2(scale, **kwargs), f"mobilenet_v2_x{float(scale)}", pretrained)

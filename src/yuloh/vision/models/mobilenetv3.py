@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from yuloh import Tensor, nn
 from yuloh.vision.models.channels import round_channels
-from yuloh.vision.models.pretrained import refuse_pretrained
+from yuloh.vision.models.pretrained import with_weights
 from yuloh.vision.ops import ConvNormActivation
 
 __all__ = ["MobileNetV3Small", "MobileNetV3Large", "mobilenet_v3_small", "mobilenet_v3_large"]
@@ -122,10 +122,8 @@ class MobileNetV3Large(MobileNetV3):
 
 
 def mobilenet_v3_small(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> MobileNetV3Small:
-    refuse_pretrained(pretrained, "mobilenet_v3_small")
-    return MobileNetV3Small(scale, **kwargs)
+    return with_weights(MobileNetV3Small(scale, **kwargs), f"mobilenet_v3_small_x{float(scale)}", pretrained)
 
 
 def mobilenet_v3_large(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> MobileNetV3Large:
-    refuse_pretrained(pretrained, "mobilenet_v3_large")
-    return MobileNetV3Large(scale, **kwargs)
+    return with_weights(MobileNetV3Large(scale, **kwargs), f"mobilenet_v3_large_x{float(scale)}", pretrained)

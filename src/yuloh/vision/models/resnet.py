@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from yuloh import Tensor, nn
-from yuloh.vision.models.pretrained import refuse_pretrained
+from yuloh.vision.models.pretrained import variant
 
 __all__ = [
     "ResNet",
@@ -133,26 +132,16 @@ class ResNet(nn.Layer):
         return self.fc(x.flatten(1)) if self.num_classes > 0 else x
 
 
-def _variant(name: str, block: type[BasicBlock | BottleneckBlock], depth: int, **fixed: Any) -> Callable[..., ResNet]:
-    def build(pretrained: bool = False, **kwargs: Any) -> ResNet:
-        refuse_pretrained(pretrained, name)
-        return ResNet(block, depth, **fixed, **kwargs)
-
-    build.__name__ = build.__qualname__ = name
-    build.__doc__ = f"A residual network of {depth} layers. Keyword arguments go to `ResNet`."
-    return build
-
-
-resnet18 = _variant("resnet18", BasicBlock, 18)
-resnet34 = _variant("resnet34", BasicBlock, 34)
-resnet50 = _variant("resnet50", BottleneckBlock, 50)
-resnet101 = _variant("resnet101", BottleneckBlock, 101)
-resnet152 = _variant("resnet152", BottleneckBlock, 152)
-resnext50_32x4d = _variant("resnext50_32x4d", BottleneckBlock, 50, groups=32, width=4)
-resnext50_64x4d = _variant("resnext50_64x4d", BottleneckBlock, 50, groups=64, width=4)
-resnext101_32x4d = _variant("resnext101_32x4d", BottleneckBlock, 101, groups=32, width=4)
-resnext101_64x4d = _variant("resnext101_64x4d", BottleneckBlock, 101, groups=64, width=4)
-resnext152_32x4d = _variant("resnext152_32x4d", BottleneckBlock, 152, groups=32, width=4)
-resnext152_64x4d = _variant("resnext152_64x4d", BottleneckBlock, 152, groups=64, width=4)
-wide_resnet50_2 = _variant("wide_resnet50_2", BottleneckBlock, 50, width=128)
-wide_resnet101_2 = _variant("wide_resnet101_2", BottleneckBlock, 101, width=128)
+resnet18 = variant("resnet18", ResNet, BasicBlock, 18)
+resnet34 = variant("resnet34", ResNet, BasicBlock, 34)
+resnet50 = variant("resnet50", ResNet, BottleneckBlock, 50)
+resnet101 = variant("resnet101", ResNet, BottleneckBlock, 101)
+resnet152 = variant("resnet152", ResNet, BottleneckBlock, 152)
+resnext50_32x4d = variant("resnext50_32x4d", ResNet, BottleneckBlock, 50, groups=32, width=4)
+resnext50_64x4d = variant("resnext50_64x4d", ResNet, BottleneckBlock, 50, groups=64, width=4)
+resnext101_32x4d = variant("resnext101_32x4d", ResNet, BottleneckBlock, 101, groups=32, width=4)
+resnext101_64x4d = variant("resnext101_64x4d", ResNet, BottleneckBlock, 101, groups=64, width=4)
+resnext152_32x4d = variant("resnext152_32x4d", ResNet, BottleneckBlock, 152, groups=32, width=4)
+resnext152_64x4d = variant("resnext152_64x4d", ResNet, BottleneckBlock, 152, groups=64, width=4)
+wide_resnet50_2 = variant("wide_resnet50_2", ResNet, BottleneckBlock, 50, width=128)
+wide_resnet101_2 = variant("wide_resnet101_2", ResNet, BottleneckBlock, 101, width=128)
