@@ -2,8 +2,12 @@
 
 import colorsys
 import gzip
+import io
+import os
+import pickle
 import random
 import struct
+import tarfile
 
 import numpy as np
 import pytest
@@ -153,3 +157,87 @@ def test_both_usual_pipelines_normalize_alike():
 def test_bad_transforms(transform, message):
     with pytest.raises(ValueError, match=message):
         transform(PIXELS)
+
+
+@pytest.mark.parametrize(
+    "kind", [Image.fromarray, np.array, lambda pixels: paddle.to_tensor(pixels.transpose(2, 0, 1))]
+)
+def test_warping_and_erasing_any_kind_of_image(kind):
+    def check(found, expected):
+        assert type(found) is type(image)
+        np.testing.assert_array_equal(np.array(found), np.array(kind(np.ascontiguousarray(expected))))
+
+    image, corners = kind(square := PIXELS[:, :6].copy()), np.array([[0, 0], [6, 0], [6, 6], [0, 6]])
+    shifted = np.pad(square, [(1, 0), (2, 0), (0, 0)], constant_values=9)[:6, :6]
+    check(T.affine(image, 0, [2, 1], 1, 0, fill=9), shifted)
+    check(T.affine(image, 90, [0, 0], 1, 0), np.rot90(square, -1))
+    check(T.affine(image, 0, [0, 0], 2, 0, center=[0, 0]), square[:3, :3].repeat(2, 0).repeat(2, 1))
+    sheared = [np.pad(row, [(0, 6), (0, 0)])[y : y + 6] for y, row in enumerate(square)]
+    check(T.affine(image, 0, [0, 0], 1, 45, center=[0, 0.5]), sheared)
+    check(T.perspective(image, corners, corners + [2, 1], fill=9), shifted)
+    erased = square.copy()
+    erased[1:3, 2:5] = 7
+    check(T.erase(image, 1, 2, 2, 3, 7), erased)
+    for idle in (T.RandomAffine(0), T.RandomPerspective(1, 0), T.RandomErasing(0)):
+        check(idle(image), square)
+
+
+def test_perspective_moves_each_point_to_its_end():
+    start, end = np.array([[5, 5], [35, 5], [35, 35], [5, 35]]), np.array([[9, 3], [30, 8], [37, 30], [2, 36]])
+    positions = np.dstack(np.meshgrid(np.arange(40.0), np.arange(40.0)))
+    moved = T.perspective(positions, start + 0.5, end + 0.5, "bilinear")
+    np.testing.assert_allclose(moved[end[:, 1], end[:, 0]], start, atol=1e-3)
+
+
+@pytest.mark.parametrize("value", [[1, 2, 3], "random"])
+def test_random_erasing_covers_its_share(value):
+    erase = T.RandomErasing(1, (0.25, 0.25), (4, 4), value)
+    tensor, array = erase(paddle.zeros([3, 20, 16])).numpy(), erase(np.zeros((20, 16, 3))).transpose(2, 0, 1)
+    for found in (tensor, array):
+        assert (found.any((0, 2)).sum(), found.any((0, 1)).sum()) == (18, 4)
+        assert value == "random" or found.max((1, 2)).tolist() == value
+
+
+class Python2Pickler(pickle._Pickler):
+    """Writes bytes as the strings of Python 2, which the published archives hold."""
+
+    def save(self, item, *args):
+        if isinstance(item, bytes):
+            return self.write(pickle.BINSTRING + struct.pack("<i", len(item)) + item)
+        return super().save(item, *args)
+
+
+def cifar_archive(path, pickler=Python2Pickler, **batches):
+    with tarfile.open(path, "w:gz") as archive:
+        for name, batch in batches.items():
+            pickler(stream := io.BytesIO(), 2).dump(batch)
+            member = tarfile.TarInfo(f"cifar/{name}")
+            member.size = stream.tell()
+            archive.addfile(member, io.BytesIO(stream.getvalue()))
+    return path
+
+
+@pytest.mark.parametrize("pickler", [Python2Pickler, pickle.Pickler])
+def test_cifar(tmp_path, pickler):
+    rows = rng.integers(0, 256, (4, 3072), "uint8")
+    first, second = ({b"data": rows[i : i + 2], b"labels": [i, 9], b"fine_labels": [99, i]} for i in (0, 2))
+    path = cifar_archive(tmp_path / "c.tgz", pickler, data_batch_2=second, data_batch_1=first, test=second)
+    train = datasets.Cifar10(path, transform=np.array)
+    assert [label.tolist() for _, label in train] == [0, 9, 2, 9]
+    np.testing.assert_array_equal(train[3][0].transpose(2, 0, 1).ravel(), rows[3])
+    image, label = datasets.Cifar100(path, "test", backend="cv2")[0]
+    assert (image.dtype, image.shape, label.dtype, label) == ("float32", (32, 32, 3), "int64", 99)
+
+
+@pytest.mark.parametrize(
+    ("batches", "message"),
+    [
+        ({"data_batch_1": {"data": os.getcwd}}, "only tensors, arrays and plain"),
+        ({"data_batch_1": [1]}, "rows of 3072 bytes"),
+        ({"data_batch_1": {"data": np.zeros((1, 3072), "uint8"), "labels": [10]}}, "10 classes"),
+        ({"other": {}}, "none of its files"),
+    ],
+)
+def test_cifar_refuses_other_contents(tmp_path, batches, message):
+    with pytest.raises(ValueError, match=f"c.tgz: .*{message}"):
+        datasets.Cifar10(cifar_archive(tmp_path / "c.tgz", **batches))

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from yuloh.io import Dataset
-from yuloh.io.checks import require
 from yuloh.vision.datasets.idx import read_idx
-from yuloh.vision.image import chosen_backend
+from yuloh.vision.datasets.splits import DOWNLOADS, checked_settings
 
 _CLASSES = 10
 
@@ -35,9 +34,8 @@ class MNIST(Dataset[tuple[Any, np.ndarray]]):
         download: bool = True,
         backend: str | None = None,
     ) -> None:
-        self.mode, self.transform, self.backend = mode.lower(), transform, chosen_backend(backend)
-        require(self.mode in ("train", "test"), f"the mode must be 'train' or 'test', got {mode!r}")
-        require(self.backend != "tensor", "the backend must be 'pil' or 'cv2'; ToTensor makes tensors of the images")
+        self.mode, self.backend = checked_settings(mode, backend)
+        self.transform = transform
         prefix = "train" if self.mode == "train" else "t10k"
         names = f"{prefix}-images-idx3-ubyte", f"{prefix}-labels-idx1-ubyte"
         self.image_path = image_path or self._cached(names[0], names)
@@ -55,7 +53,7 @@ class MNIST(Dataset[tuple[Any, np.ndarray]]):
         self.labels = labels.astype(np.int64)[:, None]
 
     def _cached(self, name: str, needed: tuple[str, str]) -> Path:
-        folder = Path.home() / ".cache" / "paddle" / "dataset" / self.NAME
+        folder = Path.home() / DOWNLOADS / self.NAME
         for path in (folder / f"{name}.gz", folder / name):
             if path.is_file():
                 return path

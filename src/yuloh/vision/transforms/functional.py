@@ -12,9 +12,20 @@ from yuloh.vision.transforms.colour import (
     to_grayscale,
     to_tensor,
 )
-from yuloh.vision.transforms.geometry import center_crop, crop, hflip, pad, resize, rotate, vflip
+from yuloh.vision.transforms.geometry import (
+    affine,
+    center_crop,
+    crop,
+    erase,
+    hflip,
+    pad,
+    perspective,
+    resize,
+    rotate,
+    vflip,
+)
 
 __all__ = [
     "to_tensor", "normalize", "to_grayscale", "adjust_brightness", "adjust_contrast", "adjust_saturation", "adjust_hue",
-    "resize", "crop", "center_crop", "pad", "hflip", "vflip", "rotate",
+    "resize", "crop", "center_crop", "pad", "hflip", "vflip", "rotate", "affine", "perspective", "erase",
 ]  # fmt: skip

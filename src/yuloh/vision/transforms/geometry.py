@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from yuloh.nn.functional import interpolate
 from yuloh.vision.transforms.kinds import Extent, Picture, height_and_width, is_pillow, on_pixels, pair
 
 Fill = float | Sequence[float]
+Points = Sequence[Sequence[float]]
 
 
 def _resampling(interpolation: str) -> Any:
@@ -100,6 +101,20 @@ def vflip(img: Picture) -> Picture:
     return _flip(img, axis=0)
 
 
+def _warp(img: Picture, fill: Fill, move: Callable[[Any, Any], Any]) -> Picture:
+    """Apply a function of a Pillow image and a background colour to any image."""
+    from PIL import Image
+
+    def move_planes(pixels: np.ndarray) -> np.ndarray:
+        planes = map(Image.fromarray, pixels.transpose(2, 0, 1).astype(np.float32))
+        return np.dstack([move(*both) for both in zip(planes, np.broadcast_to(fill, pixels.shape[2]).tolist())])
+
+    if is_pillow(img):
+        colour = np.broadcast_to(fill, len(img.getbands())).tolist()
+        return move(img, tuple(colour) if len(colour) > 1 else colour[0])
+    return on_pixels(img, move_planes)
+
+
 def rotate(
     img: Picture,
     angle: float,
@@ -109,18 +124,63 @@ def rotate(
     fill: Fill = 0,
 ) -> Picture:
     """Turn anticlockwise by `angle` degrees about `center`, an (x, y) point. With `expand` the corners are kept."""
-    from PIL import Image
+    resampling = _resampling(interpolation)
+    return _warp(img, fill, lambda image, colour: image.rotate(angle, resampling, expand, center, fillcolor=colour))
 
-    def turn(image: Image.Image, colour: Any) -> Image.Image:
-        return image.rotate(angle, _resampling(interpolation), expand, center, fillcolor=colour)
 
-    def turn_planes(pixels: np.ndarray) -> np.ndarray:
-        planes = map(Image.fromarray, pixels.transpose(2, 0, 1).astype(np.float32))
-        return np.dstack(
-            [np.asarray(turn(*both)) for both in zip(planes, np.broadcast_to(fill, pixels.shape[2]).tolist())]
-        )
+def _project(img: Picture, inverse: np.ndarray, interpolation: str, fill: Fill) -> Picture:
+    """`inverse` takes a point (x, y, 1) of the result to the point of the image that it shows."""
+    from PIL.Image import Transform
 
+    method = Transform.PERSPECTIVE if inverse[2, :2].any() else Transform.AFFINE
+    settings = method, inverse.ravel()[:8].tolist(), _resampling(interpolation)
+    return _warp(img, fill, lambda image, colour: image.transform(image.size, *settings, fillcolor=colour))
+
+
+def affine(
+    img: Picture,
+    angle: float,
+    translate: Sequence[float],
+    scale: float,
+    shear: float | Sequence[float],
+    interpolation: str = "nearest",
+    fill: Fill = 0,
+    center: Sequence[float] | None = None,
+) -> Picture:
+    """Shear, turn clockwise and scale about `center`, then move. Angles are in degrees, and pairs are (x, y)."""
+    shears = np.resize(shear, 2) if isinstance(shear, Sequence) else np.array([shear, 0])
+    pivot = np.divide(height_and_width(img)[::-1], 2) if center is None else np.array(center)
+    require(scale > 0, f"the scale must be positive, got {scale}")
+    require(
+        len(translate) == len(pivot) == 2 and np.size(shear) in (1, 2),
+        f"translate, shear and center are pairs, got {translate}, {shear} and {center}",
+    )
+    cos, sin, (across, down) = np.cos(np.radians(angle)), np.sin(np.radians(angle)), np.tan(np.radians(shears))
+    undo = np.array([[1, across], [0, 1]]) @ [[1, 0], [down, 1]] @ [[cos, sin], [-sin, cos]] / scale
+    inverse = np.vstack([np.column_stack([undo, pivot - undo @ (pivot + translate)]), [0, 0, 1]])
+    return _project(img, inverse, interpolation, fill)
+
+
+def perspective(
+    img: Picture, startpoints: Points, endpoints: Points, interpolation: str = "nearest", fill: Fill = 0
+) -> Picture:
+    """Distort the image so that four (x, y) points move to four others."""
+    start, end = np.array(startpoints, float), np.array(endpoints, float)
+    require(start.shape == end.shape == (4, 2), f"four pairs of points are needed, got {startpoints} and {endpoints}")
+    numerators = np.kron(np.eye(2), np.column_stack([end, np.ones(4)]))
+    equations = np.hstack([numerators, -start.T.reshape(8, 1) * np.tile(end, (2, 1))])
+    inverse = np.append(np.linalg.lstsq(equations, start.T.ravel(), rcond=None)[0], 1).reshape(3, 3)
+    return _project(img, inverse, interpolation, fill)
+
+
+def erase(img: Picture, i: int, j: int, h: int, w: int, v: Any, inplace: bool = False) -> Picture:
+    """Set `h` rows from `i` and `w` columns from `j` to `v`. A Pillow image is never changed in place."""
     if is_pillow(img):
-        colour = np.broadcast_to(fill, len(img.getbands())).tolist()
-        return turn(img, tuple(colour) if len(colour) > 1 else colour[0])
-    return on_pixels(img, turn_planes)
+        return on_pixels(img, lambda pixels: erase(pixels, i, j, h, w, v))
+    if isinstance(img, Tensor):
+        img = img if inplace else img.clone()
+        img[..., i : i + h, j : j + w] = v
+    else:
+        img = img if inplace else img.copy()
+        np.atleast_3d(img)[i : i + h, j : j + w] = np.atleast_3d(v) if np.ndim(v) == img.ndim == 2 else v
+    return img

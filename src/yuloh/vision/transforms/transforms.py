@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from yuloh import randn, to_tensor
 from yuloh.core.tensor import Tensor
 from yuloh.io.checks import require
 from yuloh.vision.transforms import functional as F
@@ -19,6 +20,7 @@ __all__ = [
     "BaseTransform", "Compose", "ToTensor", "Normalize", "Transpose",
     "Resize", "Pad", "CenterCrop", "RandomCrop", "RandomResizedCrop",
     "RandomHorizontalFlip", "RandomVerticalFlip", "RandomRotation",
+    "RandomAffine", "RandomPerspective", "RandomErasing",
     "Grayscale", "BrightnessTransform", "ContrastTransform", "SaturationTransform", "HueTransform", "ColorJitter",
 ]  # fmt: skip
 
@@ -241,6 +243,106 @@ class RandomRotation(BaseTransform):
 
     def _apply_image(self, image: Picture) -> Picture:
         return F.rotate(image, random.uniform(*self.degrees), self.interpolation, self.expand, self.center, self.fill)
+
+
+class RandomAffine(BaseTransform):
+    """`translate` gives the largest shifts as fractions of the width and the height. Four shears add a range for y."""
+
+    def __init__(
+        self,
+        degrees: Range,
+        translate: Sequence[float] | None = None,
+        scale: Sequence[float] | None = None,
+        shear: Range | None = None,
+        interpolation: str = "nearest",
+        fill: Fill = 0,
+        center: Sequence[float] | None = None,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        require(all(0 <= part <= 1 for part in translate or ()), f"translate must be within [0, 1], got {translate}")
+        require(all(part > 0 for part in scale or ()), f"the scale must be positive, got {scale}")
+        shears = [shear[:2], shear[2:]] if isinstance(shear, Sequence) else [shear]
+        self.degrees, self.translate, self.scale = _range(degrees, 0), translate, scale
+        self.shears = [_range(spread, 0) for spread in shears if spread]
+        self.interpolation, self.fill, self.center = interpolation, fill, center
+
+    def _apply_image(self, image: Picture) -> Picture:
+        angle, sides = random.uniform(*self.degrees), height_and_width(image)[::-1]
+        shift = [int(random.uniform(-part * side, part * side)) for part, side in zip(self.translate or (), sides)]
+        scale = random.uniform(*self.scale) if self.scale else 1.0
+        shear = [*(random.uniform(*bounds) for bounds in self.shears), 0, 0][:2]
+        return F.affine(image, angle, shift or [0, 0], scale, shear, self.interpolation, self.fill, self.center)
+
+
+class RandomPerspective(BaseTransform):
+    """Moves each corner inwards, by up to `distortion_scale` of the way to the centre."""
+
+    def __init__(
+        self,
+        prob: float = 0.5,
+        distortion_scale: float = 0.5,
+        interpolation: str = "nearest",
+        fill: Fill = 0,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        require(0 <= prob <= 1, f"the probability must be within [0, 1], got {prob}")
+        require(0 <= distortion_scale <= 1, f"the distortion must be within [0, 1], got {distortion_scale}")
+        self.prob, self.distortion_scale, self.interpolation, self.fill = prob, distortion_scale, interpolation, fill
+
+    def _near(self, edge: int, side: int) -> int:
+        reach = int(self.distortion_scale * (side // 2)) + 1
+        return int(random.uniform(side - reach, side) if edge else random.uniform(0, reach))
+
+    def _apply_image(self, image: Picture) -> Picture:
+        if random.random() >= self.prob:
+            return image
+        height, width = height_and_width(image)
+        corners = [(0, 0), (width - 1, 0), (width - 1, height - 1), (0, height - 1)]
+        moved = [(self._near(x, width), self._near(y, height)) for x, y in corners]
+        return F.perspective(image, corners, moved, self.interpolation, self.fill)
+
+
+class RandomErasing(BaseTransform):
+    """Covers a rectangle with `value`: a number, one per channel, or "random" for noise (Zhong et al., 2017)."""
+
+    def __init__(
+        self,
+        prob: float = 0.5,
+        scale: Sequence[float] = (0.02, 0.33),
+        ratio: Sequence[float] = (0.3, 3.3),
+        value: Fill | str = 0,
+        inplace: bool = False,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        require(0 <= prob <= 1, f"the probability must be within [0, 1], got {prob}")
+        require(value == "random" or not isinstance(value, str), f"the value is numbers or 'random', got {value!r}")
+        self.prob, self.scale, self.ratio = prob, _range(scale, 0, 0, 1), _range(ratio, 0, 0)
+        self.value, self.inplace = value, inplace
+
+    def _cover(self, image: Picture, height: int, width: int) -> Any:
+        if isinstance(image, Tensor):
+            if self.value == "random":
+                return randn([*image.shape[-3:-2], height, width]).astype(image.dtype)
+            return to_tensor(np.reshape(self.value, (-1, 1, 1)), image.dtype)
+        shape = [height, width, channels_last(image).shape[2]]
+        return np.random.normal(size=shape) * 255 if self.value == "random" else np.array(self.value)
+
+    def _apply_image(self, image: Picture) -> Picture:
+        if random.random() >= self.prob:
+            return image
+        rows, columns = height_and_width(image)
+        for _ in range(10):
+            area = np.random.uniform(*self.scale) * rows * columns
+            ratio = np.exp(np.random.uniform(*np.log(self.ratio)))
+            height, width = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+            if height < rows and width < columns:
+                cover = self._cover(image, height, width)
+                top, left = np.random.randint(rows - height + 1), np.random.randint(columns - width + 1)
+                return F.erase(image, top, left, height, width, cover, self.inplace)
+        return image
 
 
 class Grayscale(BaseTransform):
