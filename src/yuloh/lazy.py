@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any
 
 
@@ -28,3 +29,11 @@ def lazy_attributes(package: str, homes: Mapping[str, str]) -> tuple[Callable[[s
         return sorted({*vars(module), *homes, *submodules})
 
     return get, names
+
+
+def drop_inner_modules(package: str) -> None:
+    """Forget the submodules of other packages, which `import *` brings along with their functions."""
+    names = vars(sys.modules[package])
+    for name, item in list(names.items()):
+        if isinstance(item, ModuleType) and item.__name__.startswith("yuloh.") and item.__name__ != f"{package}.{name}":
+            del names[name]

@@ -2,3 +2,6 @@
 
 from yuloh.io.dataloader import *
 from yuloh.io.reader import DataLoader
+from yuloh.lazy import drop_inner_modules as _drop_inner_modules
+
+_drop_inner_modules(__name__)

@@ -7,6 +7,7 @@ from typing import Any as _Any
 from yuloh.core.conversion import to_tensor
 from yuloh.core.mutation import clone
 from yuloh.core.tensor import EagerTensor as Tensor
+from yuloh.lazy import drop_inner_modules as _drop_inner_modules
 from yuloh.ops.array import *
 from yuloh.ops.math import *
 from yuloh.tensor.array import *
@@ -17,6 +18,7 @@ class _CallableModule(_Module):
         return to_tensor(data, dtype, device, not requires_grad)
 
 
+_drop_inner_modules(__name__)
 _sys.modules[__name__].__class__ = _CallableModule
 
 # Paddle sorts its operators into these modules. Here each of them is the whole namespace.
