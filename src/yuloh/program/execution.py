@@ -20,6 +20,7 @@ from yuloh.program.definitions import gather_slots, named_results
 from yuloh.program.general import Generalizer, SymbolicTracer, Trace
 from yuloh.program.gradient import Gradient, run_taped
 from yuloh.program.ir import Block, OpDesc, Reference, mapped
+from yuloh.program.positions import with_moving_slices
 from yuloh.program.sparse_steps import with_compiled_lookups
 from yuloh.program.tracing import Tracer, UnknownValueError, blaming
 from yuloh.program.variable import Variable
@@ -201,9 +202,12 @@ class CompiledBlock:
     def __init__(self, block: Block, wanted: Collection[str], effects: bool) -> None:
         self.block, self.needed = block, needed_ops(block, wanted, effects)
         self.ops = with_compiled_lookups(self.needed, wanted)
+        self.differentiated = {op.definition.forward for op in self.ops if isinstance(op.definition, Gradient)}
+        if block.idx:
+            block, self.ops = with_moving_slices(block, self.ops, self.differentiated)
+            self.block = block
         self.last_read = {name: position for position, op in enumerate(self.ops) for name in op.reads}
         self.last_read |= dict.fromkeys(wanted, len(self.ops))
-        self.differentiated = {op.definition.forward for op in self.ops if isinstance(op.definition, Gradient)}
         used = dict.fromkeys([*self.last_read, *(name for op in self.ops for name in op.output_arg_names)])
         self.stored = [var for var in map(block._var_recursive, used) if var.is_stored]
         self._cuts = {len(self.ops)} | {
