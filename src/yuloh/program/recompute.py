@@ -40,8 +40,19 @@ def _name_seed(op: OpDesc) -> None:
         op.inputs["Seed"] = [seed.name]
 
 
+def _marked(ops: list[OpDesc]) -> list[range]:
+    """What lies inside the outermost calls of `recompute`. A call's two operators share their definition."""
+    starts = {op.definition: at + 1 for at, op in enumerate(ops) if op.type == "recompute_begin"}
+    spans = [
+        range(starts[op.definition], at)
+        for at, op in enumerate(ops)
+        if op.type == "recompute_end" and op.definition in starts
+    ]
+    return [span for span in spans if not any(span.start in other for other in spans if other is not span)]
+
+
 class Recomputation:
-    """Cuts a block into segments, each ending with the operator that writes a checkpoint.
+    """Cuts a block into segments, each ending with the operator that writes a checkpoint, or marked by `recompute`.
 
     The rest of the block is not replayed, and nor are host operators or what a later segment reads.
     `snapshot(op, name)` gives a name that keeps what the operator read.
@@ -52,7 +63,7 @@ class Recomputation:
         self._last_write = {name: at for at, op in enumerate(self._ops) for name in op.output_arg_names}
         self._last_read = {name: at for at, op in enumerate(self._ops) for name in op.reads}
         stops = sorted({self._last_write[name] + 1 for name in checkpoints if name in self._last_write})
-        spans = reversed([range(*ends) for ends in itertools.pairwise([0, *stops])])
+        spans = reversed([range(*ends) for ends in itertools.pairwise([0, *stops])] or _marked(self._ops))
         self._segments = {self._ops[at]: (number, span) for number, span in enumerate(spans) for at in span}
         self._stand_ins: dict[OpDesc, OpDesc] = {}
 

@@ -14,6 +14,9 @@ from yuloh.core.mode import current_mode, using_mode
 from yuloh.core.rng import default_generator
 from yuloh.core.tensor import Tensor, set_history, wrap
 from yuloh.distributed.fleet.layers.mpu.random import get_rng_state_tracker, replaying
+from yuloh.jit.dy2static import convert
+from yuloh.jit.recorder import CaptureRecorder
+from yuloh.jit.replay import recorded_for_replay
 from yuloh.utils.structure import flatten, pack_sequence_as
 
 __all__ = ["recompute"]
@@ -70,6 +73,8 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     kwargs.pop("use_reentrant", None)
     mode, rng_state = current_mode(), default_generator.get_state()
     streams = get_rng_state_tracker().get_states_tracker()
+    if mode.grad and isinstance(mode.recorder, CaptureRecorder):
+        return recorded_for_replay(mode.recorder, lambda: convert(function)(*args, **kwargs))
     if not mode.grad or mode.recorder:
         return function(*args, **kwargs)
 
