@@ -97,7 +97,7 @@ def test_every_operator_is_exported_or_refused_by_name():
         (lambda x: x.squeeze(0), "operator squeeze2 .* rank"),
         (lambda x: paddle.cross(x, x), "operator cross .* `axis`"),
         (lambda x: x * [1, 2][(x.shape[0] > 4).item()], r"Python code has read .*x.shape\[0\].* as the number 1"),
-        (lambda x: paddle.unique(x), "operator unique.* not written to Paddle's .json"),
+        (lambda x: paddle.unique_consecutive(x), "operator unique.* not written to Paddle's .json"),
         (lambda x: F.dropout(x, 0.5, mode="downscale_in_infer") + paddle.bernoulli(x), "operator bernoulli"),
     ],
 )
@@ -323,3 +323,10 @@ def test_onnx_names_its_extra_when_absent(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"yuloh\[onnx\]"):
         paddle.onnx.export(classifier(), tmp_path / "model", ROWS)
+
+
+def test_unknown_sizes_may_each_have_to_match_another_known_one(tmp_path):
+    arrays = [np.random.default_rng(0).random(shape, "float32") for shape in ([3, 4], [4, 5], [5])]
+    specs = [InputSpec([None, *x.shape[1:]]) for x in arrays]
+    run = runner(save(lambda x, weight, bias: F.linear(x, weight, bias), tmp_path / "model.json", specs))
+    assert_same(run(*arrays), [arrays[0] @ arrays[1] + arrays[2]])

@@ -2,7 +2,8 @@
 
 There is no exporter per operator. A program is traced to the engine's primitives with its unknown sizes as
 symbols (`tracing`, `unknowns`), the primitives become a small neutral language (`rules`, `neutral`), and each format
-is a table for that language (`pir`, `legacy`, `onnx`). Only a few operators stay themselves (`operators`).
+is a table for that language (`pir`, `legacy`, `onnx`). Only a few operators stay themselves (`operators`),
+and so do those that are no arithmetic, such as decompositions (`verbatim`).
 """
 
 from __future__ import annotations

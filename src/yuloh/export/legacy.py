@@ -13,10 +13,12 @@ from yuloh.engine import Type, Value
 from yuloh.export import paddle_names
 from yuloh.export.neutral import Region, Stored, declared, fixed, neutral, vector
 from yuloh.export.tracing import ProgramTracer
-from yuloh.export.writer import Step, Writer
+from yuloh.export.verbatim import PRIMITIVES, shared_out
+from yuloh.export.writer import ALL_DTYPES, Step, Writer
 from yuloh.formats import pdmodel
 from yuloh.formats.pdmodel import Attr, AttrKind
 from yuloh.formats.tensor_record import TYPE_CODES
+from yuloh.program.vocabulary.pir import TERMS
 
 _KINDS = {bool: "BOOL", int: "INT", np.int64: "LONG", float: "FLOAT", np.float64: "DOUBLE", str: "STRING"}
 
@@ -116,10 +118,8 @@ def _rnn(x: Value, *others: Value, mode: str, states: int) -> Step:
 
 
 def _sequence(*inputs: Value, type: str, slots: Mapping[str, int], outputs: Sequence[str], attrs: Any) -> Step:
-    remaining = iter(inputs)
-    given = {slot: list(itertools.islice(remaining, count)) for slot, count in slots.items()}
     unread = {"MaxIndex": Type((), E.INT32)} if type == "sequence_pool" else {}
-    return Step(type, given, attrs, dict.fromkeys(outputs, 1) | unread)
+    return Step(type, shared_out(slots, inputs), attrs, dict.fromkeys(outputs, 1) | unread)
 
 
 def _reduction(type: str) -> Callable[..., Step]:
@@ -139,22 +139,13 @@ def _random(type: str, **attrs: float) -> Callable[..., Step]:
     return row
 
 
-_ELEMENTWISE = {
-    **{"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div", "floor_divide": "floordiv"},
-    **{"remainder": "mod", "power": "pow", "maximum": "max", "minimum": "min"},
-}
-_RENAMED = {
-    "absolute": "abs",
-    "rint": "round",
-    "less": "less_than",
-    "invert": "bitwise_not",
-    "hardsigmoid": "hard_sigmoid",
-}
-
 TABLE: dict[str, Callable[..., Any]] = {
-    **{name: _named(name) for name in (*paddle_names.SHARED, "softmax", "log_softmax", "gelu", "elu")},
-    **{kind: _named(name) for kind, name in _RENAMED.items()},
-    **{kind: _named(f"elementwise_{name}", axis=-1) for kind, name in _ELEMENTWISE.items()},
+    **{kind: _named(TERMS[name].type) for kind, name in paddle_names.NAMES.items()},
+    **{kind: _named(TERMS[name].type, axis=-1) for kind, name in paddle_names.ARITHMETIC.items()},
+    **PRIMITIVES,
+    "verbatim": lambda *inputs, op: Step(op.type, shared_out(op.inputs, inputs), op.attrs, op.outputs),
+    "rint": _named("round"),
+    "complex": lambda *parts: _named("complex")(*paddle_names.broadcast_together(*parts)),
     **{name: _reduction(name) for name in ("reduce_sum", "reduce_prod", "reduce_max", "reduce_min")},
     **{
         f"arg{which}": _named(f"arg_{which}", axis=np.int64(-1), keepdims=True, flatten=False, dtype=E.INT64)
@@ -191,7 +182,6 @@ TABLE: dict[str, Callable[..., Any]] = {
     "batch_norm": _batch_norm,
     "layer_norm": _layer_norm,
     "resize": _resize,
-    "suppression": lambda x, y, type, slots, attrs: _op(type, " ".join(slots), BBoxes=x, Scores=y, **attrs),
     "sequence": _sequence,
     "embedding": lambda ids, w, padding_idx: _op("lookup_table_v2", Ids=ids, W=w, padding_idx=np.int64(padding_idx)),
     "leaky_relu": lambda x, negative_slope: _op("leaky_relu", X=x, alpha=negative_slope),
@@ -210,6 +200,7 @@ class LegacyWriter(Writer):
     """Blocks share variables by name, so a region copies its results into variables of the block around it."""
 
     name, table = "Paddle's .pdmodel format", TABLE
+    dtypes = ALL_DTYPES
 
     def __init__(self, tracer: ProgramTracer) -> None:
         super().__init__(tracer)
@@ -217,7 +208,7 @@ class LegacyWriter(Writer):
 
     def _declare(self, like: Value | Type, name: str = "", **flags: Any) -> str:
         name = name or f"exported_{next(self._numbers)}"
-        flags = {"stop_gradient": not E.is_floating(like.dtype)} | flags
+        flags = {"stop_gradient": not E.is_inexact(like.dtype)} | flags
         self.block.vars.append(pdmodel.Var(name, dtype=like.dtype, shape=declared(like.shape), **flags))
         return name
 

@@ -92,6 +92,15 @@ def _cell(*inputs: Value, mode: str, states: int) -> Step:
     return _op(name, *inputs[:4], lengths, *inputs[4 : 4 + states], hidden_size=inputs[2].shape[2], **attrs)
 
 
+def _nms(boxes: Value, threshold: float) -> Value:
+    """The earlier box is the better one. A result is a row of (image, class, box)."""
+    count, rows = boxes.shape[0], Type((-1, 3), E.INT64)
+    scores = E.reshape(count - E.cast(E.iota((count,), 0), E.FLOAT32), (1, 1, count))
+    limits = vector([count]), E.cast(threshold, E.FLOAT32)
+    found = neutral("suppression", rows, E.expand_dims(boxes, 0), scores, *limits)
+    return neutral("take", Type((-1,), E.INT64), found, E.constant(2, E.INT64), axis=1)
+
+
 def _random(name: str) -> Callable[..., Step]:
     return lambda shape: _op(name, neutral("expand", Type((-1,) * shape.size, E.FLOAT32), E.cast(0, E.FLOAT32), shape))
 
@@ -130,6 +139,8 @@ TABLE: dict[str, Callable[..., Any]] = {
     "conv": lambda x, w, **settings: _windowed("Conv", x, w, **settings),
     "conv_transpose": lambda x, w, **settings: _windowed("ConvTranspose", x, w, **settings),
     "pool": _pool,
+    "nms": _nms,
+    "suppression": _named("NonMaxSuppression"),
     "rnn": _rnn,
     "cell": _cell,
     "batch_norm": lambda *inputs, use_global_stats, **attrs: _op("BatchNormalization", *inputs, **attrs),

@@ -11,7 +11,7 @@ from typing import Any
 
 from yuloh import engine as E
 from yuloh.core.dtype import numpy_dtype
-from yuloh.core.operator import OPERATORS, Operator
+from yuloh.core.operator import Operator
 from yuloh.engine import Type, Value
 from yuloh.engine.sizes import is_static
 from yuloh.export.neutral import fixed, neutral, neutrals, vector
@@ -43,8 +43,15 @@ def apply(operator: Operator, arguments: dict[str, Any], kinds: Collection[str])
     return operator.body(**arguments) if result is None else result
 
 
-def _writes(*types: str) -> Callable[[Callable[[Call], Any]], Any]:
-    return lambda function: _WRITTEN.update(dict.fromkeys(types, function))
+def writes(*types: str, needs: str = "") -> Callable[[Callable[[Call], Any]], Any]:
+    """`needs` is a neutral operation, without which a format is left the formula."""
+
+    def register(function: Callable[[Call], Any]) -> None:
+        _WRITTEN.update(
+            dict.fromkeys(types, lambda call: None if needs and needs not in call.kinds else function(call))
+        )
+
+    return register
 
 
 def _alike(x: Value, *others: Value | None) -> bool:
@@ -67,7 +74,7 @@ _activation("elu", "elu", "alpha")
 _activation("swish", "silu")
 
 
-@_writes("gelu")
+@writes("gelu")
 def _gelu(call: Call) -> Value | None:
     if "gelu" not in call.kinds or not _alike(call.x):
         return None
@@ -92,7 +99,7 @@ class RestingDropout(Definition):
             op.definition, op.inputs, op.attrs = cls(), {"X": op.inputs["X"]}, {"p": float(p)}
 
 
-@_writes("linear", "matmul_v2")
+@writes("linear", "matmul_v2")
 def _product(call: Call) -> Value | None:
     """The formula folds the leading axes together, which would cost the file two reshapes."""
     x, weight = call.x, call.weight if call.type == "linear" else call.y
@@ -104,7 +111,7 @@ def _product(call: Call) -> Value | None:
     return product if call.bias is None else product + call.bias
 
 
-@_writes("lookup_table_v2")
+@writes("lookup_table_v2")
 def _embedding(call: Call) -> Value | None:
     if "embedding" not in call.kinds or call.scale_grad_by_freq or not call.x.ndim or not _alike(call.weight):
         return None
@@ -113,7 +120,7 @@ def _embedding(call: Call) -> Value | None:
     return neutral("embedding", rows, E.cast(call.x, E.INT64), call.weight, padding_idx=padding)
 
 
-@_writes("batch_norm")
+@writes("batch_norm")
 def _batch_norm(call: Call) -> tuple[Value, None, None] | None:
     vectors = call.weight, call.bias, call.running_mean, call.running_var
     frozen = not call.training if call.use_global_stats is None else call.use_global_stats
@@ -130,7 +137,7 @@ def _batch_norm(call: Call) -> tuple[Value, None, None] | None:
     return in_format(y, call.data_format), None, None
 
 
-@_writes("layer_norm")
+@writes("layer_norm")
 def _layer_norm(call: Call) -> Value | None:
     if not _alike(call.x, call.weight, call.bias) or call.epsilon > 1e-3:  # Paddle refuses a larger one
         return None
@@ -157,7 +164,7 @@ def pooled(x: Value, like: Value, windows: Collection[E.Sliding], **how: Any) ->
     return E.reshape(neutral("pool", as_image(like), as_image(x), **settings), like.shape)
 
 
-@_writes(*(f"{how}_pool{dims}d" for how in ("max", "avg") for dims in (1, 2, 3)))
+@writes(*(f"{how}_pool{dims}d" for how in ("max", "avg") for dims in (1, 2, 3)))
 def _pool(call: Call) -> Value | None:
     if call.return_mask or call.divisor_override or not _alike(call.x):
         return None
@@ -173,7 +180,7 @@ def _pool(call: Call) -> Value | None:
     return in_format(pooled(x, y, windows, **how), layout)
 
 
-@_writes("adaptive_avg_pool2d")
+@writes("adaptive_avg_pool2d")
 def _adaptive_pool(call: Call) -> Value | None:
     x, y = (channels_first(value, call.data_format) for value in (call.x, call.formula()))
     if not _alike(x) or not is_static(*(bins := y.shape[2:])):
@@ -183,7 +190,7 @@ def _adaptive_pool(call: Call) -> Value | None:
     return in_format(neutral("global_pool", y, x), call.data_format) if bins == (1, 1) else None
 
 
-@_writes("interpolate")
+@writes("interpolate")
 def _interpolate(call: Call) -> Value | None:
     mode, layout = str(call.mode).lower(), call.data_format or "NC"
     if mode not in ("nearest", "bilinear") or call.x.ndim != 4 or call.antialias or call.recompute_scale_factor:
@@ -204,18 +211,7 @@ def _interpolate(call: Call) -> Value | None:
     return in_format(neutral("resize", y, x, *sizes, scales=scales, **how), layout)
 
 
-@_writes("multiclass_nms3", "matrix_nms")
-def _suppression(call: Call) -> list[Value] | None:
-    """Both of Paddle's formats have these under the registry's own names for slots and attributes."""
-    if "suppression" not in call.kinds or call.scores.ndim != 3:
-        return None
-    operator, types = OPERATORS[call.type], [value.type for value in call.formula()]
-    kinds = {"bool": bool, "int": int, "float": float}
-    attrs = {name: kinds[operator.parameters[name].annotation](getattr(call, name)) for name in operator.attributes}
-    return neutrals("suppression", types, call.bboxes, call.scores, type=call.type, slots=operator.outputs, attrs=attrs)
-
-
-@_writes("uniform_random", "gaussian_random")
+@writes("uniform_random", "gaussian_random")
 def _random(call: Call) -> Value | None:
     if fixed(call.seed) is not None or not E.is_floating(dtype := numpy_dtype(call.dtype)):
         return None
@@ -225,14 +221,14 @@ def _random(call: Call) -> Value | None:
     return E.cast(start + unit * width, dtype)
 
 
-@_writes("squeeze2")
+@writes("squeeze2")
 def _squeeze(call: Call) -> None:
     for axis in as_ints(() if call.axis is None or not call.x.ndim else call.axis):
         if not is_static(size := call.x.shape[E.normalize_axis(axis, call.x.ndim)]):
             raise PinnedSizeError(f"the rank of its result depends on the unknown size {size}")
 
 
-@_writes("cross")
+@writes("cross")
 def _cross(call: Call) -> None:
     if call.axis not in range(-call.x.ndim, call.x.ndim):
         for size in itertools.takewhile(lambda size: size != 3, call.x.shape):
@@ -240,7 +236,7 @@ def _cross(call: Call) -> None:
                 raise PinnedSizeError(f"without `axis`, which axis it takes depends on the unknown size {size}")
 
 
-@_writes("equal_all")
+@writes("equal_all")
 def _equal_all(call: Call) -> Value | None:
     if call.x.ndim != call.y.ndim or is_static(*call.x.shape, *call.y.shape):
         return None
@@ -249,7 +245,7 @@ def _equal_all(call: Call) -> Value | None:
     return alike & E.reduce_min(E.equal(vector(call.x.shape), vector(call.y.shape)))
 
 
-@_writes("rnn")
+@writes("rnn")
 def _rnn(call: Call) -> list[Value] | None:
     """Any other recurrent operator becomes a loop."""
     weights, lengths = (call.weight_ih, call.weight_hh, call.bias_ih, call.bias_hh), call.sequence_length

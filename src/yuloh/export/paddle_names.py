@@ -19,7 +19,16 @@ BINARY = (
     *("equal", "not_equal", "less_equal", "logical_and", "logical_or", "logical_xor"),
     *("bitwise_and", "bitwise_or", "bitwise_xor"),
 )
-SHARED = UNARY + BINARY
+
+_OTHERS = ("real", "imag", "softmax", "log_softmax", "gelu", "elu", "hardsigmoid")
+_ARITHMETIC = ("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "maximum", "minimum")
+
+# For each neutral operation that is just an operator, its name in Paddle 3. The vocabulary knows that in Paddle 2.
+NAMES = {
+    **{name: name for name in (*UNARY, *BINARY, *_OTHERS)},
+    **{"absolute": "abs", "less": "less_than", "invert": "bitwise_not", "conjugate": "conj"},
+}
+ARITHMETIC = {name: name for name in _ARITHMETIC} | {"power": "elementwise_pow"}
 
 FROZEN_STATISTICS: dict[str, Any] = {"is_test": True, "trainable_statistics": False}
 

@@ -13,8 +13,11 @@ from yuloh.engine import Type, Value
 from yuloh.export import paddle_names
 from yuloh.export.neutral import Region, Stored, declared, fixed, neutral, vector
 from yuloh.export.tracing import ProgramTracer
-from yuloh.export.writer import Step, Writer
+from yuloh.export.verbatim import PRIMITIVES, Verbatim, shared_out
+from yuloh.export.writer import ALL_DTYPES, Step, Writer
 from yuloh.formats import pir
+from yuloh.program.ir import Slots
+from yuloh.program.vocabulary.pir import TERMS
 
 _ANYWHERE, _ON_CPU = pir.Attr("1.a_place", [0, 0, ""]), pir.Attr("1.a_place", [1, 0, ""])
 _KINDS = {bool: "bool", int: "i32", np.int64: "i64", float: "f32", np.float64: "f64", str: "str"}
@@ -105,6 +108,21 @@ def _rnn(x: Value, *others: Value, mode: str, states: int) -> Step:
     return _op("rnn", x, list(initial), list(weights), lengths, scratch, extra=[scratch.type], **attrs)
 
 
+def _verbatim(*inputs: Value, op: Verbatim) -> Step:
+    """The reverse of how the reader takes a term."""
+    name, term = next(pair for pair in TERMS.items() if pair[1].type == op.type)
+    given, attrs = dict(zip(op.inputs, inputs)), dict(op.attrs)
+    given |= {attribute: given[slot.name] for slot, attribute in op.entry.steering.items() if slot.name in given}
+    for word in attrs.keys() & term.operands:
+        item = attrs.pop(word)
+        given.setdefault(word, vector(item) if np.ndim(item) else _number(item))
+    if "dtype" in attrs:
+        attrs["dtype"] = op.entry.attributes["dtype"].argument("dtype", attrs["dtype"])
+    spellings = {other: own for own, other in term.attributes.items()}
+    attrs = {spellings.get(key, key): item for key, item in attrs.items()}
+    return Step(name, list(map(given.get, term.operands)), attrs, op)
+
+
 def _reduction(name: str, **attrs: Any) -> Callable[..., Step]:
     return lambda x, axes: _op(name, x, vector(axes), keepdim=True, **attrs)
 
@@ -113,16 +131,14 @@ def _extreme_position(name: str) -> Callable[..., Step]:
     return lambda x: _op(name, x, _number(x.ndim - 1), keepdims=True, flatten=False, dtype=E.INT64)
 
 
-_SAME = "add subtract multiply divide floor_divide remainder maximum minimum hardswish nonzero gelu elu"
-_RENAMED = {
-    **{"absolute": "abs", "power": "elementwise_pow", "less": "less_than", "invert": "bitwise_not"},
-    **{"shape": "shape64", "scatter_add": "scatter_nd_add"},
-}
-
 TABLE: dict[str, Callable[..., Any]] = {
-    **{name: _named(name) for name in (*paddle_names.SHARED, *_SAME.split(), "hardsigmoid", "reshape", "expand")},
-    **{name: _named(name) for name in ("cast", "softmax", "log_softmax")},
-    **{kind: _named(name) for kind, name in _RENAMED.items()},
+    **{kind: _named(name) for kind, name in (paddle_names.NAMES | paddle_names.ARITHMETIC).items()},
+    **{name: _named(name) for name in ("cast", "reshape", "expand", "hardswish", "nonzero")},
+    **PRIMITIVES,
+    "verbatim": _verbatim,
+    "shape": _named("shape64"),
+    "scatter_add": _named("scatter_nd_add"),
+    "complex": lambda *parts: _op("complex", *paddle_names.broadcast_together(*parts)),
     "constant": _constant,
     "attribute": lambda value, dtype: _full(value, [1], dtype, _ON_CPU),
     "rint": _named("round", decimals=0),
@@ -156,7 +172,6 @@ TABLE: dict[str, Callable[..., Any]] = {
     "batch_norm": _batch_norm,
     "layer_norm": _layer_norm,
     "resize": _resize,
-    "suppression": lambda *inputs, type, slots, attrs: _op(type, *inputs, *[None] * (type != "matrix_nms"), **attrs),
     "embedding": lambda ids, w, padding_idx: _op("embedding", ids, w, padding_idx=np.int64(padding_idx), sparse=False),
     "leaky_relu": lambda x, negative_slope: _op("leaky_relu", x, negative_slope=np.float64(negative_slope)),
     "dropout": lambda x, p: _op(
@@ -178,6 +193,7 @@ def _type(value: Value | Type) -> pir.TensorType:
 
 class PirWriter(Writer):
     name, table = "Paddle's .json format", TABLE
+    dtypes = ALL_DTYPES
 
     def __init__(self, tracer: ProgramTracer) -> None:
         super().__init__(tracer)
@@ -190,7 +206,7 @@ class PirWriter(Writer):
     ) -> list[int]:
         results = [pir.Value(next(self._ids), type) for type in types]
         inherits = name == "1.data" or bool(blocks) or not self._differentiable.isdisjoint(operands)
-        flows = [inherits and (isinstance(type, list) or E.is_floating(type.dtype)) for type in types]
+        flows = [inherits and (isinstance(type, list) or E.is_inexact(type.dtype)) for type in types]
         self._differentiable.update(result.id for result in itertools.compress(results, flows))
         flags = {"stop_gradient": [not flag for flag in flows]} if results else {}
         flags |= {"persistable": [True]} if name == "1.fetch" else {}
@@ -214,7 +230,17 @@ class PirWriter(Writer):
             y, *states, buffer = map(_type, [*results, *step.extra])
             out, _, packed, _ = self._add("1.rnn", operands, [y, buffer, states, buffer], **step.attrs)
             return [out, *self._add("0.split", [packed], states)]
+        if isinstance(step.extra, Verbatim):
+            return self._verbatim(step, operands, shared_out(step.extra.outputs, map(_type, results)))
         return self._add(f"1.{step.name}", operands, list(map(_type, [*results, *step.extra])), **step.attrs)
+
+    def _verbatim(self, step: Step, operands: list[int], types: Slots) -> list[int]:
+        """Its results come in an order of their own, and some as lists."""
+        order, lists = TERMS[step.name].results, {slot.name for slot in step.extra.entry.outputs if slot.is_list}
+        packed = [types[slot] if slot in lists else types[slot][0] for slot in order]
+        ids = dict(zip(order, self._add(f"1.{step.name}", operands, packed, **step.attrs)))
+        parts = (self._add("0.split", [ids[slot]], types[slot]) if slot in lists else [ids[slot]] for slot in types)
+        return [id for part in parts for id in part]
 
     def _region(self, region: Region) -> pir.Block:
         block = pir.Block([pir.Value(next(self._arguments), _type(value)) for value in region.parameters])

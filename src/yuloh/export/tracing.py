@@ -13,11 +13,11 @@ from yuloh import engine as E
 from yuloh.core.mode import Live, using_mode
 from yuloh.core.operator import stand_in
 from yuloh.core.parameter import Trainable
-from yuloh.core.tensor import Tensor, wrap
+from yuloh.core.tensor import Tensor
 from yuloh.engine import Type, Value
 from yuloh.engine.dtypes import NUMBER_TYPES
 from yuloh.engine.sizes import is_static
-from yuloh.export import arrays, operators
+from yuloh.export import arrays, operators, verbatim
 from yuloh.export.attributes import Elements
 from yuloh.export.neutral import Region, Stored, neutral, neutrals, now, size_along
 from yuloh.export.unknowns import PinnedSizeError, Unknowns
@@ -101,8 +101,7 @@ class ProgramTracer(Tracer):
         return value
 
     def _tensor(self, reference: Reference) -> Tensor:
-        elements = self._elements.of(value := self.value(reference.name))
-        return wrap(elements.astype(value.dtype) if is_static(*elements.flat) else elements)
+        return self._elements.tensor(self.value(reference.name))
 
     def _live(self, live: Live) -> Value:
         return neutral("a seed or other number that changes between runs", Type((), NUMBER_TYPES[live.type]))
@@ -131,7 +130,10 @@ class ProgramTracer(Tracer):
     def _operator(self, op: OpDesc) -> None:
         if isinstance(op.definition, SequenceEntry):
             return self._sequence(op, op.definition)
-        if op.definition.on_host and op.type not in arrays.FORMULAS and not op.type.startswith("lookup_table"):
+        as_itself = op.definition.on_host and op.type in verbatim.ON_HOST and "verbatim" in self.kinds
+        if op.definition.on_host and not (
+            as_itself or op.type in arrays.FORMULAS or op.type.startswith("lookup_table")
+        ):
             raise refusal(op, "it runs as Python code")
         inputs, attrs = gather_slots(op.inputs, self.value), self.attributes(op)
         if op.type in arrays.FORMULAS:
@@ -140,6 +142,8 @@ class ProgramTracer(Tracer):
         def trace() -> dict[str, Value]:
             if op.type in arrays.FORMULAS:
                 return dict(zip(op.output("Out") + op.output("OutIndex"), arrays.FORMULAS[op.type](**attrs)))
+            if as_itself:
+                return named_results(op, verbatim.as_loaded(op, inputs, attrs, self))
             self._traced = {key: item for key, item in self._traced.items() if key[0] is not op}
             if op in self._differentiated:
                 return named_results(op, self.isolated(op, inputs, attrs)[1])

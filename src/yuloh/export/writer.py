@@ -23,8 +23,9 @@ _WIDER = {
     **dict.fromkeys(E.HALVES, E.FLOAT32),
     **dict.fromkeys(map(np.dtype, ("bool", "int8", "uint8", "int16")), E.INT32),
 }
-_DTYPES = {*_WIDER, E.INT32, E.INT64, E.FLOAT32, E.FLOAT64}
-_FOR_ANY_DTYPE = ("cast", "logical_", "shape", "reshape", "nonzero")
+REAL_DTYPES = {*_WIDER, E.INT32, E.INT64, E.FLOAT32, E.FLOAT64}
+ALL_DTYPES = {*REAL_DTYPES, E.COMPLEX64, E.COMPLEX128}
+_FOR_ANY_DTYPE = ("cast", "logical_", "shape", "reshape", "nonzero", "verbatim")
 _TESTS = ("equal", "not_equal", "less", "less_equal")
 _MOST_INLINE = 64  # elements of an integer vector in the program; any other array goes with the parameters
 
@@ -54,6 +55,7 @@ class Writer(abc.ABC):
 
     name: ClassVar[str]
     table: ClassVar[Mapping[str, Callable[..., Any]]]
+    dtypes: ClassVar[set[E.DType]] = REAL_DTYPES
 
     def __init__(self, tracer: ProgramTracer) -> None:
         self.tracer = tracer
@@ -132,7 +134,7 @@ class Writer(abc.ABC):
     def _translated(self, node: Node) -> Sequence[Any]:
         kind, inputs, results = kind_of(node), node.inputs, node.outputs
         params = {key: item for key, item in node.params.items() if key != "kind" or node.primitive is not NEUTRAL}
-        if strange := [value.dtype for value in (*inputs, *results) if value.dtype not in _DTYPES]:
+        if strange := [value.dtype for value in (*inputs, *results) if value.dtype not in self.dtypes]:
             raise NotImplementedError(f"it computes in {strange[0]}")
         if kind == "if":
             return self.branch(inputs[0], params["regions"], results)
@@ -153,6 +155,8 @@ class Writer(abc.ABC):
             return found
         if kind == "constant":
             array = node.primitive.compute(**params)
+            if E.is_complex(array.dtype):
+                return E.make_complex(E.constant(array.real.copy()), E.constant(array.imag.copy()))
             if array.ndim == 0 or (array.ndim == 1 and array.dtype == E.INT64 and array.size <= _MOST_INLINE):
                 return self.table[kind](array)
             return Stored(f"exported_constant_{len(self.stored)}", array)

@@ -49,12 +49,13 @@ def _inline(source: Block, recorder: Any, names: dict[str, str]) -> None:
             key: mapped(mapped(item, Block, nested), Reference, lambda old: Reference(names[old.name]))
             for key, item in op.attrs.items()
         }
-        added = recorder.append(recorder.new_op(op.type, op.definition, inputs, outputs, attrs))
+        added = recorder.new_op(op.type, op.definition, inputs, outputs, attrs)
+        if source.program.num_blocks == 1:  # the sizes of this call are known better than the file knows them
+            op.definition.infer(added)  # before it counts as a write, so that constants keep their values
+        recorder.append(added)
         for var in map(added.block._var_recursive, added.output_arg_names):
             if var.is_stored:
                 recorder.overwritten(var, False)
-        if source.program.num_blocks == 1:  # the sizes of this call are known better than the file knows them
-            op.definition.infer(added)
 
 
 class TranslatedLayer(Layer):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.tensor import Tensor, wrap
 from yuloh.engine import Value
 from yuloh.engine.sizes import FUNCTIONS, Size, is_static
 from yuloh.program.tracing import UnknownValueError, evaluated
@@ -32,6 +33,11 @@ class Elements:
             found = self._computed(value) if E.is_integer(value.dtype) else None
             self._known[value] = np.asarray(self._opaque(value) if found is None else found, object)
         return self._known[value]
+
+    def tensor(self, value: Value) -> Tensor:
+        """It has the value's own dtype, unless an element is symbolic."""
+        elements = self.of(value)
+        return wrap(elements.astype(value.dtype) if is_static(*elements.flat) else elements)
 
     def _computed(self, value: Value) -> Any:
         if (node := value.node) is None or not all(map(is_small_and_whole, [value, *node.inputs])):

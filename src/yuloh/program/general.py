@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from yuloh.core.errors import USER_ERRORS
 from yuloh.core.mode import Live
 from yuloh.core.plan import optimize
-from yuloh.core.tensor import Tensor, wrap
+from yuloh.core.tensor import Tensor
 from yuloh.engine import Type
 from yuloh.engine.passes import specialize
 from yuloh.engine.sizes import BrokenAssumptionError, Symbols
@@ -37,7 +37,7 @@ class SymbolicTracer(Tracer):
     def _tensor(self, reference: Reference) -> Tensor:
         if reference.name not in self.written and reference.name in self._tensors:
             return self._tensors[reference.name]
-        return wrap(self._elements.of(self.value(reference.name)))
+        return self._elements.tensor(self.value(reference.name))
 
 
 def _sizes(types: Sequence[Type]) -> dict[str, int]:

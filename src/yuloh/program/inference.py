@@ -23,6 +23,7 @@ from yuloh.program.tracing import Tracer, blaming, evaluated
 from yuloh.program.variable import EXAMPLE_SIZES, Example, Variable, examples_of
 
 _MOST_ELEMENTS = 64  # in a tensor whose value is worth following, since it may become a shape
+_MOST_PINNINGS = 256
 _GUESSES = ((2, 3), (1, 2), (0, 1), (1, 1), (0, 0))  # for an attribute that depends on data
 _CLAMPING = (
     *("slice", "strided_slice", "subscript", "tensor_split"),  # their bounds may lie beyond a short axis
@@ -33,6 +34,7 @@ _CLAMPING = (
 class _Attempt(NamedTuple):
     sizes: tuple[int, ...] | None  # for all unknown sizes, in place of each variable's own examples
     guesses: tuple[int, ...]
+    pinned: tuple[tuple[str, int], ...] = ()  # variables whose unknown sizes have a number of their own
 
 
 def _attempts(op: OpDesc, variables: dict[str, Variable]) -> Iterator[_Attempt]:
@@ -51,6 +53,15 @@ def _attempts(op: OpDesc, variables: dict[str, Variable]) -> Iterator[_Attempt]:
     return itertools.starmap(_Attempt, itertools.product(sizes, _GUESSES[: None if guessed else 1]))
 
 
+def _pinnings(variables: dict[str, Variable]) -> Iterator[_Attempt]:
+    """A last resort, for when the unknown sizes of several inputs each have to match another known one."""
+    open_names = [name for name, var in variables.items() if -1 in var.sizes]
+    known = dict.fromkeys([*(size for var in variables.values() for size in var.sizes if size > 0), 1])
+    choices = itertools.product([0, *known], repeat=len(open_names)) if len(open_names) > 1 else ()
+    for sizes in itertools.islice(choices, 1, _MOST_PINNINGS):
+        yield _Attempt(None, _GUESSES[0], tuple(pair for pair in zip(open_names, sizes) if pair[1]))
+
+
 def _at_size_one(var: Variable) -> np.ndarray | None:
     """Its elements if every unknown size were 1, supposing that they are linear in those sizes."""
     (low, high), (first, second) = EXAMPLE_SIZES, (example.value for example in var.examples)
@@ -67,6 +78,8 @@ def _in_example(op: OpDesc, variables: dict[str, Variable], attempt: _Attempt, i
             return E.constant(value)
         if attempt.sizes:
             shape = tuple(attempt.sizes[index] if size < 0 else size for size in var.sizes)
+        if own := dict(attempt.pinned).get(name):
+            shape = tuple(own if size < 0 else size for size in var.sizes)
         return Value(E.Type(shape, var._spec.dtype))
 
     tensors = {}
@@ -104,7 +117,7 @@ def try_examples(op: OpDesc, trace: Callable[[Slots, dict[str, Any], Tracer], An
         not guessed and all(v.is_faithful for v in variables.values()),
     )
     errors: list[Exception] = []
-    for attempt in _attempts(op, variables):
+    for attempt in itertools.chain(_attempts(op, variables), _pinnings(variables)):
         results: list[Any] = []
         try:
             for index in range(2):

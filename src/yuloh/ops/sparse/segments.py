@@ -96,7 +96,8 @@ def _nodes(x: Value, index: Value) -> Value:
 
 
 def _receivers(x: Value, out_size: int | None) -> int:
-    return x.shape[0] if out_size is None or out_size <= 0 else out_size
+    count = 0 if out_size is None else E.larger(out_size, 0)
+    return count + (1 - E.smaller(count, 1)) * x.shape[0]  # without a branch, which would pin a symbolic size
 
 
 def _messages(left: Value, right: Value, message_op: str) -> Value:

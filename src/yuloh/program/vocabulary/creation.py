@@ -64,6 +64,8 @@ entry("linspace", "Start Stop -> Out", registered("linspace"), num=attribute(int
     "range", "-> Out", **{name: tensor_in(name.title()) for name in ("start", "end", "step")}, dtype=dtype_code(None)
 )
 def _range(start: Tensor, end: Tensor, step: Tensor, dtype: E.DType | None) -> Any:
+    if dtype is None and start._spec.dtype.hasobject:  # a symbolic size has forgotten its dtype
+        raise NotImplementedError("a range that starts at an unknown size needs a dtype")
     return A.arange(start, end, step, start.dtype if dtype is None else dtype)
 
 

@@ -155,7 +155,8 @@ entry("einsum", "Operands* -> Out InnerCache* XShape*", registered("einsum"), eq
 def _reduced(reduce: Callable[..., Value]) -> Callable[..., Value]:
     def formula(x: Value, dim: Shape, out_dtype: Any, *, keep_dim: bool = False, reduce_all: bool = False) -> Value:
         x = x if out_dtype is None else E.cast(x, out_dtype)
-        return reduce(x, None if reduce_all or not dim else dim, keepdim=keep_dim)
+        result = reduce(x, None if reduce_all or not dim else dim, keepdim=keep_dim)
+        return result if out_dtype is None else E.cast(result, out_dtype)  # a sum of int32 would be int64
 
     return formula
 

@@ -152,7 +152,8 @@ term("send_ue_recv=graph_send_ue_recv", "X Y Src_index Dst_index out_size")
 
 # Detection
 term("multiclass_nms3 matrix_nms yolo_box yolo_loss=yolov3_loss prior_box box_coder deformable_conv")
-term("roi_align roi_pool psroi_pool distribute_fpn_proposals")
+term("roi_align roi_pool psroi_pool")
+term("distribute_fpn_proposals", "-> MultiFpnRois MultiLevelRoIsNum RestoreIndex")
 term("nms", threshold="iou_threshold")
 term("generate_proposals=generate_proposals_v2", pre_nms_top_n="pre_nms_topN", post_nms_top_n="post_nms_topN")
 
