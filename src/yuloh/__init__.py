@@ -23,6 +23,7 @@ from yuloh.device import (
     is_compiled_with_cuda,
     is_compiled_with_custom_device,
     is_compiled_with_distribute,
+    is_compiled_with_ipu,
     is_compiled_with_rocm,
     is_compiled_with_xpu,
     set_device,
@@ -33,6 +34,7 @@ from yuloh.framework.execution import *
 from yuloh.framework.flags import *
 from yuloh.framework.io import *
 from yuloh.framework.random import *
+from yuloh.lazy import drop_inner_modules as _drop_inner_modules
 from yuloh.lazy import lazy_attributes as _lazy_attributes
 from yuloh.linalg import cholesky, eigvalsh
 from yuloh.linalg import inv as inverse
@@ -63,5 +65,6 @@ _HOMES = {
     "LazyGuard": "yuloh.nn.initializer.lazy_init",
     "DataParallel": "yuloh.distributed.parallel",
 }
+_drop_inner_modules(__name__)
 __getattr__, __dir__ = _lazy_attributes(__name__, _HOMES)
 __all__ = [*_HOMES, *(name for name, item in globals().items() if name[0] != "_" and not isinstance(item, _Module))]
