@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from yuloh.core.conversion import to_tensor
@@ -29,10 +29,12 @@ def _dot(a: Tensor, b: Tensor) -> float:
     return float(a.dot(b))
 
 
-def _strong_wolfe(at: Callable[[float], _Point], start: _Point, direction: Tensor, length: float) -> _Point:
+def _strong_wolfe(
+    at: Callable[[float], _Point], start: _Point, direction: Tensor, length: float, trials: int = _MOST_TRIALS
+) -> _Point:
     """Double the step until an acceptable one is bracketed, then close in (Nocedal and Wright, section 3.5)."""
     slope, best, far = _dot(start.grad, direction), start._replace(length=0.0), None
-    for _ in range(_MOST_TRIALS):
+    for _ in range(trials):
         point = at(length)
         if not float(point.loss) <= min(float(start.loss) + _DECREASE * length * slope, float(best.loss)):
             far = point
@@ -51,6 +53,18 @@ def _between(best: _Point, far: _Point, direction: Tensor) -> float:
     fall = -_dot(best.grad, direction) * span
     bend = float(far.loss) - float(best.loss) + fall
     return best.length + span * (min(max(fall / (2 * bend), 0.1), 0.9) if bend > 0 else 0.5)
+
+
+def two_loop(history: Sequence[tuple[Tensor, ...]], x: Tensor, first: Callable[[Tensor], Tensor]) -> Tensor:
+    """`x` times the inverse Hessian that some steps and changes of gradient suggest, given a first estimate."""
+    weights = []
+    for step, change in reversed(history):
+        weights.append(_dot(step, x) / _dot(step, change))
+        x = x - change * weights[-1]
+    x = first(x)
+    for (step, change), weight in zip(history, reversed(weights)):
+        x = x + step * (weight - _dot(change, x) / _dot(step, change))
+    return x
 
 
 class LBFGS(Optimizer):
@@ -85,16 +99,10 @@ class LBFGS(Optimizer):
         """The inverse Hessian's estimate times `-grad`, by the two-loop recursion."""
         if self._last and _dot(self._last[0], change := grad - self._last[1]) > 1e-10:
             self._history.append((self._last[0], change))
-        direction, weights = -grad, []
-        for step, change in reversed(self._history):
-            weights.append(_dot(step, direction) / _dot(step, change))
-            direction = direction - change * weights[-1]
-        if self._history:
-            step, change = self._history[-1]
-            direction = direction * (_dot(step, change) / _dot(change, change))
-        for (step, change), weight in zip(self._history, reversed(weights)):
-            direction = direction + step * (weight - _dot(change, direction) / _dot(step, change))
-        return direction
+        if not self._history:
+            return -grad
+        step, change = self._history[-1]
+        return two_loop(self._history, -grad, lambda x: x * (_dot(step, change) / _dot(change, change)))
 
     def _trained(self) -> list[Tensor]:
         return [param for param in self._parameters() if not param.stop_gradient]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from yuloh.core.tensor import Tensor
+from yuloh.incubate.nn.functional import fused_linear
 from yuloh.nn import Layer
-from yuloh.nn.functional import linear
 
 
 class FusedLinear(Layer):
@@ -28,4 +28,4 @@ class FusedLinear(Layer):
         self.transpose_weight, self.name = transpose_weight, name
 
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight.T if self.transpose_weight else self.weight, self.bias)
+        return fused_linear(input, self.weight, self.bias, self.transpose_weight)
