@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from yuloh.core.place import Place, as_place, current_device
+from yuloh.core.tensor import Tensor
 
 __all__ = [
     "set_device",
     "get_device",
     "synchronize",
+    "device",
+    "device_guard",
+    "is_available",
+    "is_bf16_supported",
     "CUDAPlace",
     "CUDAPinnedPlace",
     "XPUPlace",
@@ -32,9 +39,38 @@ def set_device(device: Place | str) -> Place:
     return as_place(device)
 
 
-def get_device() -> str:
-    """The name of the device where new tensors go."""
-    return current_device().name
+def get_device(input: Tensor | None = None) -> Any:
+    """The name of the device where new tensors go. Given a tensor, the number of its device: -1 for the CPU."""
+    if input is None:
+        return current_device().name
+    return int(input.place.device.name.partition(":")[2] or -1)
+
+
+class device_guard:
+    """Choose where new tensors go inside a `with` block."""
+
+    def __init__(self, device: Place | str | None = None) -> None:
+        self._place = as_place(device)
+
+    def __enter__(self) -> None:
+        self._before = get_device()
+        set_device(self._place)
+
+    def __exit__(self, *exception: object) -> None:
+        set_device(self._before)
+
+
+device = device_guard
+
+
+def is_available() -> bool:
+    """Whether there is an accelerator."""
+    return bool(get_available_device())
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Whether operators run on bfloat16. The CPU emulates it, by computing in float32."""
+    return including_emulation
 
 
 def synchronize(device: Place | str | None = None) -> None:
@@ -84,7 +120,7 @@ def is_compiled_with_cinn() -> bool:
 
 def is_compiled_with_distribute() -> bool:
     """Whether several processes can train together."""
-    return False
+    return True
 
 
 def is_compiled_with_custom_device(device_type: str) -> bool:
