@@ -109,6 +109,12 @@ def test_a_compiled_layer_trains_alike_when_checked(checking):
     np.testing.assert_allclose(*gradients, atol=1e-5)
 
 
+def test_a_compiled_functions_bad_gradient_is_named(checking):
+    x = paddle.to_tensor([0.0, 1.0], stop_gradient=False)
+    with pytest.raises(RuntimeError, match="op=sqrt_grad"):
+        paddle.jit.to_static(lambda x: x.sqrt().sum())(x).backward()
+
+
 def test_the_checker_keeps_to_its_operators_and_steps(checking, capsys):
     mode, zero = debugging.DebugMode.CHECK_NAN_INF, paddle.zeros([1])
     config = debugging.TensorCheckerConfig(True, mode, skipped_op_list=["log"], debug_step=[2, 3])

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +41,8 @@ def _arrays(item: Any) -> Iterator[np.ndarray]:
             yield from _arrays(part)
 
 
-class Watched(NamedTuple):
+@dataclass(frozen=True)
+class Watched:
     """A function that reports its calls. `updated` picks the arguments that it overwrites."""
 
     name: str

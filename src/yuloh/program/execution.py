@@ -135,7 +135,7 @@ class _Stretch:
         arguments = [f"tensors[{index}]" for index, tensor in enumerate(tensors) if tensor is not None]
         arguments += [f"numbers[{index}]" for index in range(len(trace.lives))]
         traced = Traced(
-            "program", trace.graph, current_device(), arguments, tracked, trace.updates, optimized=bool(general)
+            self.name, trace.graph, current_device(), arguments, tracked, trace.updates, optimized=bool(general)
         )
         plan = build_plan(traced, ["tensors", "numbers"], lambda names: f"[{', '.join(names)}]")
         return plan, trace._replace(graph=None)
