@@ -120,3 +120,27 @@ def test_gradients_are_unscaled_once(enabled):
     assert table.weight.grad.tolist() == [[0], [0], [2]]
     with pytest.raises(RuntimeError, match="called already"):
         scaler.step(optimizer)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_master_gradients_add_up_in_float32(enabled, dtype, sparse):
+    table = nn.Embedding(2, 1, sparse=sparse, weight_attr=nn.initializer.Constant(0.0))
+    optimizer = paddle.optimizer.SGD(1.0, table.parameters(), grad_clip=nn.ClipGradByGlobalNorm(1e6))
+    amp.decorate(table, optimizer, "O2", dtype, master_grad=True)
+    scaler = amp.GradScaler(init_loss_scaling=2)
+    for step in (1, 2):
+        for factor in (4096, 1):  # whose sum neither dtype can hold
+            scaler.scale(table(paddle.to_tensor([1])) * factor).backward()
+        assert table.weight.grad.dtype == paddle.float32
+        scaler.minimize(optimizer, paddle.zeros([]))
+        optimizer.clear_grad()
+        assert optimizer.state_dict()["master_weights"][table.weight.name].tolist() == [[0], [-4097 * step]]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_norm_on_the_white_list_narrows_only_its_data(enabled, dtype):
+    x, weight, bias = paddle.to_tensor([[-1.0, 1.0]]), paddle.full([2], 4097.0), paddle.full([2], -4096.0)
+    with amp.auto_cast(custom_white_list={"layer_norm"}, dtype=dtype):
+        y = nn.functional.layer_norm(x, 2, weight, bias, 0.0)
+    assert y.dtype == getattr(paddle, dtype) and y[0, 1].item() == 1

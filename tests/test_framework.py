@@ -4,6 +4,7 @@ import http.server
 import io
 import tarfile
 import threading
+import zipfile
 from functools import partial
 from pathlib import Path
 
@@ -152,3 +153,47 @@ def test_archives_are_unpacked_only_into_their_folder(served, tmp_path):
     with pytest.raises(tarfile.FilterError):
         download.get_path_from_url(f"{address}/bad.tar", tmp_path / "cache")
     assert not (tmp_path / "escaped").exists()
+
+
+def test_the_hub_fetches_a_repository_once(served, tmp_path, monkeypatch):
+    folder, address = served
+    monkeypatch.setattr(paddle.hub, "HUB_DIR", tmp_path / "hub")
+    monkeypatch.setattr(paddle.hub, "_HOSTS", {"github": (address + "/{owner}-{name}-{branch}.zip", "main")})
+    with zipfile.ZipFile(folder / "me-zoo-main.zip", "w") as archive:
+        archive.writestr("zoo/hubconf.py", "SIZE = 2\ndef net(n):\n 'A net.'\n return n * SIZE\ndef _inner(): pass")
+    assert paddle.hub.list("me/zoo") == ["net"]
+    (folder / "me-zoo-main.zip").unlink()
+    with pytest.raises(OSError, match="404"):
+        paddle.hub.list("me/zoo", force_reload=True)
+    assert paddle.hub.help("me/zoo", "net") == "A net." and paddle.hub.load("me/zoo:main", "net", n=3) == 6
+    with pytest.raises(RuntimeError, match="no model 'other'"):
+        paddle.hub.load("me/zoo", "other")
+    with pytest.raises(ValueError, match="owner/name"):
+        paddle.hub.list("me/zoo:a/../b")
+    (folder / "hubconf.py").write_text("dependencies = ['numpy', 'not_installed']")
+    with pytest.raises(RuntimeError, match="needs not_installed"):
+        paddle.hub.list(folder, "local")
+
+
+def test_weights_from_an_address_are_checked(served, tmp_path):
+    folder, address = served
+    paddle.save({"w": paddle.ones([2])}, str(folder / "w.pdparams"))
+    digest = hashlib.sha256((folder / "w.pdparams").read_bytes()).hexdigest()
+    load = partial(paddle.hub.load_state_dict_from_url, f"{address}/w.pdparams", tmp_path / "cache", True)
+    with pytest.raises(RuntimeError, match=digest):
+        load("w-00000000.pdparams")
+    assert not list((tmp_path / "cache").iterdir())
+    assert load(f"w-{digest[:8]}.pdparams")["w"].tolist() == [1, 1]
+
+
+def test_streams_events_and_the_devices_generator():
+    device = paddle.device
+    usual, stream, state = device.current_stream(), device.Stream(), device.get_rng_state()
+    with device.device_guard("cpu"), device.stream_guard(stream):
+        start, drawn = device.current_stream().record_event(), paddle.rand([3])
+        assert device.current_stream() is stream and device.get_device(drawn) == -1
+    assert device.current_stream() is usual
+    with pytest.raises(RuntimeError, match="recorded"):
+        start.elapsed_time(device.Event())
+    device.set_rng_state(state)
+    assert paddle.rand([3]).tolist() == drawn.tolist()

@@ -174,12 +174,14 @@ class Tensor:
         if (node := self._node) is None:
             return None
         if node.grad is ZEROS:
-            node.grad = wrap(np.zeros_like(self._data), self._spec.device)
+            node.grad = wrap(np.zeros_like(self._data, np.float32 if node.widens_grad else None), self._spec.device)
         return node.grad
 
     @grad.setter
     def grad(self, grad: Tensor | None) -> None:
-        if grad is not None and not (isinstance(grad, Tensor) and grad._spec.type == self._spec.type):
+        dtypes = (self._spec.dtype, np.float32) if self._node and self._node.widens_grad else (self._spec.dtype,)
+        fits = isinstance(grad, Tensor) and grad._spec.shape == self._spec.shape and grad._spec.dtype in dtypes
+        if grad is not None and not fits:
             got = grad._spec.type if isinstance(grad, Tensor) else type(grad).__name__
             raise ValueError(f"(InvalidArgument) the gradient of a {self._spec.type} tensor cannot be {got}")
         if tape := recording_tape():

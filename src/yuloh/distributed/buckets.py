@@ -28,18 +28,18 @@ class Bucket:
         self.tensors, self._orders = tensors, orders
         self._starts = [0, *itertools.accumulate(math.ceil(x.size / _ALIGNMENT) * _ALIGNMENT for x in tensors)]
 
-    def new_buffer(self) -> np.ndarray:
+    def new_buffer(self, wide: bool = False) -> np.ndarray:
         spec = self.tensors[0]._spec
-        return spec.device.empty((self._starts[-1],), spec.dtype)
+        return spec.device.empty((self._starts[-1],), np.dtype(np.float32) if wide else spec.dtype)
 
     def places(self, buffer: np.ndarray) -> Iterator[np.ndarray]:
         for tensor, order, start in zip(self.tensors, self._orders, self._starts):
             stored = buffer[start : start + tensor.size].reshape([tensor._spec.shape[axis] for axis in order])
             yield stored.transpose(np.argsort(order))
 
-    def packed(self, arrays: Iterable[np.ndarray | None], scale: float = 1) -> np.ndarray:
-        """None stands for zeros."""
-        buffer = self.new_buffer()
+    def packed(self, arrays: Iterable[np.ndarray | None], scale: float = 1, wide: bool = False) -> np.ndarray:
+        """None stands for zeros. With `wide`, the buffer is float32."""
+        buffer = self.new_buffer(wide)
         for place, array, start, stop in zip(self.places(buffer), arrays, self._starts, self._starts[1:]):
             buffer[start + place.size : stop] = 0
             if array is None or scale == 1:
@@ -146,7 +146,8 @@ class Reducer:
 
     def _start(self, bucket: Bucket) -> Task:
         arrays = (grad._data if isinstance(grad, Tensor) else None for grad in map(_gradient, bucket.tensors))
-        return self.group.all_reduce(bucket.packed(arrays, self._scale))
+        wide = all(param._node and param._node.widens_grad for param in bucket.tensors)
+        return self.group.all_reduce(bucket.packed(arrays, self._scale, wide))
 
     def finish(self) -> None:
         """Combine whatever is left. The new gradients are views of the buffers, which are never used again."""
