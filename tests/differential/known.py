@@ -30,7 +30,7 @@ TABLE = {
     "Paddle miscounts": [
         ("avg_pool[12]d", "(divisor_override|SAME.*exclusive=False).* values: elements"),
         ("put_along_axis", r"am(ax|in), False\) \[ties\] gradient"),
-        ("(vector_)?norm", r"\[0-D\] values: elements.*Paddle: \[0.0\]"),
+        ("(vector_)?norm", r"True.*\[0-D\] values: elements.*Paddle: \[(0.0|-?inf)\]"),
     ],
     "Paddle gives a large number for infinity": [
         ("cross_entropy|max_pool2d|lp_pool1d", r"elements: \[-?inf.*e\+(20|38)"),
@@ -38,6 +38,7 @@ TABLE = {
     "Paddle fails to broadcast or to cast": [
         ("gammaincc?", r"\[3\], \w+\[2, 3\]\).* values: elements"),
         ("matmul", INTEGERS + "shape"),
+        ("box_coder", r"\(float64\[4, 4\], \[0.1, .*decode.* values: elements"),  # float32 agrees
         ("diagonal_scatter", r"\[mixed dtypes\] values: elements"),
     ],
     "Paddle treats complex numbers as real ones": [
@@ -45,7 +46,8 @@ TABLE = {
         ("ldexp|var|std|cond|matrix_norm", r"\[complex64\] values: dtype"),
     ],
     "Paddle has other rules for the result when a tensor is empty": [
-        ("matmul|unique|send_u_recv|solve|lstsq", r"\[empty \w+ axis\] values: shape"),
+        ("matmul|unique|send_u_recv|solve|lstsq|generate_proposals", r"\[empty \w+ axis\] values: shape"),
+        ("prior_box", r"\[empty first axis\] values: elements"),
         ("sum|bincount|histogram", r"\[(\d, )*0[],].* values: dtype"),
         ("cond|vector_norm|avg_pool3d|cross_entropy", r"\[empty \w+ axis\] values: elements.*(inf|nan)"),
     ],
@@ -53,14 +55,14 @@ TABLE = {
         (".*", r"\[empty \w+ axis\] values: refused.*(is outside|out of bounds|add up|must have shape|square|k is)"),
         (".*fft.?|argm..|(nan)?quantile|mode|overlap_add", r"\[empty \w+ axis\] values: refused"),
         (".*pool.*|roi_align|interpolate|grid_sample|pad|conv1d_transpose", r"\[empty \w+ axis\] values: refused"),
-        ("expand_as|slice_scatter|crop|allclose", r"\[empty \w+ axis\] values: refused"),
+        ("expand_as|slice_scatter|crop|allclose|generate_proposals", r"\[empty \w+ axis\] values: refused"),
         ("median", "refused.*hold no elements"),
     ],
     "Paddle accepts arguments that make no sense": [
         (".*", r"\[bad\] values: refused"),
         (".*", VARIED + r".*(axis -?\d is outside|axis twice)"),
         ("topk|label_smooth|as_strided|(cumulative_)?trapezoid|pdist|renorm|hsigmoid_loss|unique", VARIED),
-        ("conv3d|max_pool3d|max_unpool.d", VARIED),
+        ("conv3d|max_pool3d|max_unpool.d|box_coder", VARIED),
     ],
     "the function is not defined for the dtype": [
         ("remainder|hypot|median|multi_label_soft_margin_loss", r"\[complex64\] values"),
@@ -70,8 +72,10 @@ TABLE = {
     "a tie, a kink, a pole or a point outside the domain has no one answer": [
         ("topk|kthvalue|median", r"values: elements.*\(result 1\)"),
         ("send_ue_recv", r"div, max\).* gradient: elements"),  # two quotients tie, unless rounded as Paddle does
-        ("i0e|matrix_norm", r"\[ties\] gradient: elements: \[0.0"),
-        ("rsqrt|acos|logit|atan2|hypot|std|vector_norm|lp_pool2d|slogdet|pinv", r"\[ties\].*gradient.*(nan|inf)"),
+        ("i0e|matrix_norm|renorm", r"\[ties\] gradient: elements"),  # we take the slope of |x| at 0 to be 0
+        ("matrix_nms|generate_proposals", r"\[ties\] values"),  # the order of equal scores
+        ("yolo_loss", r"\[ties\] values: elements"),  # a centre at 1 lies outside the grid
+        ("rsqrt|acos|logit|atan2|hypot|std|vector_norm|cdist|lp_pool2d|slogdet|pinv", r"\[ties\].*ent: .*(nan|inf)"),
         ("erfinv", INTEGERS + r"elements: \[nan"),
         ("affine_grid|roi_align", r"values: elements.*Paddle: \[nan"),
     ],
@@ -85,7 +89,7 @@ TABLE = {
         ("segment_.*|send_u_recv|diff", r"exception: .*Paddle: Failure\(kinds=\('Index"),
     ],
     "a wrong dtype is a TypeError, a wrong size a ValueError, and what is absent a NotImplementedError": [
-        ("gather|embedding|eye|margin_cross_entropy", "exception: "),
+        ("gather|embedding|eye|box_coder|margin_cross_entropy", "exception: "),
     ],
 }
 
