@@ -157,3 +157,16 @@ def test_quasi_newton_methods_cross_rosenbrocks_valley(minimize):
         np.testing.assert_allclose(matrix, np.linalg.inv(scipy.optimize.rosen_hess(np.ones(3))), rtol=0.1)
     with pytest.raises(ValueError, match="positive definite"):
         minimize(valley, start, initial_inverse_hessian_estimate=-paddle.eye(3))
+
+
+def test_pruned_weights_stay_zero():
+    model = nn.Sequential(nn.Linear(4, 1), nn.Linear(1, 4), nn.Linear(4, 1))
+    model[0].weight.set_value(np.float32([[1], [-4], [3], [2]]))
+    optimizer = incubate.asp.decorate(paddle.optimizer.SGD(0.01, model.parameters()))
+    incubate.asp.set_excluded_layers([model[2].full_name()])
+    incubate.asp.prune_model(model)
+    incubate.asp.reset_excluded_layers()
+    assert model[0].weight.flatten().tolist() == [0, -4, 3, 0]
+    model(paddle.ones([1, 4])).backward()
+    optimizer.step()
+    assert [incubate.asp.calculate_density(layer.weight) for layer in model] == [0.5, 1, 1]
