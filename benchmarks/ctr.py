@@ -4,6 +4,7 @@ python benchmarks/ctr.py [--optimizer adam] [--threads 2]
 """
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
@@ -35,6 +36,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
 
+    os.chdir(tempfile.gettempdir())  # Paddle leaves a description of each run in the working folder
     paddle.enable_static()
     inputs, prediction, loss = train_ctr.network()
     metrics = [paddle.static.accuracy(prediction, inputs[-1]), paddle.static.auc(prediction, inputs[-1])[0]]

@@ -1,9 +1,7 @@
 import collections
 import hashlib
-import http.server
 import io
 import tarfile
-import threading
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -118,18 +116,6 @@ def test_versions(capsys):
     paddle.version.show()
     paddle.utils.run_check()
     assert capsys.readouterr().out.count("3.3.1") == 2
-
-
-@pytest.fixture
-def served(tmp_path, monkeypatch):
-    """A folder, and the address at which a server of this test offers it."""
-    monkeypatch.setenv("no_proxy", "*")
-    (folder := tmp_path / "served").mkdir()
-    handler = partial(http.server.SimpleHTTPRequestHandler, directory=folder)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield folder, f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 def test_downloads_are_checked_and_kept(served, tmp_path):

@@ -302,8 +302,12 @@ class Tensor:
         return _restore, (type(self), self._data, self.stop_gradient), state
 
 
-class EagerTensor(Tensor):
-    """An n-dimensional array that can record how it was computed."""
+if TYPE_CHECKING:  # operators are annotated with the base, and their results must pass for `paddle.Tensor`
+    EagerTensor = Tensor
+else:
+
+    class EagerTensor(Tensor):
+        """An n-dimensional array that can record how it was computed."""
 
 
 # This is `paddle.Tensor`. Libraries test for it to tell tensors with elements from the variables of static mode.
@@ -317,10 +321,10 @@ def copied(array: np.ndarray, device: Device | None = None) -> np.ndarray:
     return twin
 
 
-def zeroed(shape: Shape, dtype: DType, device: Device, order: Sequence[int] | None = None) -> Tensor:
+def zeroed(shape: Shape, dtype: DType, device: Device | None, order: Sequence[int] | None = None) -> Tensor:
     """A tensor of zeros for state that lasts, with its axes in a given order in memory. It is never recorded."""
     order = range(len(shape)) if order is None else order
-    array = device.empty(tuple(shape[axis] for axis in order), dtype)
+    array = (device or current_device()).empty(tuple(shape[axis] for axis in order), dtype)
     array[...] = 0
     return wrap(array.transpose(np.argsort(order)), device)
 

@@ -5,7 +5,7 @@ Later shapes then skip tracing, differentiation and the passes: only their kerne
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from yuloh.core.errors import USER_ERRORS
@@ -75,7 +75,9 @@ class Generalizer:
         self._first[key] = dict(self._first[key].items() & sizes.items())
         fixed = self._first[key] | {name: size for name, size in sizes.items() if size < 2}  # which broadcast or vanish
         symbols = Symbols()
-        known = iter([size if name in fixed else symbols.new(name, size) for name, size in sizes.items()])
+        known: Iterator[Any] = iter(
+            [size if name in fixed else symbols.new(name, size) for name, size in sizes.items()]
+        )
         try:
             symbolic = trace([type._replace(shape=tuple(next(known) for _ in type.shape)) for type in types])
             symbolic = symbolic._replace(graph=optimize(symbolic.graph))

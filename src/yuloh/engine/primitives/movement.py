@@ -155,7 +155,7 @@ def zeros_like(x: Value) -> Value:
 IOTA = Primitive("iota", lambda stop, dtype: Type((stop,), dtype), lambda stop, dtype: np.arange(stop, dtype=dtype))
 
 
-def iota(shape: Shape, axis: int = 0, dtype: DType = INT64) -> Value:
+def iota(shape: Sequence[int], axis: int = 0, dtype: DType = INT64) -> Value:
     """Each element's position along one axis of `shape`, with size 1 on the other axes."""
     axis = normalize_axis(axis, len(shape))
     return reshape(IOTA(stop=shape[axis], dtype=dtype), [size if a == axis else 1 for a, size in enumerate(shape)])

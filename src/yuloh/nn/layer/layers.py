@@ -139,7 +139,7 @@ class Layer(Members):
                 elif (changed := hook(self, inputs)) is not None:
                     inputs = changed if isinstance(changed, tuple) else (changed,)
             compiled = stand_ins.get() or {}
-            outputs = (compiled[self] if self in compiled else self.forward)(*inputs, **kwargs)
+            outputs = (compiled.get(self, self.forward))(*inputs, **kwargs)
             while pending:
                 outputs = after(*pending.pop(0))
             return outputs
