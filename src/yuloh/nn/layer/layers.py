@@ -139,7 +139,8 @@ class Layer(Members):
                 elif (changed := hook(self, inputs)) is not None:
                     inputs = changed if isinstance(changed, tuple) else (changed,)
             compiled = stand_ins.get() or {}
-            outputs = (compiled.get(self, self.forward))(*inputs, **kwargs)
+            forward = compiled[self] if self in compiled else self.forward  # noqa: SIM401 - it fills itself in
+            outputs = forward(*inputs, **kwargs)
             while pending:
                 outputs = after(*pending.pop(0))
             return outputs
