@@ -129,9 +129,15 @@ def test_changing_sizes_do_not_pile_up():
     allocator = Allocator()
     for size in np.random.default_rng(0).integers(20_000, 8_000_000, 2000):
         allocator.allocate(int(size))
-    assert allocator.reserved <= 1.5 * (8 << 20)
+    assert allocator.reserved <= 3 * (8 << 20)
     allocator.release()
     assert allocator.reserved == 0
+
+
+def test_a_loop_over_several_sizes_maps_nothing_after_its_first_turn():
+    allocator = Allocator()
+    turns = [[allocator.allocate(size).base for size in (4 << 20, 2 << 20, 1 << 20)] for _ in range(3)]
+    assert turns[0] == turns[1] == turns[2]
 
 
 def test_an_impossible_allocation_raises():

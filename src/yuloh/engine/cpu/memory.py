@@ -8,6 +8,7 @@ import itertools
 import mmap
 import os
 import threading
+import time
 import weakref
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 
 _SMALLEST = 16 << 10  # below this, malloc already recycles well
 _LARGEST = 1 << 30  # above this, the system needs it back more than we need it warm
+_STALE = 2.0  # seconds
 _HUGE_PAGE = 2 << 20
 _BYTE = np.dtype(np.uint8)
 
@@ -28,14 +30,14 @@ def _size_class(size: int) -> int:
 class Allocator:
     """Lends blocks as arrays, and takes each back when its array and all views of it are gone.
 
-    The block freed last is lent first, while it is still in the cache. Blocks that have lain unused are given back
-    to the system once they amount to more than half of the most that was ever in use.
+    The block freed last is lent first, while it is still in the cache. A loop over several sizes needs more blocks
+    than it ever uses at once, so idle ones go back to the system only when stale, or when they are far too many.
     """
 
     def __init__(self) -> None:
-        self._free: dict[int, list[tuple[int, mmap.mmap, int]]] = collections.defaultdict(list)  # time, block, start
+        self._free: dict[int, list[tuple[float, mmap.mmap, int]]] = collections.defaultdict(list)  # time, block, start
         self._lent: dict[int, tuple[Any, int, mmap.mmap, int]] = {}
-        self._clock = itertools.count()
+        self._count = itertools.count()
         self._growing = threading.RLock()
         self.reserved = self._peak = 0
         self.scratch: list[np.ndarray] = []  # one block for each run that was ever under way at once
@@ -69,7 +71,7 @@ class Allocator:
         if capacity > _LARGEST:
             self.reserved -= capacity
         else:
-            self._free[capacity].append((next(self._clock), block, start))
+            self._free[capacity].append((time.monotonic(), block, start))
 
     def _find(self, capacity: int) -> tuple[int, mmap.mmap, int]:
         """A somewhat larger free block, or else a new one."""
@@ -82,9 +84,10 @@ class Allocator:
         with self._growing:
             idle = sum(size * len(blocks) for size, blocks in list(self._free.items()))
             peak = max(self._peak, self.reserved - idle + capacity * (capacity <= _LARGEST))
-            self.release(self.reserved + capacity - peak * 3 // 2)
+            self.release(self.reserved + capacity - peak * 5 // 4, idle_for=_STALE)
+            self.release(self.reserved + capacity - peak * 3)
             # Streams that start at the same offset in their pages would evict each other from the cache.
-            start = next(self._clock) * 5 % 64 * 64
+            start = next(self._count) * 5 % 64 * 64
             try:
                 block = mmap.mmap(-1, capacity + 4096, access=mmap.ACCESS_COPY)
             except (OSError, OverflowError):
@@ -95,14 +98,11 @@ class Allocator:
             self.reserved, self._peak = self.reserved + capacity, peak
             return capacity, block, start
 
-    def release(self, amount: float = float("inf")) -> None:
+    def release(self, amount: float = float("inf"), idle_for: float = 0) -> None:
         """Give at least so many idle bytes back to the system, if there are, longest idle first."""
         with self._growing:
-            idle = (
-                [(entry[0], size) for size, blocks in list(self._free.items()) for entry in blocks]
-                if amount > 0
-                else []
-            )
+            latest, free = time.monotonic() - idle_for, list(self._free.items()) if amount > 0 else []
+            idle = [(since, size) for size, blocks in free for since, _, _ in blocks if since <= latest]
             for _, size in sorted(idle):
                 if amount <= 0:
                     return
