@@ -24,6 +24,7 @@ from yuloh.engine.primitives.reduction import Reduction
 
 _TASK_SIZE = 8192  # elements; fewer are not worth another core's attention
 _LONG_ROW = 1 << 16  # the elements beyond which a few rows are cut up among tasks
+_UNCACHED = 1 << 19  # elements
 _SUM_BLOCK = 2048  # elements added in sequence before their sum joins the total, which bounds the rounding error
 _COLUMN_BLOCK = 8  # the same for rows, few enough that the prefetcher follows them all
 
@@ -309,7 +310,10 @@ def plan(
             1,
         )
         tiles = _tiles(blocks.shape, max(total // 128, _TASK_SIZE), 0)
-    if blocks and _reads_in_step(blocks, nest, views) and (columns or not folded or blocks.block[1] >= blocks.shape[1]):
+    # Narrow strips of other large operands would defeat the prefetcher.
+    streams = total > _UNCACHED and sum(view.size == total for view in views) > 1
+    narrow = blocks and blocks.block[1] < blocks.shape[1] and (streams or (folded and not columns))
+    if blocks and not narrow and _reads_in_step(blocks, nest, views):
         tiles = list(blocks.block)
     else:
         blocks = None
