@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import hashlib
-import itertools
 import os
-import tempfile
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from yuloh.engine.cache import cached_code
 from yuloh.engine.cpu.language import Function, Kernel
 from yuloh.engine.cpu.target import Target, current_target
 
-CACHE_LIMIT = 256 << 20  # bytes; a kernel takes a few thousand
-
 _lock = threading.RLock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
-
-
-def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("YULOH_CACHE_DIR") or Path(home, "yuloh")) / "kernels"
 
 
 def _machine(target: Target) -> Any:
@@ -58,32 +48,6 @@ def compile_text(text: str, target: Target) -> bytes:
     return machine.emit_object(module)
 
 
-@functools.cache
-def _trim(folder: Path) -> None:
-    """Once in a process that adds to the cache, drop the oldest entries beyond its limit."""
-    entries = sorted(((entry.stat(), entry) for entry in folder.iterdir()), key=lambda pair: -pair[0].st_mtime)
-    for total, (_, entry) in zip(itertools.accumulate(status.st_size for status, _ in entries), entries):
-        if total > CACHE_LIMIT:
-            entry.unlink(missing_ok=True)
-
-
-def _object_code(name: str, text: str, target: Target) -> bytes:
-    """A cache entry ends in the digest of what precedes it, since loading damaged code would crash."""
-    path = cache_folder() / name
-    with contextlib.suppress(OSError):
-        entry = path.read_bytes()
-        if hashlib.sha256(entry[:-32]).digest() == entry[-32:]:
-            return entry[:-32]
-    code = compile_text(text, target)
-    with contextlib.suppress(OSError):  # without a cache, later runs are only slower to start
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(code + hashlib.sha256(code).digest())
-        os.replace(file.name, path)
-        _trim(path.parent)
-    return code
-
-
 def load(function: Function, label: str) -> int:
     """The address of a function's machine code."""
     target = current_target()
@@ -93,7 +57,8 @@ def load(function: Function, label: str) -> int:
     name = f"{label.strip('_')}_{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
     with _lock:
         if not (address := _engine().get_function_address(name)):
-            _engine().add_object_file(llvm.ObjectFileRef.from_data(_object_code(name, function.text(name), target)))
+            code = cached_code(name, lambda: compile_text(function.text(name), target))
+            _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
             _engine().finalize_object()
             address = _engine().get_function_address(name)
         return address

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from yuloh.engine.cpu import rewrites
-from yuloh.engine.cpu.layout import Buffer, View
 from yuloh.engine.cpu.lowering import Lowering, lower_formula
 from yuloh.engine.cpu.rules import is_native
-from yuloh.engine.cpu.schedule import Command, Schedule, lifetimes
+from yuloh.engine.cpu.schedule import Schedule
 from yuloh.engine.graph import Graph
 from yuloh.engine.interpreter import Executable
+from yuloh.engine.layout import Buffer, View
+from yuloh.engine.memory_plan import with_updates
 from yuloh.engine.observer import observed
 from yuloh.engine.primitives.elementwise import copy
 
@@ -47,32 +48,11 @@ def compile(graph: Graph, updates: dict[int, int]) -> Executable:
 def schedule(graph: Graph, arrays: Sequence[np.ndarray], updates: dict[int, int]) -> Schedule:
     """For inputs with the strides of `arrays`. `updates` maps outputs to the inputs that they overwrite."""
     inputs = [View.of(array, Buffer()) for array in arrays]
-    targets = {output: inputs[input] for output, input in updates.items()}
-    # A new value is laid out like the input that it replaces, so that it can be given that input's memory.
-    twins = {graph.outputs[output]: View.new(old.shape, old.dtype, old.order) for output, old in targets.items()}
-    commands, views = Lowering(graph, inputs, dict(twins)).run()
-    outputs = [view for index, view in enumerate(views) if index not in updates]
-    pending = {
-        output: target for output, target in targets.items() if target.size and not views[output].coincides(target)
-    }
-
-    lives = lifetimes(commands)
-    # Whatever is returned, copied at the end or shown to NumPy keeps memory of its own.
-    held = {view.buffer for view in outputs} | {
-        views[output].buffer for output in pending if views[output].buffer.size is None
-    }
-    held |= {
-        view.buffer for command in commands if command.shows_arrays for view in command.views() if view.buffer.size
-    }
-    merged: dict[Buffer, Buffer] = {}
-    copies: list[Command] = []
-    for output, target in pending.items():
-        view, pair = views[output], (views[output].buffer, target.buffer)
-        if view is twins[graph.outputs[output]] and held.isdisjoint(pair) and view.has_strides(target.strides):
-            born, last_read = lives[view.buffer][0], lives.get(target.buffer, (-1, -1))[1]
-            if last_read < born or (last_read == born and pair in commands[born].reuses):
-                merged[view.buffer] = target.buffer
-                held.add(view.buffer)
-                continue
-        copies += lower_formula(copy, [view], target)
-    return Schedule([*commands, *copies], inputs, outputs, merged)
+    commands, outputs, merged = with_updates(
+        graph,
+        inputs,
+        updates,
+        lambda destinations: Lowering(graph, inputs, destinations).run(),
+        lambda target, source: lower_formula(copy, [source], target),
+    )
+    return Schedule(commands, inputs, outputs, merged)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from yuloh.engine.cpu.kernels.arithmetic import is_fusible
-from yuloh.engine.cpu.layout import Order, View
 from yuloh.engine.cpu.schedule import Command
 from yuloh.engine.dtypes import FLOAT32, FLOAT64
 from yuloh.engine.graph import Function, Graph, Node, Primitive, Value
+from yuloh.engine.layout import Order, View
 from yuloh.engine.primitives.elementwise import copy
 
 

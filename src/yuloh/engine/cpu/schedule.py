@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import ctypes
 import functools
 import itertools
@@ -16,9 +15,10 @@ from yuloh.engine import timings
 from yuloh.engine.cpu import threads
 from yuloh.engine.cpu.jit import Compiled, routine
 from yuloh.engine.cpu.language import Function
-from yuloh.engine.cpu.layout import Buffer, View
 from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.dtypes import INT64
+from yuloh.engine.layout import Buffer, View
+from yuloh.engine.memory_plan import MemoryPlan
 
 MAX_POINTERS = 128
 Slots: TypeAlias = list[Any]  # the arrays of one run
@@ -125,60 +125,16 @@ def _run_table() -> Callable[..., int]:
     return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(_runner())
 
 
-class _Arena:
-    """Assigns offsets in one block to buffers whose lives are known: best fit, joining neighbouring holes."""
+class Schedule(MemoryPlan):
+    """Commands made runnable."""
 
-    def __init__(self) -> None:
-        self.size = 0
-        self._holes: list[tuple[int, int]] = []  # start and end, in order
-
-    def take(self, size: int) -> tuple[int, int]:
-        size = -(-size // 64) * 64 + 320  # an odd number of cache lines apart, so that equal buffers do not collide
-        fitting = [hole for hole in self._holes if hole[1] - hole[0] >= size or hole[1] == self.size]
-        start = end = self.size
-        if fitting:
-            start, end = min(fitting, key=lambda hole: (hole[1] == self.size, hole[1] - hole[0]))
-            self._holes.remove((start, end))
-        self.size = max(self.size, start + size)
-        if start + size < end:
-            bisect.insort(self._holes, (start + size, end))
-        return start, start + size
-
-    def give_back(self, start: int, end: int) -> None:
-        for hole in [hole for hole in self._holes if start == hole[1] or end == hole[0]]:
-            self._holes.remove(hole)
-            start, end = min(start, hole[0]), max(end, hole[1])
-        bisect.insort(self._holes, (start, end))
-
-
-def lifetimes(commands: Sequence[Command]) -> dict[Buffer, tuple[int, int]]:
-    """The first and last command that touches each buffer."""
-    lives: dict[Buffer, tuple[int, int]] = {}
-    for time, command in enumerate(commands):
-        for view in command.views():
-            lives[view.buffer] = lives.get(view.buffer, (time,))[0], time
-    return lives
-
-
-class Schedule:
-    """Commands made runnable. Each output has a block of its own, and all other buffers share an arena.
-
-    `merged` maps buffers to the inputs whose memory they are to use.
-    """
+    def _padded(self, size: int) -> int:
+        return -(-size // 64) * 64 + 320  # an odd number of cache lines apart, so that equal buffers do not collide
 
     def __init__(
         self, commands: Sequence[Command], inputs: Sequence[View], outputs: Sequence[View], merged: dict[Buffer, Buffer]
     ) -> None:
-        self.commands = commands  # which also keeps the constants alive
-        self._homes = {view.buffer: (slot, 0) for slot, view in enumerate(inputs)}  # a slot, and an offset in bytes
-        self._homes |= {buffer: self._homes[home] for buffer, home in merged.items()}
-        self._input_count = len(inputs)
-        self.sizes: list[int] = []  # of the blocks in the slots that follow the inputs
-        for buffer in (view.buffer for view in outputs):
-            if buffer not in self._homes and buffer.size is not None:
-                self._homes[buffer] = len(inputs) + len(self.sizes), 0
-                self.sizes.append(buffer.size)
-        self._plan_arena(len(inputs) + len(self.sizes))
+        super().__init__(commands, inputs, outputs, merged)
         given = [view.buffer for command in commands if isinstance(command, HostCall) for view in command.results]
         self._homes |= {buffer: (slot, 0) for slot, buffer in enumerate(given, len(inputs) + len(self.sizes) + 1)}
         self._vacant = [None] * len(given)
@@ -205,35 +161,6 @@ class Schedule:
     @functools.cached_property
     def _single_steps(self) -> list[Callable[[Slots], None]]:
         return [step for command in self.commands for step in self._compile([command])]
-
-    def _plan_arena(self, slot: int) -> None:
-        arena, lives = _Arena(), lifetimes(self.commands)
-        # What an output could overwrite lives in that output's block from the start.
-        for time, command in reversed(list(enumerate(self.commands))):
-            taken = set()
-            for new, old in command.reuses:
-                free = old not in self._homes and new not in taken and old.size == new.size
-                if (
-                    free
-                    and self._homes.get(new, (-1,))[0] >= self._input_count
-                    and lives[old][1] == lives[new][0] == time
-                ):
-                    self._homes[old] = self._homes[new]
-                    taken.add(new)
-        held: dict[Buffer, tuple[int, int]] = {}
-        for time, command in enumerate(self.commands):
-            buffers = dict.fromkeys(view.buffer for view in command.views())
-            for buffer in buffers:
-                if buffer not in self._homes and buffer.size is not None:
-                    donors = [
-                        old for new, old in command.reuses if new is buffer and old in held and lives[old][1] == time
-                    ]
-                    held[buffer] = held.pop(donors[0]) if donors else arena.take(buffer.size)
-                    self._homes[buffer] = slot, held[buffer][0]
-            for buffer in buffers:
-                if buffer in held and lives[buffer][1] == time:
-                    arena.give_back(*held.pop(buffer))
-        self.arena_size = arena.size
 
     def _getter(self, view: View) -> Callable[[Slots], np.ndarray]:
         """What gives a view as a NumPy array."""

@@ -14,9 +14,9 @@ from typing import NamedTuple
 from yuloh.engine.cpu.kernels import winograd
 from yuloh.engine.cpu.kernels.products import Axis, contiguous_addend, contract
 from yuloh.engine.cpu.kernels.stencil import task_count, visit_windows
-from yuloh.engine.cpu.layout import Order, View, channels_last
 from yuloh.engine.cpu.rules import Builder, on_floats, rule
 from yuloh.engine.graph import Node, Shape
+from yuloh.engine.layout import Order, View, channels_last
 from yuloh.engine.primitives.convolution import CONVOLUTION, FILTER_GRADIENT, INPUT_GRADIENT, Windows
 from yuloh.engine.primitives.reduction import reduce_sum
 from yuloh.engine.primitives.windows import Sliding

@@ -9,9 +9,9 @@ from collections.abc import Hashable, Sequence
 
 from yuloh.engine.cpu.jit import kernel
 from yuloh.engine.cpu.language import Kernel
-from yuloh.engine.cpu.layout import View
 from yuloh.engine.cpu.schedule import MAX_POINTERS, Blocks, Command, Launch
 from yuloh.engine.dtypes import INT64
+from yuloh.engine.layout import View
 
 _HEADER = ("first", "second", "integers", "pointers")
 

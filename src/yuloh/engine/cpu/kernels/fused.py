@@ -15,28 +15,19 @@ from typing import NamedTuple
 from yuloh.engine.cpu.jit import kernel
 from yuloh.engine.cpu.kernels.arithmetic import OPERATIONS, apply
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, Variable, unravel
-from yuloh.engine.cpu.layout import Order, View, merge_axes
 from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.dtypes import FLOAT32, DType
-from yuloh.engine.graph import Shape
+from yuloh.engine.fusion import Domain, Step
+from yuloh.engine.layout import View, merge_axes
 from yuloh.engine.primitives.reduction import Reduction
 
 _TASK_SIZE = 8192  # elements; fewer are not worth another core's attention
-_LONG_ROW = 1 << 16  # the elements beyond which a few rows are cut up among tasks
 _UNCACHED = 1 << 19  # elements
 _SUM_BLOCK = 2048  # elements added in sequence before their sum joins the total, which bounds the rounding error
 _COLUMN_BLOCK = 8  # the same for rows, few enough that the prefetcher follows them all
 
 _STILL, _UNIT, _STRIDED = range(3)  # how an operand moves along an axis
-
-
-class Step(NamedTuple):
-    """A load of the operand `inputs[0]`, or a primitive applied to earlier steps."""
-
-    operation: str | Reduction
-    dtype: DType
-    inputs: tuple[int, ...]
 
 
 class Formula(NamedTuple):
@@ -220,28 +211,6 @@ class _Nest:
 def _fused(k: Kernel, formula: Formula) -> None:
     nest = _Nest(k, formula)
     nest.by_columns() if formula.columns else nest.by_rows()
-
-
-class Domain(NamedTuple):
-    """A shape, the order in which to walk it, and the axes that are reduced."""
-
-    shape: Shape
-    order: Order
-    reduced: tuple[int, ...] = ()
-
-    @property
-    def reduced_shape(self) -> Shape:
-        return tuple(1 if axis in self.reduced else size for axis, size in enumerate(self.shape))
-
-    @property
-    def columns(self) -> bool:
-        return bool(self.reduced) and [axis for axis in self.order if self.shape[axis] > 1][-1] not in self.reduced
-
-    @property
-    def whole_rows(self) -> bool:
-        """Whether one task sees all of a row, and so can use that row's reductions."""
-        rows = math.prod(self.reduced_shape)
-        return not self.columns and (rows >= 16 or math.prod(self.shape) <= rows * _LONG_ROW)
 
 
 def _tiles(sizes: Sequence[int], budget: int, whole: int) -> list[int]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from yuloh.engine.cpu.kernels.arithmetic import has_vector_type
-from yuloh.engine.cpu.layout import View
 from yuloh.engine.cpu.rules import Builder, is_native, rule
 from yuloh.engine.cpu.schedule import Repeat
 from yuloh.engine.graph import Graph, Node
+from yuloh.engine.layout import View
 from yuloh.engine.primitives.elementwise import CONSTANT
 from yuloh.engine.primitives.movement import IOTA
 from yuloh.engine.primitives.scan import SCAN

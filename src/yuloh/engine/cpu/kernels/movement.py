@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 
 from yuloh.engine.cpu.kernels.arithmetic import has_vector_type
-from yuloh.engine.cpu.layout import View
 from yuloh.engine.cpu.rules import Builder, rule
 from yuloh.engine.graph import Node
+from yuloh.engine.layout import View
 from yuloh.engine.primitives.movement import CONCAT, SLICE, UPDATE_SLICE, Span
 
 

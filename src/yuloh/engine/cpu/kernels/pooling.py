@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from yuloh.engine.cpu.kernels.stencil import visit_windows
-from yuloh.engine.cpu.layout import View, channels_last
 from yuloh.engine.cpu.rules import Builder, rule
 from yuloh.engine.graph import Shape
+from yuloh.engine.layout import View, channels_last
 from yuloh.engine.primitives.pooling import MAX_POOL, MAX_UNPOOL, SUM_POOL, SUM_UNPOOL, Windows
 
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from yuloh.engine.constants import Same, derived
 from yuloh.engine.cpu.kernels.contraction import DEPTH, RANK, ROWS, contraction, list_offsets, pack, small_product
-from yuloh.engine.cpu.layout import View, dense_strides, merge_axes
 from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.cpu.rules import Builder, rule
 from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.cpu.threads import thread_count
 from yuloh.engine.graph import Value
+from yuloh.engine.layout import View, dense_strides, merge_axes
 from yuloh.engine.primitives.matmul import MATMUL
 from yuloh.engine.primitives.movement import expand_dims
 from yuloh.engine.primitives.reduction import reduce_sum

@@ -15,11 +15,11 @@ import numpy as np
 
 from yuloh.engine.cpu.jit import kernel
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, Variable, unravel
-from yuloh.engine.cpu.layout import View, dense_strides
 from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.dtypes import INT32, INT64, DType
 from yuloh.engine.graph import Shape
+from yuloh.engine.layout import View, dense_strides
 from yuloh.engine.primitives.windows import Window
 
 # "sum" and "weighted" add up the window, the second times `weights`. "maximum" also stores in `winners` where

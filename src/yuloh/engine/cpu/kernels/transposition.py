@@ -7,10 +7,10 @@ from collections.abc import Hashable
 
 from yuloh.engine.cpu.jit import kernel
 from yuloh.engine.cpu.language import Expr, Kernel, unravel
-from yuloh.engine.cpu.layout import View, merge_axes
 from yuloh.engine.cpu.schedule import Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.dtypes import DType
+from yuloh.engine.layout import View, merge_axes
 
 _BLOCK = 128  # each side of a task
 

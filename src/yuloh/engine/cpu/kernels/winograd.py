@@ -21,12 +21,12 @@ from yuloh.engine.constants import Same
 from yuloh.engine.cpu.jit import kernel
 from yuloh.engine.cpu.kernels.products import Axis, contract
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, unravel
-from yuloh.engine.cpu.layout import Buffer, View
 from yuloh.engine.cpu.rules import Builder
 from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.dtypes import FLOAT32
 from yuloh.engine.graph import Shape
+from yuloh.engine.layout import Buffer, View
 from yuloh.engine.primitives.windows import Sliding
 
 Matrix = tuple[tuple[float, ...], ...]

@@ -1,0 +1,152 @@
+"""Where a value lies in memory, known before the graph runs."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from yuloh.engine.dtypes import DType
+from yuloh.engine.graph import Shape
+
+Order = tuple[int, ...]  # axes, from the outermost in memory to the innermost
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A piece of memory. One without a size is an array that is handed to us: an input, a constant, NumPy's result."""
+
+    size: int | None = None
+    constant: np.ndarray | None = None
+    # A constant that is never needed as it is, but only packed: a key for it, and what makes it.
+    recipe: tuple[Hashable, Callable[[], np.ndarray]] | None = None
+
+
+@dataclass(eq=False, slots=True)
+class View:
+    """Elements in a buffer. The offset and strides count elements."""
+
+    buffer: Buffer
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+    step: int = 0  # how far the offset moves with each turn of the enclosing loop
+    path: tuple[Callable[[Any], Any], ...] = ()  # what makes this view from an array that was handed to us
+
+    @classmethod
+    def of(cls, array: np.ndarray, buffer: Buffer) -> View:
+        return cls(buffer, array.dtype, array.shape, tuple(stride // array.itemsize for stride in array.strides))
+
+    @classmethod
+    def constant(cls, array: np.ndarray) -> View:
+        return cls.of(array, Buffer(constant=array))
+
+    @classmethod
+    def new(cls, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> View:
+        return cls(Buffer(math.prod(shape) * dtype.itemsize), dtype, shape, dense_strides(shape, order))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def byte_strides(self) -> Shape:
+        return tuple(stride * self.dtype.itemsize for stride in self.strides)
+
+    @property
+    def order(self) -> Order:
+        """An axis that tells nothing, being broadcast or of size 1, stays beside its neighbour in the shape."""
+        telling = [axis for axis, (size, stride) in enumerate(zip(self.shape, self.strides)) if size > 1 and stride]
+
+        def place(axis: int) -> tuple[int, int]:
+            beside = next((other for other in telling if other >= axis), telling[-1]) if telling else axis
+            return -abs(self.strides[beside]) if telling else 0, axis
+
+        return tuple(sorted(range(len(self.shape)), key=place))
+
+    def is_dense(self, order: Sequence[int] | None = None) -> bool:
+        """Whether it fills its memory in the given order, by default the logical one."""
+        return self.has_strides(dense_strides(self.shape, order))
+
+    def has_strides(self, strides: Shape) -> bool:
+        return all(size == 1 or a == b for size, a, b in zip(self.shape, self.strides, strides))
+
+    def coincides(self, other: View) -> bool:
+        same = (self.buffer, self.shape, self.offset, self.step) == (
+            other.buffer,
+            other.shape,
+            other.offset,
+            other.step,
+        )
+        return same and self.has_strides(other.strides)
+
+    def of_constant(self) -> np.ndarray:
+        """The elements, if the buffer is a constant or has a recipe."""
+        source = self.buffer.recipe[1]() if self.buffer.recipe else self.buffer.constant
+        assert source is not None
+        start = as_strided(source, (2,), (self.offset * self.dtype.itemsize,))[1:]
+        return as_strided(start, self.shape, self.byte_strides)
+
+    def restrided(self, shape: Iterable[int], strides: Iterable[int], skip: int = 0) -> View:
+        """Other elements of the same memory, for kernels only."""
+        return View(self.buffer, self.dtype, tuple(shape), tuple(strides), self.offset + skip, self.step, self.path)
+
+    def broadcast(self, shape: Shape) -> View:
+        strides = [0 if size == 1 else stride for size, stride in zip(self.shape, self.strides)]
+        return self.restrided(shape, [0] * (len(shape) - len(strides)) + strides)
+
+    def through(self, function: Callable[[Any], Any]) -> View:
+        """The view that a NumPy function would make of this one. It is tried on an array without memory."""
+        phantom = as_strided(np.empty(1, np.uint8), self.shape, self.strides)
+        result = function(phantom)
+        skip = result.ctypes.data - phantom.ctypes.data
+        return replace(self.restrided(result.shape, result.strides, skip), path=(*self.path, function))
+
+    def narrow(self, axis: int, start: int, length: int) -> View:
+        view = self.restrided(
+            (*self.shape[:axis], length, *self.shape[axis + 1 :]), self.strides, start * self.strides[axis]
+        )
+        view.path += (operator.itemgetter((*[slice(None)] * axis, slice(start, start + length))),)
+        return view
+
+    def __getitem__(self, key: Any) -> View:
+        return self.through(lambda array: array[key])
+
+
+def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
+    strides, size = [0] * len(shape), 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis], size = size, size * shape[axis]
+    return tuple(strides)
+
+
+def channels_last(rank: int) -> Order:
+    return (0, *range(2, rank), 1)
+
+
+def prevailing_order(views: Iterable[View], shape: Shape) -> Order:
+    """The order in which most of the largest operands lie. On a tie, a layout that some kernel chose wins."""
+    logical = tuple(range(len(shape)))
+    spread = [view.broadcast(shape) for view in views if view.shape]
+    spans = [sum(stride != 0 for stride in view.strides) for view in spread]
+    votes = Counter(view.order for view, span in zip(spread, spans) if span == max(spans))
+    return max(votes, key=lambda order: (votes[order], order != logical), default=logical)
+
+
+def merge_axes(axes: Iterable[Sequence[int]]) -> list[tuple[int, ...]]:
+    """Given (size, *strides) from the outermost axis in, drop the unit axes and join those that step as one."""
+    merged: list[tuple[int, ...]] = []
+    for size, *strides in axes:
+        if size == 1:
+            continue
+        if merged and all(outer == size * inner for outer, inner in zip(merged[-1][1:], strides)):
+            size *= merged.pop()[0]
+        merged.append((size, *strides))
+    return merged
