@@ -210,3 +210,62 @@ def test_empty_values_leave_the_rest_to_kernels():
 
     assert any("product" in command.label for command in launches(formula, past, x))
     assert_kernels_agree(formula, past, x, gradients=True)
+
+
+@pytest.mark.parametrize("width", [(3,), (70,), (4, 8)])
+@pytest.mark.parametrize("row_major", [True, False])
+def test_rows_go_from_table_to_table_without_a_list(width, row_major):
+    rng, order = np.random.default_rng(0), np.arange(1 + len(width))[:: 1 if row_major else -1]
+    source, table = scrambled(rng, 500, *width, order=order), scrambled(rng, 40, *width, order=order)
+    of, to = rng.integers(-500, 500, (300, 2)), rng.integers(-40, 40, 600).astype("int32")
+    weights = scrambled(rng, 600, *[1] * len(width), gaps=True)
+
+    def formula(source, table, weights, of, to):
+        hidden = E.reshape(of % 3 < 1, (*of.shape, *[1] * len(width)))
+        rows = E.reshape(E.where(hidden, 0, E.gather(source, [of])), (600, *width))
+        return E.scatter(table, [to], 2 - rows * weights, combine="add")
+
+    labels = [launch.label for launch in launches(formula, source, table, weights, of, to)]
+    assert ("route rows" in labels, "read rows" in labels) == (row_major, not row_major)
+    assert_kernels_agree(formula, source, table, weights, of, to, gradients=True)
+    assert_kernels_agree(formula, source, table, weights, of, to)
+    with pytest.raises(IndexError, match="out of bounds"):
+        by_kernels(formula, source, table, weights, of + 1000, to)
+
+
+@pytest.mark.parametrize("shape", [(64,), (1, 64), (64, 1), (64, 64), ()])
+def test_only_factors_that_are_constant_along_rows_go_with_them(shape):
+    rng = np.random.default_rng(0)
+
+    def formula(table, factor, of, to):
+        return E.scatter(table * 2, [to], E.gather(table, [of]) * factor, combine="add")
+
+    assert_kernels_agree(
+        formula, scrambled(rng, 9, 64, order=(0, 1)), scrambled(rng, *shape), *rng.integers(0, 9, (2, 64))
+    )
+
+
+@pytest.mark.parametrize("spare", [0, 5])
+def test_segment_ids(spare):
+    lengths = np.random.default_rng(0).integers(0, 12, 50)
+    offsets, rows = np.append(0, lengths.cumsum()), int(lengths.sum()) + spare
+
+    def ids(offsets, rows=rows):
+        return by_kernels(lambda x: E.segment_ids(x, rows, 50, bool(spare)), offsets)[0]
+
+    np.testing.assert_array_equal(ids(offsets), np.arange(51).repeat([*lengths, spare]))
+    for place, value, message in [(0, -1, "start at 0"), (7, 2**40, "never decrease"), (50, rows + 1, "ends at")]:
+        with pytest.raises(ValueError, match=message):
+            ids(np.where(np.arange(51) == place, value, offsets))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64"])
+def test_integers_divide_by_a_constant_and_add_up_in_bins(dtype):
+    x = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, *range(-20, 21)], dtype)
+
+    def formula(x):
+        return x // 7, x % 7, E.scatter(E.full((7,), 0, E.INT64), [E.cast(x % 7, E.INT64)], 1, combine="add")
+
+    for got, want in zip(by_kernels(formula, x), (x // 7, x % 7, np.bincount(x % 7))):
+        np.testing.assert_array_equal(got, want)
+    assert not any("numpy" in launch.label for launch in launches(formula, x))

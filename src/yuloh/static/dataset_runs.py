@@ -38,7 +38,7 @@ class DatasetRuns:
         print_period: int = 100,
         fetch_handler: Any = None,
     ) -> None:
-        """Run the program once for each batch, in order. Every `print_period` batches, print `fetch_list`.
+        """Run the program once for each batch, in order. Every `print_period` batches, compute and print `fetch_list`.
 
         Each run uses all the cores, so `thread` changes nothing. `debug` prints the time for reading and for running.
         """
@@ -50,12 +50,14 @@ class DatasetRuns:
         labels = fetch_info or [getattr(item, "name", item) for item in fetch_list]
         if len(labels) != len(fetch_list) or print_period < 1:
             raise ValueError("(InvalidArgument) fetch_info must match fetch_list, and print_period be positive")
+        for name in (item for item in fetch_list if isinstance(item, str)):
+            (getattr(program, "_program", program) or default_main_program()).global_block().var(name)
         start, running = time.perf_counter(), 0.0
         for count, feed in enumerate(dataset._feeds(), 1):
-            before = time.perf_counter()
-            values = self.run(program, feed, fetch_list, scope=scope)
+            before, prints = time.perf_counter(), count % print_period == 0
+            values = self.run(program, feed, fetch_list if prints else None, scope=scope)
             running += time.perf_counter() - before
-            if count % print_period == 0:
+            if prints:
                 parts = [f"{label}: {value}" for label, value in zip(labels, values)]
                 parts += [f"reading {time.perf_counter() - start - running:.3f} s, running {running:.3f} s"] * debug
                 if parts:

@@ -12,7 +12,7 @@ from yuloh.engine.graph import Operand, Primitive, Type, Value
 from yuloh.engine.primitives.elementwise import broadcast_shapes, cast, equal, where
 from yuloh.engine.primitives.movement import broadcast_to, full, iota, normalize_axis, reshape, zeros_like
 
-__all__ = ["gather", "scatter", "along_axis", "in_range"]
+__all__ = ["gather", "scatter", "along_axis", "in_range", "segment_ids"]
 
 
 def _infer_gather(x: Value, *indices: Value, axis: int) -> Type:
@@ -122,3 +122,25 @@ def in_range(
 ) -> Value:
     """`index`, checked when the graph runs: each element lies in [low, high) or equals `spare`."""
     return IN_RANGE(index, low=low, high=high, what=what, spare=spare, error=error)
+
+
+def _segment_ids(offsets: np.ndarray, rows: int, count: int, spare: bool) -> np.ndarray:
+    if len(offsets) != count + 1:
+        raise ValueError(f"there are {len(offsets) - 1} sequences, but {count} rows to go with them")
+    if offsets[-1] > rows or (offsets[-1] < rows and not spare):
+        raise ValueError(f"the last sequence ends at {offsets[-1]}, but there are {rows} rows")
+    edges = np.append(offsets, rows)
+    if offsets[0] or (lengths := edges[1:] - edges[:-1]).min() < 0:
+        raise ValueError(f"offsets must start at 0 and never decrease, got {np.array2string(offsets, threshold=16)}")
+    return np.arange(count + 1).repeat(lengths)
+
+
+SEGMENT_IDS = Primitive("segment_ids", lambda _, rows, **__: Type((rows,), dtypes.INT64), _segment_ids)
+
+
+def segment_ids(offsets: Value, rows: int, count: int, spare: bool = False) -> Value:
+    """For each row, which of `count` segments it lies in. Their int64 offsets are checked when the graph runs.
+
+    With `spare`, rows may follow the last segment. They count as one more.
+    """
+    return SEGMENT_IDS(offsets, rows=rows, count=count, spare=spare)

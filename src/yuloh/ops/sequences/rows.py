@@ -4,22 +4,8 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from yuloh import engine as E
-from yuloh.core import lod
 from yuloh.engine import Operand, Value
-
-
-def _owners(offsets: np.ndarray, rows: int, count: int, spare: bool) -> np.ndarray:
-    if len(offsets) != count + 1:
-        raise ValueError(f"there are {len(offsets) - 1} sequences, but {count} rows to go with them")
-    lod.checked((offsets,), min(rows, offsets[-1]) if spare else rows, 0)
-    edges = np.append(offsets, rows)
-    return np.arange(count + 1).repeat(edges[1:] - edges[:-1])
-
-
-_OWNERS = E.Primitive("sequence_of_row", lambda _, rows, **__: E.Type((rows,), E.INT64), _owners)
 
 
 def sequence_count(offsets: Value) -> int:
@@ -35,12 +21,9 @@ def height(x: Value) -> int:
 
 
 def owners(x: Value, offsets: Value, count: int | None = None, spare: bool = False) -> Value:
-    """The sequence that each row belongs to. The offsets are checked, and so is their `count`, when the graph runs.
-
-    With `spare`, rows may follow the last sequence. They count as one more.
-    """
+    """The sequence that each row belongs to. See `E.segment_ids`."""
     own = sequence_count(offsets)
-    return _OWNERS(offsets, rows=height(x), count=own if count is None else count, spare=spare)
+    return E.segment_ids(offsets, height(x), own if count is None else count, spare)
 
 
 def bounds(offsets: Value) -> tuple[Value, Value]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from yuloh.engine.cpu.jit import kernel
 from yuloh.engine.cpu.kernels.arithmetic import has_vector_type
-from yuloh.engine.cpu.language import Expr, Kernel, Variable, unravel
+from yuloh.engine.cpu.language import Expr, Kernel, Pointer, Variable, unravel
 from yuloh.engine.cpu.layout import Order, View, merge_axes
 from yuloh.engine.cpu.rules import Builder, on_floats, rule
 from yuloh.engine.cpu.schedule import Launch
@@ -19,10 +19,11 @@ from yuloh.engine.cpu.threads import thread_count
 from yuloh.engine.dtypes import BOOL, INT32, INT64, DType
 from yuloh.engine.graph import Node
 from yuloh.engine.primitives.cumulative import cumulative_sum
-from yuloh.engine.primitives.indexing import GATHER, IN_RANGE, SCATTER
+from yuloh.engine.primitives.indexing import GATHER, IN_RANGE, SCATTER, SEGMENT_IDS
 
-_LOOKAHEAD = 16  # rows; a large table misses the cache on each
-_TASK_SIZE = 4096
+LOOKAHEAD = 16  # rows; a large table misses the cache on each
+TASK_SIZE = 4096
+_CACHE_LINE, _PREFETCHED = 64, 512  # bytes; further along a row, the hardware has caught on
 
 
 @kernel
@@ -54,6 +55,47 @@ def _in_range(builder: Builder, index: View, low: int, high: int, spare: int | N
     return result
 
 
+def checked_rows(builder: Builder, index: View, height: int) -> View:
+    return _checked(builder, index, -height, height, None, np.broadcast_to(0, (height,)).__getitem__)
+
+
+def row_number(index: Expr, height: Expr) -> Expr:
+    """Clamped, although checked, since another thread could be writing to the indices."""
+    index = index.to(INT64)
+    return (index < 0).select(index + height, index).at_least(0).at_most(height - 1)
+
+
+def prefetch_row(k: Kernel, row: Pointer, width: Expr) -> None:
+    for at in k.loop(0, width.at_most(_PREFETCHED // row.dtype.itemsize), _CACHE_LINE // row.dtype.itemsize):
+        (row + at).prefetch()
+
+
+@kernel
+def _segment_ids(k: Kernel) -> None:
+    offsets, ids, rows = k.pointer("offsets", INT64), k.pointer("ids", INT64), k.integer("rows")
+    start, lanes = k.variable(0), current_target().lanes(INT64)
+    with k.when((offsets[0] != 0) | (offsets[count := k.integer("count")] < k.integer("least"))):
+        k.leave(1)
+    for segment in k.loop(0, count + 1):
+        stop = (segment < count).select(offsets[(segment + 1).at_most(count)], rows)
+        with k.when((stop < start.value) | (stop > rows)):
+            k.leave(1)
+        for at, mask in k.vectors(start.value, stop, lanes):
+            (ids + at).store(segment.splat(lanes), mask)
+        start.value = stop
+
+
+@rule(SEGMENT_IDS, lambda node: node.inputs[0].size == node.params["count"] + 1)
+def _lower_segment_ids(builder: Builder, offsets: View, rows: int, count: int, spare: bool) -> View:
+    def explain(offsets: np.ndarray, _: np.ndarray) -> None:
+        SEGMENT_IDS.compute(offsets, rows, count, spare)
+
+    pointers: dict[Hashable, View] = {"offsets": builder.dense(offsets), "ids": builder.result(exactly=True)}
+    integers: dict[Hashable, int] = {"rows": rows, "count": count, "least": 0 if spare else rows}
+    builder.emit(Launch(_segment_ids(), 1, pointers, integers, "segment ids", explain=explain))
+    return pointers["ids"]
+
+
 def _elements(k: Kernel, dtype: DType, single: bool) -> Iterator[tuple[Expr | int, int, Expr | None]]:
     """The position, the lanes and the mask of each vector of a row."""
     if single:
@@ -78,11 +120,6 @@ def _move_rows(k: Kernel, how: str, dtype: DType, index_type: DType, single: boo
     count, height, inner, share = map(k.integer, ("count", "height", "inner", "share"))
     start, stop = (first, (first + share).at_most(count)) if how == "read" else (k.constant(0), count)
 
-    def row_at(position: Expr) -> Expr:
-        index = indices[position].to(INT64)
-        # Clamped, although checked, since another thread could be writing to the indices.
-        return (index < 0).select(index + height, index).at_least(0).at_most(height - 1)
-
     def mine(row: Expr) -> Expr:
         return k.constant(True, BOOL) if how == "read" else (row >= first) & (row < first + share)
 
@@ -90,9 +127,9 @@ def _move_rows(k: Kernel, how: str, dtype: DType, index_type: DType, single: boo
         table = k.pointer("table", dtype) + plane * k.integer("plane_stride")
         for position in k.loop(start, stop):
             if not single:
-                coming = row_at((position + _LOOKAHEAD).at_most(stop - 1))
-                (table + mine(coming).select(coming, 0) * k.integer("row_stride")).prefetch()
-            with k.when(mine(row := row_at(position))):
+                coming = row_number(indices[(position + LOOKAHEAD).at_most(stop - 1)], height)
+                prefetch_row(k, table + mine(coming).select(coming, 0) * k.integer("row_stride"), inner)
+            with k.when(mine(row := row_number(indices[position], height))):
                 line, item = (
                     table + row * k.integer("row_stride"),
                     k.pointer("list", dtype) + (plane * count + position) * inner,
@@ -122,7 +159,7 @@ def _simple(builder: Builder, view: View, axis: int) -> View:
 
 def _split(outer: int, size: int, most_parts: int) -> tuple[dict[Hashable, int], int]:
     """How tasks share the planes, and failing that one plane; and how many tasks there are."""
-    wanted = max(1, min(size // _TASK_SIZE, 64))
+    wanted = max(1, min(size // TASK_SIZE, 64))
     planes, parts = -(-outer // wanted), min(-(-wanted // outer), most_parts)
     return {"outer": outer, "planes": planes, "parts": parts}, -(-outer // planes) * parts
 
@@ -138,7 +175,7 @@ def _emit_rows(builder: Builder, how: str, table: View, listed: View, index: Vie
     height, around = table.shape[axis], _around(table, axis)
     assert around is not None
     (outer, plane_stride), inner = around
-    index = _checked(builder, index, -height, height, None, np.broadcast_to(0, (height,)).__getitem__)
+    index = checked_rows(builder, index, height)
     integers, tasks = _split(outer, listed.size, 64 if how == "read" else thread_count())
     integers |= {"count": index.size, "height": height, "inner": inner}
     integers |= {"plane_stride": plane_stride, "row_stride": table.strides[axis]}
@@ -162,7 +199,16 @@ def _gather(builder: Builder, table: View, index: View, axis: int) -> View:
     return listed
 
 
-@rule(SCATTER, lambda node: _by_one_index(node, 2) and node.params["combine"] in ("set", "add")[: 1 + on_floats(node)])
+def _is_summable(node: Node) -> bool:
+    return on_floats(node) or node.outputs[0].dtype in (INT32, INT64)
+
+
+def _has_kernel(scatter: Node) -> bool:
+    combine = scatter.params["combine"]
+    return _by_one_index(scatter, 2) and (combine == "set" or (combine == "add" and _is_summable(scatter)))
+
+
+@rule(SCATTER, _has_kernel)
 def _scatter(builder: Builder, table: View, updates: View, index: View, axis: int, combine: str) -> View:
     rows = _simple(builder, table, axis)
     _emit_rows(builder, combine, rows, builder.dense(updates, _list_order(rows, axis, len(index.shape))), index, axis)
@@ -191,7 +237,7 @@ def _running_sum(k: Kernel, dtype: DType, single: bool) -> None:
                 (result + at).store(before + (line + at).load(lanes, mask), mask)
 
 
-@rule(cumulative_sum, lambda node: on_floats(node) or node.outputs[0].dtype in (INT32, INT64))
+@rule(cumulative_sum, _is_summable)
 def _cumulative_sum(builder: Builder, x: View, axis: int) -> View:
     x = _simple(builder, x, axis)
     y, around = builder.result(x.order, exactly=True), _around(x, axis)

@@ -10,7 +10,7 @@ from yuloh.engine.cpu.language import Expr, from_memory, to_memory
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.dtypes import BOOL, FLOAT16, FLOAT64, HALVES, DType, is_complex
 from yuloh.engine.graph import Node
-from yuloh.engine.primitives.elementwise import Elementwise
+from yuloh.engine.primitives.elementwise import CONSTANT, Elementwise
 from yuloh.engine.primitives.reduction import Reduction
 
 
@@ -31,6 +31,10 @@ def _shift(move: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
     return shift
 
 
+def _floor_divide(a: Expr, positive: Expr) -> Expr:
+    return (a < 0).select(~(~a // positive), a // positive)
+
+
 OPERATIONS: dict[str, Callable[..., Expr]] = {
     "copy": lambda x: x,
     "where": Expr.select,
@@ -38,6 +42,8 @@ OPERATIONS: dict[str, Callable[..., Expr]] = {
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": operator.truediv,
+    "floor_divide": _floor_divide,
+    "remainder": lambda a, b: a - _floor_divide(a, b) * b,
     "negative": operator.neg,
     "maximum": _extreme(operator.gt),
     "minimum": _extreme(operator.lt),
@@ -75,4 +81,7 @@ def is_fusible(node: Node) -> bool:
         return False
     if primitive.name == "erf":
         return FLOAT64 not in dtypes
+    if primitive.name in ("floor_divide", "remainder"):  # any other divisor might be a zero, which must raise
+        divisor = node.inputs[1].made_by(CONSTANT)
+        return bool(divisor and dtypes[-1].kind == "i" and not node.inputs[1].shape and divisor.params["value"] > 0)
     return isinstance(primitive, Reduction) or primitive.name == "cast" or primitive.name in OPERATIONS
