@@ -82,6 +82,7 @@ def enable_tensor_checker(checker_config: TensorCheckerConfig) -> None:
 
 
 def disable_tensor_checker() -> None:
+    """Stop checking the results of operators."""
     checker.mode, checker.only, checker.skipped = DebugMode.CHECK_NAN_INF_AND_ABORT, (), ()
     checker.turn(False)
 

@@ -93,9 +93,11 @@ class Transform:
         return sum_rightmost(each + A.zeros(sizes(x)[: x.ndim - own], each.dtype), rank - own)
 
     def forward_shape(self, shape: Shape) -> tuple[int, ...]:
+        """The shape of `forward` for an argument of this shape."""
         return tuple(self._forward_shape(tuple(_expect(shape, Sequence, "the shape"))))
 
     def inverse_shape(self, shape: Shape) -> tuple[int, ...]:
+        """The shape of `inverse` for an argument of this shape."""
         return tuple(self._inverse_shape(tuple(_expect(shape, Sequence, "the shape"))))
 
     def _forward(self, x: Tensor) -> Tensor:
@@ -157,6 +159,8 @@ class AffineTransform(Transform):
 
 
 class ExpTransform(Transform):
+    """`exp(x)`."""
+
     _type, _codomain = Type.BIJECTION, variable.positive
 
     def _forward(self, x: Tensor) -> Tensor:
@@ -193,6 +197,8 @@ class PowerTransform(Transform):
 
 
 class SigmoidTransform(Transform):
+    """`sigmoid(x)`."""
+
     _type, _codomain = Type.BIJECTION, variable.Variable(False, 0, constraint.Range(0.0, 1.0))
 
     def _forward(self, x: Tensor) -> Tensor:
@@ -206,6 +212,8 @@ class SigmoidTransform(Transform):
 
 
 class TanhTransform(Transform):
+    """`tanh(x)`."""
+
     _type, _codomain = Type.BIJECTION, variable.Variable(False, 0, constraint.Range(-1.0, 1.0))
 
     def _forward(self, x: Tensor) -> Tensor:

@@ -45,6 +45,7 @@ def set_excluded_layers(param_names: Iterable[str], main_program: Any = None) ->
 
 
 def reset_excluded_layers(main_program: Any = None) -> None:
+    """Forget what `set_excluded_layers` spared."""
     _excluded.clear()
 
 

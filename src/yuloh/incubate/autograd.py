@@ -69,6 +69,7 @@ def enable_prim() -> None:
 
 
 def disable_prim() -> None:
+    """Undo `enable_prim`."""
     switches._set_prim_all_enabled(False)
 
 

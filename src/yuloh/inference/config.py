@@ -15,10 +15,14 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 
 class PrecisionType(enum.IntEnum):
+    """The precisions that a `Config` can name."""
+
     Float32, Int8, Half, Bfloat16 = range(4)
 
 
 class PlaceType(enum.IntEnum):
+    """The kinds of device that Paddle's predictors name."""
+
     UNK, CPU, GPU, XPU, CUSTOM = -1, 0, 1, 2, 4
 
 

@@ -17,10 +17,13 @@ from yuloh.program.variable import Variable
 
 
 class DataType(enum.IntEnum):
+    """The dtypes of a predictor's inputs and outputs."""
+
     FLOAT32, INT64, INT32, UINT8, INT8, FLOAT16, BOOL, FLOAT64, BFLOAT16 = range(9)
 
 
 def get_num_bytes_of_data_type(dtype: DataType) -> int:
+    """The size of one element."""
     return BY_NAME[DataType(dtype).name.lower()].itemsize
 
 

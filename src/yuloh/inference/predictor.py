@@ -111,6 +111,7 @@ class Predictor:
 
 
 def create_predictor(config: Config) -> Predictor:
+    """Load the model that `config` names, ready to run."""
     return Predictor(config)
 
 

@@ -6,6 +6,7 @@ from yuloh import version
 
 
 def get_version() -> str:
+    """The level of Paddle's API, in the lines that Paddle prints."""
     return f"version: {version.full_version}\ncommit: {version.commit}\nbranch: {version.commit}\n"
 
 

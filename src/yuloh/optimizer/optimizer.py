@@ -76,9 +76,11 @@ class Optimizer(OptimizerState):
         return rate if isinstance(rate, Tensor) else float(rate)
 
     def get_lr(self) -> float:
+        """The learning rate of the next step."""
         return float(elements(self._current_rate()))
 
     def set_lr(self, value: float) -> None:
+        """Change a learning rate that follows no schedule."""
         if not isinstance(value, numbers.Real):
             raise TypeError(f"set_lr takes a number, got {type(value).__name__}")
         if isinstance(self._learning_rate, LRScheduler):
@@ -90,6 +92,7 @@ class Optimizer(OptimizerState):
             self._learning_rate, self._rate_was_set = float(value), True
 
     def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
+        """Follow this schedule from now on."""
         if not isinstance(scheduler, LRScheduler):
             raise TypeError(f"set_lr_scheduler takes an LRScheduler, got {type(scheduler).__name__}")
         if self._rate_is_recorded():

@@ -12,6 +12,7 @@ _main, _startup = Program(), Program()
 
 
 def default_main_program() -> Program:
+    """The program to which operators are added in static mode."""
     return _main
 
 

@@ -66,11 +66,13 @@ _scope = ContextVar("scope", default=Scope())  # noqa: B039 - all threads start 
 
 
 def global_scope() -> Scope:
+    """The scope that holds the values of persistable variables, unless a run names another."""
     return _scope.get()
 
 
 @contextlib.contextmanager
 def scope_guard(scope: Scope) -> Iterator[None]:
+    """Make `scope` the global one inside a `with` block."""
     token = _scope.set(scope)
     try:
         yield

@@ -123,6 +123,7 @@ def _checked_bytes(data: Any) -> bytes:
 
 
 def deserialize_program(data: bytes) -> Program:
+    """The program in the bytes of a model file, without the values of its parameters."""
     return load_model(_checked_bytes(data)).program
 
 
@@ -135,9 +136,11 @@ def deserialize_persistables(program: Program, data: bytes, executor: Any) -> No
 
 
 def save_to_file(path: PathLike, content: bytes) -> None:
+    """Write bytes to a file, which is replaced only once they are all written."""
     with replacing(path) as stream:
         stream.write(_checked_bytes(content))
 
 
 def load_from_file(path: PathLike) -> bytes:
+    """The bytes of a file."""
     return Path(path).read_bytes()

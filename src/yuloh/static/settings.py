@@ -102,10 +102,12 @@ def _numbered(kind: Any, device_ids: int | Iterable[int] | None) -> list[Place]:
 
 
 def cuda_places(device_ids: int | Iterable[int] | None = None) -> list[Place]:
+    """A place for each of these GPUs, by default the first."""
     return _numbered(CUDAPlace, device_ids)
 
 
 def xpu_places(device_ids: int | Iterable[int] | None = None) -> list[Place]:
+    """A place for each of these XPUs, by default the first."""
     return _numbered(XPUPlace, device_ids)
 
 

@@ -20,11 +20,13 @@ def chosen_backend(backend: str | None) -> str:
 
 
 def set_image_backend(backend: str) -> None:
+    """Choose whether datasets give Pillow images ("pil") or arrays ("cv2")."""
     global _backend
     _backend = chosen_backend(backend)
 
 
 def get_image_backend() -> str:
+    """The name of the backend that is set."""
     return _backend
 
 

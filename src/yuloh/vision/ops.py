@@ -68,16 +68,22 @@ class _RegionPool(nn.Layer):
 
 
 class RoIPool(_RegionPool):
+    """`roi_pool` as a layer."""
+
     def forward(self, x: Tensor, boxes: Tensor, boxes_num: Tensor) -> Tensor:
         return roi_pool(x, boxes, boxes_num, self.output_size, self.spatial_scale)
 
 
 class PSRoIPool(_RegionPool):
+    """`psroi_pool` as a layer."""
+
     def forward(self, x: Tensor, boxes: Tensor, boxes_num: Tensor) -> Tensor:
         return psroi_pool(x, boxes, boxes_num, self.output_size, self.spatial_scale)
 
 
 class RoIAlign(_RegionPool):
+    """`roi_align` as a layer."""
+
     def forward(self, x: Tensor, boxes: Tensor, boxes_num: Tensor, aligned: bool = True) -> Tensor:
         return roi_align(x, boxes, boxes_num, self.output_size, self.spatial_scale, aligned=aligned)
 

@@ -115,6 +115,7 @@ class Layer(Members):
     create_variable = create_tensor
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        """What a subclass computes. Call the layer itself, so that its hooks run too."""
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
@@ -183,9 +184,11 @@ class Layer(Members):
         return self
 
     def eval(self) -> Self:
+        """Make dropout, batch normalization and the like behave as in inference, here and in all sublayers."""
         return Layer.train(self, False)  # an override of `train` may take no argument
 
     def clear_gradients(self, set_to_zero: bool = True) -> None:
+        """Reset the gradients of the trainable parameters to zeros, or drop them."""
         for parameter in self.parameters():
             if parameter.trainable:
                 parameter.clear_gradient(set_to_zero)
@@ -195,6 +198,7 @@ class Layer(Members):
             parameter.clear_gradient(not set_to_none)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Make all the parameters trainable, or freeze them."""
         for parameter in self.parameters():
             parameter.trainable = requires_grad
         return self

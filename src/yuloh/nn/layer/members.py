@@ -179,6 +179,7 @@ class Members:
                 yield name, layer
 
     def children(self) -> Iterator[Any]:
+        """`named_children` without the names."""
         return (layer for _, layer in self.named_children())
 
     def named_sublayers(
@@ -201,6 +202,7 @@ class Members:
                 yield from layer.named_sublayers(joined(prefix, name), True, layers_set, remove_duplicate)
 
     def sublayers(self, include_self: bool = False) -> list[Any]:
+        """All the layers below this one, parents first, each once."""
         return [layer for _, layer in self.named_sublayers(include_self=include_self)]
 
     def named_modules(
@@ -224,20 +226,24 @@ class Members:
     def named_parameters(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
+        """`parameters`, each after its dotted name."""
         return self._named_tensors("_parameters", prefix, include_sublayers, remove_duplicate)
 
     @aliased
     def named_buffers(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
+        """`buffers`, each after its dotted name."""
         return self._named_tensors("_buffers", prefix, include_sublayers, remove_duplicate)
 
     @aliased
     def parameters(self, include_sublayers: bool = True) -> list[Parameter]:
+        """The parameters of this layer and those below it, each once."""
         return [parameter for _, parameter in self.named_parameters(include_sublayers=include_sublayers)]
 
     @aliased
     def buffers(self, include_sublayers: bool = True) -> list[Tensor]:
+        """The buffers of this layer and those below it, each once."""
         return [buffer for _, buffer in self.named_buffers(include_sublayers=include_sublayers)]
 
     def _find_member(self, kind: str, target: str) -> Any:

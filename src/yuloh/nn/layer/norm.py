@@ -165,6 +165,8 @@ class _BatchNormBase(Layer):
 
 
 class BatchNorm1D(_BatchNormBase):
+    """`batch_norm` of vectors or sequences, with a learned scale and shift and running statistics."""
+
     _ranks = (2, 3)
 
     def __init__(
@@ -182,10 +184,14 @@ class BatchNorm1D(_BatchNormBase):
 
 
 class BatchNorm2D(_BatchNormBase):
+    """`batch_norm` of images, with a learned scale and shift and running statistics."""
+
     _ranks = (4,)
 
 
 class BatchNorm3D(_BatchNormBase):
+    """`batch_norm` of volumes, with a learned scale and shift and running statistics."""
+
     _ranks = (5,)
 
     def __init__(
@@ -347,6 +353,8 @@ class _InstanceNormBase(Layer):
 
 
 class InstanceNorm1D(_InstanceNormBase):
+    """`instance_norm` of sequences, with a learned scale and shift."""
+
     _ranks = (2, 3)
 
     def __init__(
@@ -363,10 +371,14 @@ class InstanceNorm1D(_InstanceNormBase):
 
 
 class InstanceNorm2D(_InstanceNormBase):
+    """`instance_norm` of images, with a learned scale and shift."""
+
     _ranks = (4,)
 
 
 class InstanceNorm3D(_InstanceNormBase):
+    """`instance_norm` of volumes, with a learned scale and shift."""
+
     _ranks = (5,)
 
     def __init__(

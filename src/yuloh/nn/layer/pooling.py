@@ -107,6 +107,8 @@ class _MaxUnPool(Layer):
 
 
 class MaxUnPool1D(_MaxUnPool):
+    """Puts the maxima of `MaxPool1D` back where its mask says they came from, among zeros."""
+
     _unpool = staticmethod(F.max_unpool1d)
 
     def __init__(
@@ -122,6 +124,8 @@ class MaxUnPool1D(_MaxUnPool):
 
 
 class MaxUnPool2D(_MaxUnPool):
+    """Puts the maxima of `MaxPool2D` back where its mask says they came from, among zeros."""
+
     _unpool = staticmethod(F.max_unpool2d)
 
     def __init__(
@@ -137,6 +141,8 @@ class MaxUnPool2D(_MaxUnPool):
 
 
 class MaxUnPool3D(_MaxUnPool):
+    """Puts the maxima of `MaxPool3D` back where its mask says they came from, among zeros."""
+
     _unpool = staticmethod(F.max_unpool3d)
 
     def __init__(

@@ -29,6 +29,8 @@ class Upsample(Stateless, function=F.interpolate, settings=[*_RESIZING, "name"])
 
 
 class UpsamplingNearest2D(Upsample):
+    """Resizing that copies the nearest pixel."""
+
     def __init__(
         self,
         size: Sizes | None = None,
@@ -89,6 +91,8 @@ class _PadnD(Layer):
 
 
 class Pad1D(_PadnD):
+    """Pads the length of [batch, channels, length]: left and right. A single number pads both alike."""
+
     _dims = 1
 
     def __init__(
@@ -103,6 +107,8 @@ class Pad1D(_PadnD):
 
 
 class Pad2D(_PadnD):
+    """Pads the sides of images: left, right, top and bottom. A single number pads all alike."""
+
     _dims = 2
 
     def __init__(
@@ -117,6 +123,8 @@ class Pad2D(_PadnD):
 
 
 class Pad3D(_PadnD):
+    """Pads the sides of volumes: left, right, top, bottom, front and back. A single number pads all alike."""
+
     _dims = 3
 
     def __init__(
@@ -131,76 +139,106 @@ class Pad3D(_PadnD):
 
 
 class ZeroPad1D(Pad1D):
+    """`Pad1D` with zeros."""
+
     def __init__(self, padding: Sizes, data_format: str = "NCL", name: str | None = None) -> None:
         super().__init__(padding, "constant", 0.0, data_format, name)
 
 
 class ZeroPad2D(Pad2D):
+    """`Pad2D` with zeros."""
+
     def __init__(self, padding: Sizes, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__(padding, "constant", 0.0, data_format, name)
 
 
 class ZeroPad3D(Pad3D):
+    """`Pad3D` with zeros."""
+
     def __init__(self, padding: Sizes, data_format: str = "NCDHW", name: str | None = None) -> None:
         super().__init__(padding, "constant", 0.0, data_format, name)
 
 
 class ConstantPad1D(Pad1D):
+    """`Pad1D` with `value`."""
+
     def __init__(self, padding: Sizes, value: float, data_format: str = "NCL", name: str | None = None) -> None:
         super().__init__(padding, "constant", value, data_format, name)
 
 
 class ConstantPad2D(Pad2D):
+    """`Pad2D` with `value`."""
+
     def __init__(self, padding: Sizes, value: float, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__(padding, "constant", value, data_format, name)
 
 
 class ConstantPad3D(Pad3D):
+    """`Pad3D` with `value`."""
+
     def __init__(self, padding: Sizes, value: float, data_format: str = "NCDHW", name: str | None = None) -> None:
         super().__init__(padding, "constant", value, data_format, name)
 
 
 class ReflectionPad1D(Pad1D):
+    """`Pad1D` with a mirror image, which does not repeat the edge."""
+
     def __init__(self, padding: Sizes, data_format: str = "NCL", name: str | None = None) -> None:
         super().__init__(padding, "reflect", 0.0, data_format, name)
 
 
 class ReflectionPad2D(Pad2D):
+    """`Pad2D` with a mirror image, which does not repeat the edge."""
+
     def __init__(self, padding: Sizes, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__(padding, "reflect", 0.0, data_format, name)
 
 
 class ReflectionPad3D(Pad3D):
+    """`Pad3D` with a mirror image, which does not repeat the edge."""
+
     def __init__(self, padding: Sizes, data_format: str = "NCDHW", name: str | None = None) -> None:
         super().__init__(padding, "reflect", 0.0, data_format, name)
 
 
 class ReplicationPad1D(Pad1D):
+    """`Pad1D` with copies of the edge."""
+
     def __init__(self, padding: Sizes, data_format: str = "NCL", name: str | None = None) -> None:
         super().__init__(padding, "replicate", 0.0, data_format, name)
 
 
 class ReplicationPad2D(Pad2D):
+    """`Pad2D` with copies of the edge."""
+
     def __init__(self, padding: Sizes, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__(padding, "replicate", 0.0, data_format, name)
 
 
 class ReplicationPad3D(Pad3D):
+    """`Pad3D` with copies of the edge."""
+
     def __init__(self, padding: Sizes, data_format: str = "NCDHW", name: str | None = None) -> None:
         super().__init__(padding, "replicate", 0.0, data_format, name)
 
 
 class CircularPad1D(Pad1D):
+    """`Pad1D` with what lies at the opposite edge."""
+
     def __init__(self, padding: Sizes, data_format: str = "NCL", name: str | None = None) -> None:
         super().__init__(padding, "circular", 0.0, data_format, name)
 
 
 class CircularPad2D(Pad2D):
+    """`Pad2D` with what lies at the opposite edge."""
+
     def __init__(self, padding: Sizes, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__(padding, "circular", 0.0, data_format, name)
 
 
 class CircularPad3D(Pad3D):
+    """`Pad3D` with what lies at the opposite edge."""
+
     def __init__(self, padding: Sizes, data_format: str = "NCDHW", name: str | None = None) -> None:
         super().__init__(padding, "circular", 0.0, data_format, name)
 

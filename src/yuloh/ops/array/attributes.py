@@ -28,6 +28,7 @@ def shape_at_run_time(x: Tensor) -> Any:
 @method
 @operator("rank")
 def rank(input: Value) -> Value:
+    """The number of axes, as a 0-D tensor."""
     return E.constant(input.ndim, E.INT32)
 
 
@@ -41,12 +42,14 @@ def numel(x: Value, name: str | None = None) -> Value:
 @method
 @operator("is_empty")
 def is_empty(x: Value, name: str | None = None) -> Value:
+    """Whether there are no elements, as a 0-D tensor."""
     return E.equal(numel(x), 0)
 
 
 @method
 @aliased
 def is_tensor(x: Any) -> bool:
+    """Whether `x` is a tensor, or a program's variable."""
     return isinstance(x, Tensor)
 
 
@@ -59,22 +62,26 @@ def _dtype_of(x: Tensor) -> E.DType:
 @method
 @aliased
 def is_floating_point(x: Tensor) -> bool:
+    """Whether the dtype is a real floating-point one."""
     return E.is_floating(_dtype_of(x))
 
 
 @method
 def is_integer(x: Tensor) -> bool:
+    """Whether the dtype is an integer one, signed or not."""
     return E.is_integer(_dtype_of(x))
 
 
 @method
 @aliased
 def is_complex(x: Tensor) -> bool:
+    """Whether the dtype is complex."""
     return E.is_complex(_dtype_of(x))
 
 
 @method
 def is_dense(self: Tensor) -> bool:
+    """Whether every element is stored."""
     return not self.is_selected_rows()
 
 
@@ -94,20 +101,24 @@ def to_sparse_coo(self: Tensor, sparse_dim: int) -> Tensor:
 
 @method
 def to_sparse_csr(self: Tensor) -> Tensor:
+    """The elements that are not zero, by compressed rows."""
     return to_sparse_coo(self, self.ndim).to_sparse_csr()
 
 
 @method
 def to_dense(self: Tensor) -> Tensor:
+    """This tensor, which is dense already."""
     return self
 
 
 @method
 def is_same_shape(self: Tensor, y: Tensor) -> bool:
+    """Whether the two shapes are equal."""
     return self.shape == y.shape
 
 
 def tolist(x: Tensor) -> Any:
+    """The elements as Python numbers, in nested lists."""
     return x.tolist()
 
 

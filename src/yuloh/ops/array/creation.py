@@ -56,7 +56,7 @@ def full(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """Without a dtype, any real number but a boolean gives the default float type."""
+    """`fill_value` everywhere. Without a dtype, any real number but a boolean gives the default float type."""
     value = float(fill_value) if isinstance(fill_value, str) else fill_value
     return delivered(_full(shape, value, dtype), out, device, requires_grad)
 
@@ -73,6 +73,7 @@ def zeros(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
+    """A tensor of zeros. The sizes may also come as separate arguments."""
     return delivered(_full(shape, 0, dtype), out, device, requires_grad)
 
 
@@ -88,6 +89,7 @@ def ones(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
+    """A tensor of ones. The sizes may also come as separate arguments."""
     return delivered(_full(shape, 1, dtype), out, device, requires_grad)
 
 
@@ -102,6 +104,7 @@ def full_like(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
+    """`fill_value` in the shape of `x`, and by default in its dtype."""
     return delivered(_full_like(x, fill_value, dtype), None, device, requires_grad)
 
 
@@ -115,6 +118,7 @@ def zeros_like(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
+    """Zeros in the shape of `x`, and by default in its dtype."""
     return full_like(x, 0, dtype, device=device, requires_grad=requires_grad)
 
 
@@ -128,6 +132,7 @@ def ones_like(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
+    """Ones in the shape of `x`, and by default in its dtype."""
     return full_like(x, 1, dtype, device=device, requires_grad=requires_grad)
 
 
@@ -250,6 +255,7 @@ def eye(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
+    """A matrix with ones on its diagonal and zeros elsewhere, by default square."""
     return delivered(_eye(num_rows, num_columns, dtype), out, device, requires_grad)
 
 
@@ -314,6 +320,7 @@ def _new_filled(value: int) -> Callable[..., Tensor]:
         requires_grad: bool = False,
         pin_memory: bool = False,
     ) -> Tensor:
+        """`new_full` with ones for `new_ones`, and otherwise with zeros."""
         return new_full(var, size, value, dtype=dtype, device=device, requires_grad=requires_grad)
 
     return new

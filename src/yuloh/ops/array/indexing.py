@@ -161,11 +161,13 @@ def put_along_axis(
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
+    """`put_along_axis` without broadcasting, with PyTorch's parameters."""
     return put_along_axis(input, index, src, dim, reduce, include_self, broadcast=False)
 
 
 @method
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """`scatter_reduce` with a sum."""
     return scatter_reduce(input, dim, index, src, "add")
 
 

@@ -81,6 +81,7 @@ def split(x: Value, num_or_sections: Ints, axis: int = 0, name: str | None = Non
 @method
 @aliased
 def chunk(x: Tensor, chunks: int, axis: int = 0, name: str | None = None) -> list[Tensor]:
+    """`split` into a number of equal parts."""
     return split(x, chunks.reshape([]) if isinstance(chunks, Tensor) else chunks, axis)
 
 
@@ -98,16 +99,19 @@ def tensor_split(x: Value, num_or_indices: Ints, axis: int = 0, name: str | None
 
 @method
 def hsplit(x: Tensor, num_or_indices: Ints, name: str | None = None) -> list[Tensor]:
+    """`tensor_split` of a vector, or of anything else along its second axis."""
     return tensor_split(x, num_or_indices, 1 if x.ndim > 1 else 0)
 
 
 @method
 def vsplit(x: Tensor, num_or_indices: Ints, name: str | None = None) -> list[Tensor]:
+    """`tensor_split` along the first axis."""
     return tensor_split(x, num_or_indices, 0)
 
 
 @method
 def dsplit(x: Tensor, num_or_indices: Ints, name: str | None = None) -> list[Tensor]:
+    """`tensor_split` along the third axis."""
     return tensor_split(x, num_or_indices, 2)
 
 

@@ -85,6 +85,7 @@ def diag(x: Value, offset: int = 0, padding_value: Operand = 0, name: str | None
 
 @method
 def diagflat(x: Tensor, offset: int = 0, name: str | None = None) -> Tensor:
+    """A square matrix with all the elements of `x` on one diagonal."""
     return diag(flatten(x), offset)
 
 
@@ -130,7 +131,7 @@ def _fill_diagonal(x: Value, value: Operand, offset: int, wrap: bool) -> Value:
 
 @method
 def fill_diagonal_(x: Tensor, value: float, offset: int = 0, wrap: bool = False, name: str | None = None) -> Tensor:
-    """With `wrap`, the diagonal of a tall matrix starts again after skipping a row."""
+    """Set a diagonal in place. With `wrap`, that of a tall matrix starts again after skipping a row."""
     return overwrite(x, _fill_diagonal(x, value, offset, wrap))
 
 

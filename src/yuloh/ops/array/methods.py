@@ -46,11 +46,13 @@ def copy_(self: Tensor, other: Tensor, blocking: bool = True, *, non_blocking: b
 
 @method
 def fill_(x: Tensor, value: Scalar) -> Tensor:
+    """Set every element to `value`, in place."""
     return write(x, value.reshape([]) if isinstance(value, Tensor) else value)
 
 
 @method
 def zero_(x: Tensor) -> Tensor:
+    """Set every element to zero, in place."""
     return write(x, 0)
 
 
@@ -67,6 +69,7 @@ def _set_requires_grad(self: Tensor, requires_grad: bool) -> None:
 
 @method
 def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+    """Set `stop_gradient` to the opposite, and give this tensor back."""
     _set_requires_grad(self, requires_grad)
     return self
 
@@ -85,6 +88,7 @@ def _set_data(self: Tensor, value: Tensor) -> None:
 
 @method
 def type_as(self: Tensor, other: Tensor) -> Tensor:
+    """This tensor in the dtype of `other`."""
     return self.astype(other.dtype)
 
 
@@ -125,11 +129,13 @@ def _copy_to(self: Tensor, place: PlaceLike, blocking: bool = True) -> Tensor:
 
 @method
 def cpu(self: Tensor) -> Tensor:
+    """This tensor on the CPU."""
     return to(self, "cpu")
 
 
 @method
 def cuda(self: Tensor, device_id: int | None = None, blocking: bool = True) -> Tensor:
+    """This tensor on a GPU."""
     return to(self, f"gpu:{device_id or 0}")
 
 
@@ -161,6 +167,7 @@ def is_contiguous(self: Tensor) -> bool:
 
 @method
 def contiguous(self: Tensor) -> Tensor:
+    """This tensor if `is_contiguous` holds, and otherwise a copy."""
     return self if is_contiguous(self) else clone(self)
 
 
@@ -201,6 +208,7 @@ def _md5sum(self: Tensor) -> str:
 
 @method
 def dim(self: Tensor) -> int:
+    """The number of axes."""
     return self.ndim
 
 
@@ -228,6 +236,7 @@ def is_dist(self: Tensor) -> bool:
 
 @method
 def element_size(self: Tensor) -> int:
+    """The bytes of one element."""
     return self.dtype.itemsize
 
 
@@ -238,10 +247,10 @@ def __contains__(self: Tensor, element: Scalar) -> bool:
 
 attach(
     data=property(Tensor.detach, _set_data),
-    requires_grad=property(lambda self: not self.stop_gradient, _set_requires_grad),
+    requires_grad=property(lambda self: not self.stop_gradient, _set_requires_grad, doc="`not stop_gradient`."),
     strides=property(apparent_strides),
     get_strides=apparent_strides,
     itemsize=property(element_size),
-    is_cuda=property(lambda self: self.place.is_gpu_place()),
+    is_cuda=property(lambda self: self.place.is_gpu_place(), doc="Whether the tensor is on a GPU."),
     ndimension=dim,
 )

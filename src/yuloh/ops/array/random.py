@@ -97,6 +97,7 @@ def rand_like(
     device: PlaceLike = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """`rand` in the shape of `input`, and by default in its dtype."""
     return rand(
         shape_at_run_time(input), input.dtype if dtype is None else dtype, device=device, requires_grad=requires_grad
     )
@@ -178,6 +179,7 @@ def standard_normal(
     device: PlaceLike = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """Normal, with mean 0 and variance 1."""
     return gaussian(shape, dtype=dtype, out=out, device=device, requires_grad=requires_grad)
 
 
@@ -206,6 +208,7 @@ def randn_like(
     device: PlaceLike = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """`randn` in the shape of `x`, and by default in its dtype."""
     return randn(shape_at_run_time(x), x.dtype if dtype is None else dtype, device=device, requires_grad=requires_grad)
 
 
@@ -266,6 +269,7 @@ def randint(
 def randint_like(
     x: Tensor, low: int = 0, high: int | None = None, dtype: DTypeLike = None, name: str | None = None
 ) -> Tensor:
+    """`randint` in the shape of `x`, and by default in its dtype."""
     return randint(low, high, shape_at_run_time(x), x.dtype if dtype is None else dtype)
 
 
@@ -369,16 +373,19 @@ def standard_gamma(x: Tensor, name: str | None = None) -> Tensor:
 
 @method
 def uniform_(x: Tensor, min: float = 0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
+    """Fill with numbers that are uniform in [min, max)."""
     return overwrite(x, uniform(shape_at_run_time(x), x.dtype, min, max, seed))
 
 
 @method
 def normal_(x: Tensor, mean: complex = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
+    """Fill with normal variates."""
     return overwrite(x, gaussian(shape_at_run_time(x), mean, std, dtype=x.dtype))
 
 
 @method
 def log_normal_(x: Tensor, mean: float = 1.0, std: float = 2.0, name: str | None = None) -> Tensor:
+    """Fill with the exponentials of normal variates."""
     return overwrite(x, gaussian(shape_at_run_time(x), mean, std, dtype=x.dtype).exp())
 
 
@@ -420,6 +427,7 @@ def _cauchy(seed: Value, x: Value, loc: Operand, scale: Operand) -> Value:
 
 @method
 def cauchy_(x: Tensor, loc: float | Tensor = 0, scale: float | Tensor = 1, name: str | None = None) -> Tensor:
+    """Fill with Cauchy variates."""
     return overwrite(x, _cauchy(next_seed(), x, loc, scale))
 
 

@@ -27,7 +27,7 @@ __all__ = [
 @variadic(1)
 @operator("reshape2", view=True)
 def reshape(x: Value, shape: Ints, name: str | None = None) -> Value:
-    """A size of -1 is inferred, and 0 keeps the size that the axis had, unless the tensor is empty."""
+    """A view in another shape. A size of -1 is inferred, and 0 keeps the axis's size unless the tensor is empty."""
     shape = as_ints(shape)
     if not x.size and -1 in shape and 0 in shape:  # any size would fit, so the empty axes are left out of the count
         known = math.prod(size for size in shape if size > 0)
@@ -39,6 +39,7 @@ def reshape(x: Value, shape: Ints, name: str | None = None) -> Value:
 @method
 @aliased
 def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
+    """`reshape` to the shape of `other`."""
     return reshape(x, shape_at_run_time(other))
 
 
@@ -54,6 +55,7 @@ def flatten(x: Value, start_axis: int = 0, stop_axis: int = -1, name: str | None
 
 @method
 def ravel(input: Tensor) -> Tensor:
+    """All the elements as a vector."""
     return flatten(input)
 
 
@@ -92,16 +94,19 @@ def _with_rank(inputs: Sequence[Tensor], new_axes: Sequence[Ints]) -> Tensor | l
 
 @method
 def atleast_1d(*inputs: Tensor, name: str | None = None) -> Tensor | list[Tensor]:
+    """Each input, with a number as a vector."""
     return _with_rank(inputs, [0])
 
 
 @method
 def atleast_2d(*inputs: Tensor, name: str | None = None) -> Tensor | list[Tensor]:
+    """Each input, with a number or a vector as a matrix of one row."""
     return _with_rank(inputs, [(0, 1), 0])
 
 
 @method
 def atleast_3d(*inputs: Tensor, name: str | None = None) -> Tensor | list[Tensor]:
+    """Each input with at least three axes: [n] becomes [1, n, 1], and [m, n] becomes [m, n, 1]."""
     return _with_rank(inputs, [(0, 1, 2), (0, 2), 2])
 
 
@@ -121,6 +126,7 @@ def transpose(x: Value, perm: Sequence[int], name: str | None = None) -> Value:
 @method
 @variadic(1)
 def permute(input: Tensor, dims: Ints) -> Tensor:
+    """`transpose`. The axes may also come as separate arguments."""
     return transpose(input, as_ints(dims))
 
 
@@ -137,6 +143,7 @@ def moveaxis(x: Value, source: Ints, destination: Ints, name: str | None = None)
 
 
 def _reversed_axes(x: Tensor) -> Tensor:
+    """A view with the axes in reverse order."""
     return transpose(x, tuple(range(x.ndim - 1, -1, -1)))
 
 
@@ -167,18 +174,21 @@ def expand(x: Value, shape: Ints, name: str | None = None) -> Value:
 @method
 @aliased
 def broadcast_to(x: Tensor, shape: ShapeLike, name: str | None = None) -> Tensor:
+    """A copy broadcast to `shape`, in which -1 keeps a size."""
     return expand(x, shape)
 
 
 @method
 @operator("expand_as_v2")
 def expand_as(x: Value, y: Value, name: str | None = None) -> Value:
+    """A copy broadcast to the shape of `y`."""
     return E.broadcast_to(x, y.shape)
 
 
 @method
 @operator("broadcast_tensors", names={"input": "X"})
 def broadcast_tensors(input: Sequence[Value], name: str | None = None) -> list[Value]:
+    """Copies of the tensors, all broadcast to one shape."""
     return [E.broadcast_to(x, E.broadcast_shapes(*(other.shape for other in input))) for x in input]
 
 

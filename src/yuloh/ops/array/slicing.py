@@ -102,6 +102,7 @@ def as_strided(x: Value, shape: Ints, stride: Ints, offset: int = 0, name: str |
 @method
 @operator("flip")
 def flip(x: Value, axis: Ints, name: str | None = None) -> Value:
+    """The elements in reverse order along one axis or several."""
     return E.flip(x, axis)
 
 

@@ -31,6 +31,7 @@ class DeviceName(str):
 
 
 def _device(self: Tensor) -> DeviceName:
+    """The name of the tensor's device."""
     return DeviceName(str(self.place).removeprefix("Place(").removesuffix(")"))
 
 
@@ -77,6 +78,7 @@ def apply(self: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
 
 @method
 def apply_(self: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
+    """`apply`, written into this tensor."""
     return overwrite(self, apply(self, func))
 
 

@@ -60,6 +60,7 @@ def divide(
 @method
 @operator("true_divide")
 def true_divide(input: Value, other: Value, *, out: Tensor | None = None) -> Value:
+    """`input / other`, which is floating even for integers."""
     return input / other
 
 
@@ -162,6 +163,7 @@ def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
 @method
 @operator("cast", names={"dtype": "out_dtype"})
 def cast(x: Value, dtype: DTypeLike) -> Value:
+    """A copy in another dtype. Fractions are cut off on the way to integers."""
     return E.cast(x, numpy_dtype(dtype))
 
 

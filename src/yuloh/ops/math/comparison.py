@@ -113,24 +113,28 @@ logical_not = unary("logical_not", lambda x: ~truth(x), "Whether each element is
 @method
 @operator("bitwise_and")
 def bitwise_and(x: Value, y: Value, out: Tensor | None = None, name: str | None = None) -> Value:
+    """`x & y`, for integers or booleans."""
     return x & y
 
 
 @method
 @operator("bitwise_or")
 def bitwise_or(x: Value, y: Value, out: Tensor | None = None, name: str | None = None) -> Value:
+    """`x | y`, for integers or booleans."""
     return x | y
 
 
 @method
 @operator("bitwise_xor")
 def bitwise_xor(x: Value, y: Value, out: Tensor | None = None, name: str | None = None) -> Value:
+    """`x ^ y`, for integers or booleans."""
     return x ^ y
 
 
 @method
 @operator("bitwise_not")
 def bitwise_not(x: Value, out: Tensor | None = None, name: str | None = None) -> Value:
+    """`~x`, for integers or booleans."""
     return ~x
 
 

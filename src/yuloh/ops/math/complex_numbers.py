@@ -14,6 +14,7 @@ __all__ = ["complex", "polar", "real", "imag", "conj", "angle", "isreal", "as_re
 
 @operator("complex", names={"real": "X", "imag": "Y"})
 def complex(real: Value, imag: Value, name: str | None = None, *, out: Tensor | None = None) -> Value:
+    """The complex numbers with these real and imaginary parts."""
     return E.make_complex(real, imag)
 
 

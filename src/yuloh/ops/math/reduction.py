@@ -45,7 +45,7 @@ def sum(
     *,
     out: Tensor | None = None,
 ) -> Value:
-    """Booleans and integers are summed as int64 unless `dtype` says otherwise."""
+    """The sum over some axes, by default all. That of booleans and integers is int64 unless `dtype` is given."""
     return E.reduce_sum(summable(x, dtype), reduced_axes(axis), keepdim)
 
 
@@ -134,6 +134,7 @@ def any(
 @method
 @operator("count_nonzero")
 def count_nonzero(x: Value, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Value:
+    """How many elements are not zero."""
     return sum(truth(x), axis, None, keepdim)
 
 

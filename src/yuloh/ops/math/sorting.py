@@ -104,6 +104,7 @@ def argsort(x: Value, axis: int = -1, descending: bool = False, stable: bool = F
 @method
 @operator("sort")
 def sort(x: Value, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None) -> Value:
+    """The elements in order along an axis, with NaN as the largest."""
     return take_along(x, ranking(x, axis, descending), axis)
 
 

@@ -55,6 +55,7 @@ def _slogdet_rule(gs: list[Value | None], ys: list[Value], x: Value) -> Value:
 
 @operator("determinant", names={"x": "Input"})
 def det(x: Value, name: str | None = None) -> Value:
+    """The determinant of each matrix."""
     return _DET(squares(x))
 
 

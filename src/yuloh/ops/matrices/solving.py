@@ -67,6 +67,7 @@ def _substitute_rule(g: Value, y: Value, a: Value, b: Value, upper: bool, unit: 
 @method
 @operator("inverse", names={"x": "Input"}, outputs=["Output"])
 def inverse(x: Value, name: str | None = None) -> Value:
+    """The inverse of each matrix. A singular one raises ValueError."""
     return _INVERSE(squares(x))
 
 

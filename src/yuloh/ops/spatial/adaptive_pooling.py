@@ -52,11 +52,13 @@ def _max_pool(dims: int, x: Value, output_size: OutputSize, return_mask: bool) -
 
 @operator("adaptive_avg_pool1d", names=_NAMES)
 def adaptive_avg_pool1d(x: Value, output_size: OutputSize, name: str | None = None) -> Value:
+    """The means of `output_size` nearly equal windows that cover a sequence."""
     return _avg_pool(1, x, output_size, "NCL")
 
 
 @operator("adaptive_avg_pool2d", names=_NAMES)
 def adaptive_avg_pool2d(x: Value, output_size: OutputSize, data_format: str = "NCHW", name: str | None = None) -> Value:
+    """The means of `output_size` nearly equal windows that cover an image."""
     return _avg_pool(2, x, output_size, data_format)
 
 
@@ -64,6 +66,7 @@ def adaptive_avg_pool2d(x: Value, output_size: OutputSize, data_format: str = "N
 def adaptive_avg_pool3d(
     x: Value, output_size: OutputSize, data_format: str = "NCDHW", name: str | None = None
 ) -> Value:
+    """The means of `output_size` nearly equal windows that cover a volume."""
     return _avg_pool(3, x, output_size, data_format)
 
 
@@ -71,6 +74,7 @@ def adaptive_avg_pool3d(
 def adaptive_max_pool1d(
     x: Value, output_size: OutputSize, return_mask: bool = False, name: str | None = None
 ) -> Value | tuple[Value, Value]:
+    """The maxima of `output_size` nearly equal windows that cover a sequence, and perhaps their positions."""
     return _max_pool(1, x, output_size, return_mask)
 
 
@@ -78,6 +82,7 @@ def adaptive_max_pool1d(
 def adaptive_max_pool2d(
     x: Value, output_size: OutputSize, return_mask: bool = False, name: str | None = None
 ) -> Value | tuple[Value, Value]:
+    """The maxima of `output_size` nearly equal windows that cover an image, and perhaps their positions."""
     return _max_pool(2, x, output_size, return_mask)
 
 
@@ -85,4 +90,5 @@ def adaptive_max_pool2d(
 def adaptive_max_pool3d(
     x: Value, output_size: OutputSize, return_mask: bool = False, name: str | None = None
 ) -> Value | tuple[Value, Value]:
+    """The maxima of `output_size` nearly equal windows that cover a volume, and perhaps their positions."""
     return _max_pool(3, x, output_size, return_mask)

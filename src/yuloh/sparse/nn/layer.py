@@ -20,6 +20,8 @@ __all__ = [
 
 
 class ReLU(nn.Layer):
+    """`relu` of each entry."""
+
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
 
@@ -28,6 +30,8 @@ class ReLU(nn.Layer):
 
 
 class ReLU6(nn.Layer):
+    """`relu6` of each entry."""
+
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
 
@@ -36,6 +40,8 @@ class ReLU6(nn.Layer):
 
 
 class LeakyReLU(nn.Layer):
+    """`leaky_relu` of each entry."""
+
     def __init__(self, negative_slope: float = 0.01, name: str | None = None) -> None:
         super().__init__()
         self._negative_slope = negative_slope
@@ -45,6 +51,8 @@ class LeakyReLU(nn.Layer):
 
 
 class Softmax(nn.Layer):
+    """Softmax among the entries along an axis."""
+
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__()
         self._axis = axis
@@ -54,6 +62,8 @@ class Softmax(nn.Layer):
 
 
 class MaxPool3D(nn.Layer):
+    """The largest of the entries in each window that has any."""
+
     def __init__(
         self,
         kernel_size: Sizes,

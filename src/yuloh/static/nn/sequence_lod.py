@@ -35,10 +35,12 @@ def sequence_pool(input: Tensor, pool_type: str, is_test: bool = False, pad_valu
 
 
 def sequence_first_step(input: Tensor) -> Tensor:
+    """The first row of each sequence."""
     return sequence_pool(input, "first")
 
 
 def sequence_last_step(input: Tensor) -> Tensor:
+    """The last row of each sequence."""
     return sequence_pool(input, "last")
 
 

@@ -112,18 +112,24 @@ class MobileNetV3(nn.Layer):
 
 
 class MobileNetV3Small(MobileNetV3):
+    """The smaller MobileNetV3. `scale` multiplies the numbers of channels."""
+
     def __init__(self, scale: float = 1.0, num_classes: int = 1000, with_pool: bool = True) -> None:
         super().__init__(_SMALL, 1024, scale, num_classes, with_pool)
 
 
 class MobileNetV3Large(MobileNetV3):
+    """The larger MobileNetV3. `scale` multiplies the numbers of channels."""
+
     def __init__(self, scale: float = 1.0, num_classes: int = 1000, with_pool: bool = True) -> None:
         super().__init__(_LARGE, 1280, scale, num_classes, with_pool)
 
 
 def mobilenet_v3_small(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> MobileNetV3Small:
+    """A `MobileNetV3Small`, to which keyword arguments go. `pretrained` downloads its weights."""
     return with_weights(MobileNetV3Small(scale, **kwargs), f"mobilenet_v3_small_x{float(scale)}", pretrained)
 
 
 def mobilenet_v3_large(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> MobileNetV3Large:
+    """A `MobileNetV3Large`, to which keyword arguments go. `pretrained` downloads its weights."""
     return with_weights(MobileNetV3Large(scale, **kwargs), f"mobilenet_v3_large_x{float(scale)}", pretrained)

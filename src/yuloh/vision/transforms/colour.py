@@ -59,6 +59,7 @@ def _grey(pixels: np.ndarray) -> np.ndarray:
 
 
 def to_grayscale(img: Picture, num_output_channels: int = 1) -> Picture:
+    """The brightness of each pixel, in one channel or in three equal ones."""
     require(num_output_channels in (1, 3), f"a grey image has 1 or 3 channels, got {num_output_channels}")
     if is_pillow(img):
         return img.convert("L").convert("L" if num_output_channels == 1 else "RGB")
@@ -81,14 +82,17 @@ def _enhance(img: Picture, factor: float, enhancer: str, dull: Callable[[np.ndar
 
 
 def adjust_brightness(img: Picture, brightness_factor: float) -> Picture:
+    """Multiply the pixels: 0 gives black, and 1 changes nothing."""
     return _enhance(img, brightness_factor, "Brightness", lambda pixels: 0)
 
 
 def adjust_contrast(img: Picture, contrast_factor: float) -> Picture:
+    """Scale the pixels' distance from the mean grey: 0 gives that grey, and 1 changes nothing."""
     return _enhance(img, contrast_factor, "Contrast", lambda pixels: _grey(pixels).mean())
 
 
 def adjust_saturation(img: Picture, saturation_factor: float) -> Picture:
+    """Scale each pixel's distance from its own grey: 0 gives a grey image, and 1 changes nothing."""
     return _enhance(img, saturation_factor, "Color", _grey)
 
 

@@ -61,6 +61,7 @@ def crop(img: Picture, top: int, left: int, height: int, width: int) -> Picture:
 
 
 def center_crop(img: Picture, output_size: Extent) -> Picture:
+    """A rectangle from the middle of the image."""
     height, width = pair(output_size)
     top, left = (round((whole - part) / 2) for whole, part in zip(height_and_width(img), (height, width)))
     return crop(img, top, left, height, width)
@@ -94,10 +95,12 @@ def _flip(img: Picture, axis: int) -> Picture:
 
 
 def hflip(img: Picture) -> Picture:
+    """The image with left and right swapped."""
     return _flip(img, axis=1)
 
 
 def vflip(img: Picture) -> Picture:
+    """The image upside down."""
     return _flip(img, axis=0)
 
 

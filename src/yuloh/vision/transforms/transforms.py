@@ -76,6 +76,8 @@ class BaseTransform:
 
 
 class ToTensor(BaseTransform):
+    """The image as a tensor, with bytes scaled to float32 values from 0 to 1."""
+
     def __init__(self, data_format: str = "CHW", keys: Keys = None) -> None:
         super().__init__(keys)
         self.data_format = data_format
@@ -111,6 +113,8 @@ class Transpose(BaseTransform):
 
 
 class Resize(BaseTransform):
+    """Scales to a height and width, or so that the shorter side is `size`."""
+
     def __init__(self, size: Extent, interpolation: str = "bilinear", keys: Keys = None) -> None:
         super().__init__(keys)
         self.size, self.interpolation = size, interpolation
@@ -120,6 +124,8 @@ class Resize(BaseTransform):
 
 
 class Pad(BaseTransform):
+    """Adds a border. See `pad`."""
+
     def __init__(self, padding: Extent, fill: Fill = 0, padding_mode: str = "constant", keys: Keys = None) -> None:
         super().__init__(keys)
         self.padding, self.fill, self.padding_mode = padding, fill, padding_mode
@@ -129,6 +135,8 @@ class Pad(BaseTransform):
 
 
 class CenterCrop(BaseTransform):
+    """A window from the middle of the image."""
+
     def __init__(self, size: Extent, keys: Keys = None) -> None:
         super().__init__(keys)
         self.size = pair(size)
@@ -213,10 +221,14 @@ class _RandomFlip(BaseTransform):
 
 
 class RandomHorizontalFlip(_RandomFlip):
+    """Swaps left and right, with probability `prob`."""
+
     _flip = staticmethod(F.hflip)
 
 
 class RandomVerticalFlip(_RandomFlip):
+    """Turns the image upside down, with probability `prob`."""
+
     _flip = staticmethod(F.vflip)
 
 
@@ -228,6 +240,8 @@ def _range(spread: Range, centre: float, lowest: float = -math.inf, highest: flo
 
 
 class RandomRotation(BaseTransform):
+    """`rotate` by a random angle: within `degrees` either way, or between a pair of them."""
+
     def __init__(
         self,
         degrees: Range,
@@ -346,6 +360,8 @@ class RandomErasing(BaseTransform):
 
 
 class Grayscale(BaseTransform):
+    """The brightness of each pixel, in one channel or in three equal ones."""
+
     def __init__(self, num_output_channels: int = 1, keys: Keys = None) -> None:
         super().__init__(keys)
         self.num_output_channels = num_output_channels
@@ -371,18 +387,26 @@ class _Jitter(BaseTransform):
 
 
 class BrightnessTransform(_Jitter):
+    """`adjust_brightness` by a random factor within `value` of 1."""
+
     _adjust = staticmethod(F.adjust_brightness)
 
 
 class ContrastTransform(_Jitter):
+    """`adjust_contrast` by a random factor within `value` of 1."""
+
     _adjust = staticmethod(F.adjust_contrast)
 
 
 class SaturationTransform(_Jitter):
+    """`adjust_saturation` by a random factor within `value` of 1."""
+
     _adjust = staticmethod(F.adjust_saturation)
 
 
 class HueTransform(_Jitter):
+    """`adjust_hue` by a random fraction within `value` of 0."""
+
     _adjust = staticmethod(F.adjust_hue)
     _neutral, _limits = 0, (-0.5, 0.5)
 
