@@ -12,6 +12,7 @@ from yuloh import nn
 from yuloh.amp.policy import Policy, takes_effect
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mode import current_mode, using_mode
+from yuloh.lists import as_list
 
 _arguments: ContextVar[dict[str, Any] | None] = ContextVar("auto_cast", default=None)
 
@@ -77,10 +78,6 @@ def get_autocast_dtype(device_type: str | None = None) -> str:
     return policy.dtype.name if isinstance(policy := current_mode().casting, Policy) else "float16"
 
 
-def _listed(items: Any) -> list[Any]:
-    return [] if items is None else list(items) if isinstance(items, list | tuple) else [items]
-
-
 def _narrow(model: nn.Layer, dtype: E.DType, excluded: list[Any]) -> None:
     batch_norms = nn.BatchNorm, nn.BatchNorm1D, nn.BatchNorm2D, nn.BatchNorm3D, nn.SyncBatchNorm
     norms = *batch_norms, nn.InstanceNorm1D, nn.InstanceNorm2D, nn.InstanceNorm3D, nn.LayerNorm
@@ -118,17 +115,17 @@ def decorate(
     add up in float32. Returns the models, and also the optimizers if there are any.
     """
     half = _half(dtype)
-    if strays := [model for model in _listed(models) if not isinstance(model, nn.Layer)]:
+    if strays := [model for model in as_list(models) if not isinstance(model, nn.Layer)]:
         raise TypeError(f"decorate: models must be layers, got {type(strays[0]).__name__}")
     if _level(level, "O1", "O2") == "O2" and takes_effect("decorate"):
-        for model in _listed(models):
-            _narrow(model, half, _listed(excluded_layers))
+        for model in as_list(models):
+            _narrow(model, half, as_list(excluded_layers))
             for param in model.parameters() if master_grad else ():
                 if param._spec.dtype in E.HALVES and param._node is not None:
                     param._node.widens_grad = True
             if save_dtype is not None:
                 _save_as(model, save_dtype)
-        for optimizer in _listed(optimizers):
+        for optimizer in as_list(optimizers):
             optimizer._multi_precision = master_weight is not False
             optimizer._prepared.clear()
     return models if optimizers is None else (models, optimizers)

@@ -9,25 +9,22 @@ from yuloh.autograd.grad_mode import enable_grad, is_grad_enabled
 from yuloh.autograd.gradients import grad
 from yuloh.core.mutation import clone
 from yuloh.core.tensor import Tensor
+from yuloh.lists import as_list
 from yuloh.ops.array import ones_like, zeros_like
 
 __all__ = ["jvp", "vjp"]
 
 
-def _listed(tensors: Tensor | Sequence[Tensor]) -> list[Tensor]:
-    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
-
-
-def _nested_like(model: Any, tensors: list[Tensor]) -> Any:
+def nested_like(model: Any, tensors: list[Tensor]) -> Any:
     return tensors[0] if isinstance(model, Tensor) else tuple(tensors)
 
 
-def _variables(tensors: Tensor | Sequence[Tensor]) -> list[Tensor]:
+def stand_ins(tensors: Tensor | Sequence[Tensor]) -> list[Tensor]:
     """Stand-ins that want a gradient, and are distinct even if one tensor is given twice."""
-    return [x.detach().requires_grad_() if x.stop_gradient else clone(x) for x in _listed(tensors)]
+    return [x.detach().requires_grad_() if x.stop_gradient else clone(x) for x in as_list(tensors)]
 
 
-def _pulled_back(ys: list[Tensor], xs: list[Tensor], vectors: Any, create_graph: bool) -> list[Tensor]:
+def pulled_back(ys: list[Tensor], xs: list[Tensor], vectors: Any, create_graph: bool) -> list[Tensor]:
     found = grad(ys, xs, vectors, retain_graph=True, create_graph=create_graph, allow_unused=True)
     return [zeros_like(x) if part is None else part for part, x in zip(found, xs)]
 
@@ -36,18 +33,18 @@ def vjp(func: Callable[..., Any], xs: Tensor | Sequence[Tensor], v: Any = None) 
     """`func(*xs)`, and the gradient for each of `xs` when that of the results is `v`, by default ones."""
     recording = is_grad_enabled()
     with enable_grad():
-        inputs = _variables(xs)
+        inputs = stand_ins(xs)
         ys = func(*inputs)
-        return ys, _nested_like(xs, _pulled_back(_listed(ys), inputs, v, recording))
+        return ys, nested_like(xs, pulled_back(as_list(ys), inputs, v, recording))
 
 
 def jvp(func: Callable[..., Any], xs: Tensor | Sequence[Tensor], v: Any = None) -> tuple[Any, Any]:
     """`func(*xs)`, and how fast each result changes as `xs` move along `v`, by default ones."""
     recording = is_grad_enabled()
     with enable_grad():
-        inputs = _variables(xs)
+        inputs = stand_ins(xs)
         ys = func(*inputs)
         # A gradient is linear in what it starts from, so differentiating it by that transposes the Jacobian again.
-        probes = _variables([ones_like(y) for y in _listed(ys)])
-        gradients = _pulled_back(_listed(ys), inputs, probes, True)
-        return ys, _nested_like(ys, _pulled_back(gradients, probes, v, recording))
+        probes = stand_ins([ones_like(y) for y in as_list(ys)])
+        gradients = pulled_back(as_list(ys), inputs, probes, True)
+        return ys, nested_like(ys, pulled_back(gradients, probes, v, recording))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from yuloh import Tensor, nn
-from yuloh.hapi.nesting import as_list
 from yuloh.jit import StaticFunction
+from yuloh.lists import as_list
 
 EAGER_STEPS = 10  # a shorter run would not repay the compilation
 

@@ -20,10 +20,10 @@ from yuloh.distributed import get_world_size
 from yuloh.hapi.callbacks import Callback, CallbackList, EarlyStopping, LRScheduler, ModelCheckpoint, ProgBarLogger
 from yuloh.hapi.compiled_step import EAGER_STEPS, CompiledStep
 from yuloh.hapi.model_summary import summary
-from yuloh.hapi.nesting import as_list, leaves
 from yuloh.hapi.precision import Precision
 from yuloh.io import DataLoader, Dataset, DistributedBatchSampler, IterableDataset
 from yuloh.io.checks import require, require_positive
+from yuloh.lists import as_list, leaves
 from yuloh.metric import Metric
 from yuloh.static import InputSpec
 

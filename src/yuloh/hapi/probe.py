@@ -9,7 +9,7 @@ from typing import Any
 import yuloh
 from yuloh import nn
 from yuloh.core.tensor import Tensor
-from yuloh.hapi.nesting import as_list, leaves
+from yuloh.lists import as_list, leaves
 from yuloh.static import InputSpec
 
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from yuloh import Tensor, autograd, concat, in_dynamic_mode, ones_like
-from yuloh.autograd.products import _listed, _nested_like, _pulled_back, _variables, jvp, vjp
+from yuloh.autograd.products import jvp, nested_like, pulled_back, stand_ins, vjp
 from yuloh.decomposition import switches
+from yuloh.lists import as_list
 
 __all__ = ["vjp", "jvp", "Jacobian", "Hessian", "enable_prim", "disable_prim", "forward_grad", "grad"]
 
@@ -15,7 +16,7 @@ Tensors = Tensor | Sequence[Tensor]
 
 
 def _joined(tensors: Tensors, is_batched: bool) -> Tensor:
-    return concat([x.reshape([x.shape[0], -1] if is_batched else [-1]) for x in _listed(tensors)], -1)
+    return concat([x.reshape([x.shape[0], -1] if is_batched else [-1]) for x in as_list(tensors)], -1)
 
 
 class Jacobian:
@@ -26,7 +27,7 @@ class Jacobian:
 
     def __init__(self, func: Callable[..., Any], xs: Tensors, is_batched: bool = False) -> None:
         with autograd.enable_grad():
-            inputs = _variables(xs)
+            inputs = stand_ins(xs)
             blocks = autograd.jacobian(self._rows(func(*inputs), inputs, is_batched), inputs, 0 if is_batched else None)
             self._matrix = concat(blocks, -1)
         self.shape = tuple(self._matrix.shape)
@@ -44,23 +45,23 @@ class Hessian(Jacobian):
     def _rows(self, results: Tensors, inputs: list[Tensor], is_batched: bool) -> Tensor:
         if (count := (y := _joined(results, is_batched)).shape[-1]) != 1:
             raise RuntimeError(f"(InvalidArgument) Hessian: the function must give one number per sample, got {count}")
-        return _joined(_pulled_back([y], inputs, None, True), is_batched)
+        return _joined(pulled_back([y], inputs, None, True), is_batched)
 
 
 def grad(outputs: Tensors, inputs: Tensors, grad_outputs: Tensors | None = None) -> Any:
     """The gradient for each input, which can be differentiated again."""
-    ys, xs = _listed(outputs), _listed(inputs)
+    ys, xs = as_list(outputs), as_list(inputs)
     if in_dynamic_mode():
-        return _nested_like(inputs, _pulled_back(ys, xs, grad_outputs, True))
+        return nested_like(inputs, pulled_back(ys, xs, grad_outputs, True))
     from yuloh.static import gradients
 
-    return _nested_like(inputs, gradients(ys, xs, grad_outputs))  # type: ignore[arg-type]
+    return nested_like(inputs, gradients(ys, xs, grad_outputs))  # type: ignore[arg-type]
 
 
 def forward_grad(outputs: Tensors, inputs: Tensors, grad_inputs: Tensors | None = None) -> Any:
     """How fast each output changes as the inputs move along `grad_inputs`, by default ones."""
-    probes = _variables([ones_like(y) for y in _listed(outputs)])
-    return _nested_like(outputs, list(grad(grad(outputs, inputs, probes), probes, grad_inputs)))
+    probes = stand_ins([ones_like(y) for y in as_list(outputs)])
+    return nested_like(outputs, list(grad(grad(outputs, inputs, probes), probes, grad_inputs)))
 
 
 def enable_prim() -> None:

@@ -9,6 +9,7 @@ from yuloh.core.operator import operator
 from yuloh.core.tensor import method
 from yuloh.engine import Value
 from yuloh.ops.fourier import transform, transform_from_real, transform_to_real
+from yuloh.ops.math.formulas import squared_modulus
 from yuloh.ops.requirements import provided
 from yuloh.ops.spatial.padding import pad
 
@@ -147,7 +148,7 @@ def istft(
     invert = transform if return_complex else transform_to_real
     frames = invert(E.swap_axes(x), -1, _norm(normalized), False, [n_fft]) * E.conjugate(taper)
     signal = _OVERLAP(frames, hop=hop)
-    cover = _OVERLAP(E.broadcast_to(E.real(taper * E.conjugate(taper)), frames.shape[-2:]), hop=hop)
+    cover = _OVERLAP(E.broadcast_to(squared_modulus(taper), frames.shape[-2:]), hop=hop)
     start = n_fft // 2 if center else 0
     kept = cover.size - 2 * start if length is None else E.smaller(length, cover.size - start)
     signal, cover = (E.narrow(part, -1, start, kept) for part in (signal, cover))

@@ -164,6 +164,6 @@ class Adamax(_Moments):
         return {"moment": Accumulator(), "inf_norm": Accumulator(), "beta1_pow_acc": Accumulator(self._beta1, (1,))}
 
     def _update(self, param: Tensor, grad: Tensor, rate: Scalar, decay: Scalar | None) -> None:
-        state = [self._accumulators[kind][param.name] for kind in ("moment", "inf_norm", "beta1_pow_acc")]
+        state = self._accumulators_of(param)
         master = self._master_weights.get(param.name)
         updates.adamax(param, grad, rate, *state, self._beta1, self._beta2, self._epsilon, decay, master)

@@ -41,7 +41,6 @@ class Adagrad(Optimizer):
 class RMSProp(Optimizer):
     """Divides by the gradient's recent root mean square or, if `centered`, its recent standard deviation."""
 
-    _KINDS = ("momentum", "mean_square", "mean_grad")
     _rho: Scalar
     _epsilon: Scalar
     _momentum: Scalar
@@ -63,10 +62,10 @@ class RMSProp(Optimizer):
         self._set_options(rho=rho, epsilon=epsilon, momentum=momentum, centered=centered)
 
     def _state(self, param: Tensor) -> dict[str, Accumulator]:
-        return dict.fromkeys(self._KINDS, Accumulator())
+        return dict.fromkeys(["momentum", "mean_square", "mean_grad"], Accumulator())
 
     def _update(self, param: Tensor, grad: Tensor, rate: Scalar, decay: Scalar | None) -> None:
-        state = [self._accumulators[kind][param.name] for kind in self._KINDS]
+        state = self._accumulators_of(param)
         options, master = (self._rho, self._epsilon, self._momentum), self._master_weights.get(param.name)
         updates.rmsprop(param, grad, rate, *state, *options, decay, master, self._centered)
 
@@ -74,7 +73,6 @@ class RMSProp(Optimizer):
 class Adadelta(Optimizer):
     """Scales by the ratio of the recent sizes of the updates and of the gradients (Zeiler, 2012)."""
 
-    _KINDS = ("_avg_squared_grad", "_avg_squared_update")
     _rho: Scalar
     _epsilon: Scalar
 
@@ -92,9 +90,9 @@ class Adadelta(Optimizer):
         self._set_options(epsilon=epsilon, rho=rho)
 
     def _state(self, param: Tensor) -> dict[str, Accumulator]:
-        return dict.fromkeys(self._KINDS, Accumulator())
+        return dict.fromkeys(["_avg_squared_grad", "_avg_squared_update"], Accumulator())
 
     def _update(self, param: Tensor, grad: Tensor, rate: Scalar, decay: Scalar | None) -> None:
-        state = [self._accumulators[kind][param.name] for kind in self._KINDS]
+        state = self._accumulators_of(param)
         master = self._master_weights.get(param.name)
         updates.adadelta(param, grad, rate, *state, self._rho, self._epsilon, decay, master)

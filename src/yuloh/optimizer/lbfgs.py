@@ -19,26 +19,26 @@ _DECREASE, _CURVATURE = 1e-4, 0.9  # the constants of the Wolfe conditions
 _MOST_TRIALS = 25  # in one line search
 
 
-class _Point(NamedTuple):
+class Point(NamedTuple):
     length: float  # of the step that leads here
     loss: Tensor
     grad: Tensor
 
 
-def _dot(a: Tensor, b: Tensor) -> float:
+def inner_product(a: Tensor, b: Tensor) -> float:
     return float(a.dot(b))
 
 
-def _strong_wolfe(
-    at: Callable[[float], _Point], start: _Point, direction: Tensor, length: float, trials: int = _MOST_TRIALS
-) -> _Point:
+def strong_wolfe(
+    at: Callable[[float], Point], start: Point, direction: Tensor, length: float, trials: int = _MOST_TRIALS
+) -> Point:
     """Double the step until an acceptable one is bracketed, then close in (Nocedal and Wright, section 3.5)."""
-    slope, best, far = _dot(start.grad, direction), start._replace(length=0.0), None
+    slope, best, far = inner_product(start.grad, direction), start._replace(length=0.0), None
     for _ in range(trials):
         point = at(length)
         if not float(point.loss) <= min(float(start.loss) + _DECREASE * length * slope, float(best.loss)):
             far = point
-        elif abs(new_slope := _dot(point.grad, direction)) <= -_CURVATURE * slope:
+        elif abs(new_slope := inner_product(point.grad, direction)) <= -_CURVATURE * slope:
             return point
         else:
             passed = new_slope * (1 if far is None else far.length - best.length) >= 0
@@ -47,10 +47,10 @@ def _strong_wolfe(
     return best
 
 
-def _between(best: _Point, far: _Point, direction: Tensor) -> float:
+def _between(best: Point, far: Point, direction: Tensor) -> float:
     """The bottom of the parabola through two points, kept away from both."""
     span = far.length - best.length
-    fall = -_dot(best.grad, direction) * span
+    fall = -inner_product(best.grad, direction) * span
     bend = float(far.loss) - float(best.loss) + fall
     return best.length + span * (min(max(fall / (2 * bend), 0.1), 0.9) if bend > 0 else 0.5)
 
@@ -59,11 +59,11 @@ def two_loop(history: Sequence[tuple[Tensor, ...]], x: Tensor, first: Callable[[
     """`x` times the inverse Hessian that some steps and changes of gradient suggest, given a first estimate."""
     weights = []
     for step, change in reversed(history):
-        weights.append(_dot(step, x) / _dot(step, change))
+        weights.append(inner_product(step, x) / inner_product(step, change))
         x = x - change * weights[-1]
     x = first(x)
     for (step, change), weight in zip(history, reversed(weights)):
-        x = x + step * (weight - _dot(change, x) / _dot(step, change))
+        x = x + step * (weight - inner_product(change, x) / inner_product(step, change))
     return x
 
 
@@ -97,12 +97,14 @@ class LBFGS(Optimizer):
 
     def _direction(self, grad: Tensor) -> Tensor:
         """The inverse Hessian's estimate times `-grad`, by the two-loop recursion."""
-        if self._last and _dot(self._last[0], change := grad - self._last[1]) > 1e-10:
+        if self._last and inner_product(self._last[0], change := grad - self._last[1]) > 1e-10:
             self._history.append((self._last[0], change))
         if not self._history:
             return -grad
         step, change = self._history[-1]
-        return two_loop(self._history, -grad, lambda x: x * (_dot(step, change) / _dot(change, change)))
+        return two_loop(
+            self._history, -grad, lambda x: x * (inner_product(step, change) / inner_product(change, change))
+        )
 
     def _trained(self) -> list[Tensor]:
         return [param for param in self._parameters() if not param.stop_gradient]
@@ -111,22 +113,22 @@ class LBFGS(Optimizer):
         for param, part in zip(self._trained(), weights.split([param.size for param in self._trained()])):
             store(param, part.reshape(param.shape))
 
-    def _evaluate(self, closure: Callable[[], Tensor], length: float) -> _Point:
+    def _evaluate(self, closure: Callable[[], Tensor], length: float) -> Point:
         self._evaluations += 1
         with using_mode(grad=True):
             loss = closure()
         grads = [zeros_like(param) if param.grad is None else param.grad for param in self._trained()]
-        return _Point(length, loss, concat([grad.flatten() for grad in grads]))
+        return Point(length, loss, concat([grad.flatten() for grad in grads]))
 
-    def _advance(self, closure: Callable[[], Tensor], start: _Point, direction: Tensor) -> _Point:
+    def _advance(self, closure: Callable[[], Tensor], start: Point, direction: Tensor) -> Point:
         weights = concat([param.flatten() for param in self._trained()])
         length = self.get_lr() * (1 if self._last else min(1, 1 / float(start.grad.abs().sum())))
 
-        def at(length: float) -> _Point:
+        def at(length: float) -> Point:
             self._move_to(weights + direction * length)
             return self._evaluate(closure, length)
 
-        point = _strong_wolfe(at, start, direction, length) if self.line_search_fn else at(length)
+        point = strong_wolfe(at, start, direction, length) if self.line_search_fn else at(length)
         self._last = direction * point.length, start.grad
         self._move_to(weights + self._last[0])
         return point
@@ -143,7 +145,7 @@ class LBFGS(Optimizer):
             for _ in range(self.max_iter):
                 if not float(point.grad.abs().max()) > self.tolerance_grad:
                     break
-                if _dot(point.grad, direction := self._direction(point.grad)) > -self.tolerance_change:
+                if inner_product(point.grad, direction := self._direction(point.grad)) > -self.tolerance_change:
                     self._last = self._last and (zeros_like(direction), point.grad)
                     break
                 before, point = point, self._advance(closure, point, direction)

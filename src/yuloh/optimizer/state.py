@@ -63,10 +63,7 @@ class OptimizerState(ParameterGroups):
             made: Tensor = new_state(stem, shape, dtype, value, param)
         else:
             order = np.argsort([-stride for stride in param._data.strides], kind="stable").tolist()
-            fits = shape is None or len(shape) == param.ndim
-            made = zeroed(
-                param._spec.shape if shape is None else tuple(shape), dtype, param._spec.device, order if fits else None
-            )
+            made = zeroed(shape, dtype, param._spec.device, order if len(shape) == param.ndim else None)
             made.name, made.persistable = f"{stem}_0", True
             if isinstance(value, Tensor) or value:
                 with using_mode(recorder=None, grad=False):

@@ -23,6 +23,7 @@ from yuloh.profiler.tables import SortedKeys, SummaryView
 from yuloh.profiler.utils import Span, TracerEventType, recordings
 
 ProfilerTarget = enum.Enum("ProfilerTarget", "CPU GPU XPU CUSTOM_DEVICE", start=0)
+ProfilerTarget.__doc__ = "The kinds of device that a profiler can be asked to watch."
 
 
 class ProfilerState(enum.Enum):

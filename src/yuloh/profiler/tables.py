@@ -11,11 +11,13 @@ from yuloh.profiler.utils import Span
 from yuloh.profiler.utils import TracerEventType as Kind
 
 SortedKeys = enum.Enum("SortedKeys", "CPUTotal CPUAvg CPUMax CPUMin GPUTotal GPUAvg GPUMax GPUMin", start=0)
+SortedKeys.__doc__ = "The figures by which a summary can be sorted."
 SummaryView = enum.Enum(
     "SummaryView",
     "DeviceView OverView ModelView DistributedView KernelView OperatorView MemoryView MemoryManipulationView UDFView",
     start=0,
 )
+SummaryView.__doc__ = "The tables that a summary can be asked for."
 
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _MEASURES: dict[str, Callable[[list[float]], float]] = {"Total": sum, "Avg": statistics.fmean, "Max": max, "Min": min}

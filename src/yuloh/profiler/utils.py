@@ -14,6 +14,7 @@ TracerEventType = enum.Enum(
     "Operator Kernel ProfileStep Dataloader Forward Backward Optimization Communication PythonOp "
     "UserDefined PythonUserDefined",
 )
+TracerEventType.__doc__ = "The categories of recorded events."
 
 
 class Span(NamedTuple):

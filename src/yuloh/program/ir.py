@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mode import CastPolicy, Live
 from yuloh.core.names import unique_name
+from yuloh.lists import as_list
 from yuloh.program.variable import Kind, StaticParameter, Variable, desc_of, examples_of
 
 if TYPE_CHECKING:
@@ -422,7 +423,7 @@ class Program:
         from yuloh.program.pruning import pruned
 
         fed = [feeded_var_names] if isinstance(feeded_var_names, str) else feeded_var_names
-        return pruned(self, targets if isinstance(targets, list | tuple) else [targets], fed)
+        return pruned(self, as_list(targets), fed)
 
     def state_dict(self, mode: str = "all", scope: Any = None) -> dict[str, Any]:
         """Copies of the parameters ("param"), of the other persistable variables ("opt") or of both, by name."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from yuloh import nn
+from yuloh.lists import as_list
 from yuloh.nn.quant import qat
 from yuloh.quantization.factory import QuanterFactory
 
@@ -14,10 +15,6 @@ Factory = QuanterFactory | None
 class SingleLayerConfig(NamedTuple):
     activation: Factory
     weight: Factory
-
-
-def _listed(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, list | tuple) else [items]
 
 
 class QuantConfig:
@@ -38,11 +35,11 @@ class QuantConfig:
 
     def add_layer_config(self, layer: Any, activation: Factory = None, weight: Factory = None) -> None:
         """Choose quanters for a layer, or for each of a list."""
-        self.add_name_config([each.full_name() for each in _listed(layer)], activation, weight)
+        self.add_name_config([each.full_name() for each in as_list(layer)], activation, weight)
 
     def add_name_config(self, layer_name: Any, activation: Factory = None, weight: Factory = None) -> None:
         """The same, by `full_name()`."""
-        self._configs |= dict.fromkeys(_listed(layer_name), SingleLayerConfig(activation, weight))
+        self._configs |= dict.fromkeys(as_list(layer_name), SingleLayerConfig(activation, weight))
 
     def add_type_config(self, layer_type: Any, activation: Factory = None, weight: Factory = None) -> None:
         """The same, by class."""

@@ -14,6 +14,7 @@ from yuloh.core.place import Place, as_place
 from yuloh.core.selected_rows import SelectedRows
 from yuloh.core.sparse_holder import SparseHolder
 from yuloh.core.tensor import Tensor, wrap
+from yuloh.lists import as_list, leaves
 from yuloh.program import regions  # noqa: F401 - defines the control-flow operators
 from yuloh.program.defaults import default_main_program
 from yuloh.program.execution import Frame, compiled, unset
@@ -48,10 +49,6 @@ def _fetch_name(block: Block, item: Any) -> str:
     if not isinstance(item, str):
         raise TypeError(f"fetch_list takes variables and their names, got {type(item).__name__}")
     return block._var_recursive(item).name
-
-
-def _flattened(items: Any) -> list[Any]:
-    return [leaf for item in items for leaf in _flattened(item)] if isinstance(items, list | tuple) else [items]
 
 
 def _delivered(value: Any, as_numpy: bool) -> Any:
@@ -102,7 +99,7 @@ class Executor(DatasetRuns):
         for reader in program.readers:
             feed = {**reader.next_feed(), **(feed or {})}
         block, scope = program.global_block(), scope or global_scope()
-        fetched = [] if fetch_list is None else _flattened(fetch_list)
+        fetched = leaves(as_list(fetch_list))
         forced = [name for op in fetched if isinstance(op, OpDesc) for name in op.output_arg_names]
         names = [_fetch_name(block, item) for item in fetched if not isinstance(item, OpDesc)]
         if isinstance(given, CompiledProgram):

@@ -12,6 +12,7 @@ from yuloh.core.conversion import to_tensor
 from yuloh.core.mode import current_mode, using_mode
 from yuloh.core.mutation import clone
 from yuloh.core.tensor import Tensor
+from yuloh.lists import as_list
 from yuloh.ops.array import zeros_like
 from yuloh.program.definitions import Definition
 from yuloh.program.execution import Frame, compiled
@@ -36,11 +37,7 @@ class HostCall(Definition):
         """Whoever adds the operator declares its results."""
 
     def run(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Frame) -> Slots:
-        return {"Out": _listed(self.function(*inputs["X"]))}
-
-
-def _listed(items: Any) -> list[Any]:
-    return [] if items is None else list(items) if isinstance(items, list | tuple) else [items]
+        return {"Out": as_list(self.function(*inputs["X"]))}
 
 
 def _append(type: str, definition: Definition, inputs: dict[str, Any], outputs: Any, **attrs: Any) -> OpDesc:
@@ -77,10 +74,10 @@ def Assert(cond: Tensor, data: Sequence[Tensor] | None = None, summarize: int = 
             details = "".join(f"\n  {label}: {_first_elements(x, summarize)}" for label, x in zip(labels, shown))
             raise ValueError(f"(InvalidArgument) Assert: the condition {name or cond.name} is false{details}")
 
-    labels = [tensor.name for tensor in _listed(data)]
+    labels = [tensor.name for tensor in as_list(data)]
     if current_mode().recorder is None:
-        return check(cond, *_listed(data))
-    return call_when_run("assert", check, [as_condition(cond), *_listed(data)])
+        return check(cond, *as_list(data))
+    return call_when_run("assert", check, [as_condition(cond), *as_list(data)])
 
 
 def Print(
@@ -130,7 +127,7 @@ def Print(
 
 def _returned(results: Any, like: Sequence[Tensor], giver: str) -> list[Any]:
     """What a user's function gave, as tensors of the declared types."""
-    if len(results := _listed(results)) != len(like):
+    if len(results := as_list(results)) != len(like):
         raise ValueError(f"py_func: {giver} returned {len(results)} values where {len(like)} are expected")
     tensors = [None if item is None else to_tensor(item, var.dtype) for item, var in zip(results, like)]
     for index, (tensor, var) in enumerate(zip(tensors, like)):
@@ -155,7 +152,7 @@ def py_func(
 
     `backward_func` takes `x` and `out`, less those that are skipped, and then the gradients of `out`.
     """
-    inputs, outputs, skipped = _listed(x), _listed(out), set(_listed(skip_vars_in_backward_input))
+    inputs, outputs, skipped = as_list(x), as_list(out), set(as_list(skip_vars_in_backward_input))
     if not all(isinstance(item, Tensor) for item in inputs + outputs):
         raise TypeError("(InvalidType) py_func: x and out must be tensors, lists of them, or None")
     if not skipped <= {*inputs, *outputs}:
@@ -231,10 +228,10 @@ def static_pylayer(
 
     recorder, tensors = current_recorder(), [item for item in inputs if isinstance(item, Tensor)]
     with recorder.program.in_new_block() as forward:
-        results = list(map(recorder.variable, _listed(returned := forward_fn(*inputs))))
+        results = list(map(recorder.variable, as_list(returned := forward_fn(*inputs))))
         with recorder.program.in_new_block() as backward:
             seeds = list(map(_like, results))
-            gradients = [None if item is None else recorder.variable(item) for item in _listed(backward_fn(*seeds))]
+            gradients = [None if item is None else recorder.variable(item) for item in as_list(backward_fn(*seeds))]
     if len(gradients) != len(tensors):
         raise ValueError(f"(InvalidArgument) static_pylayer: {len(gradients)} gradients for {len(tensors)} inputs")
     groups: dict[str, Any] = {"results": results, "seeds": seeds, "gradients": gradients}

@@ -12,6 +12,7 @@ from yuloh import export
 from yuloh.formats import pdiparams
 from yuloh.formats.files import replacing
 from yuloh.formats.reading import Model, load_model, model_files
+from yuloh.lists import as_list
 from yuloh.program.defaults import default_main_program
 from yuloh.program.ir import Program
 from yuloh.program.pruning import for_inference, pruned
@@ -28,11 +29,10 @@ Variables: TypeAlias = Variable | Sequence[Variable]
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-def _listed(variables: Variables, what: str) -> list[Variable]:
-    listed = list(variables) if isinstance(variables, list | tuple) else [variables]
-    if not all(isinstance(item, Variable) for item in listed):
+def _variables(variables: Variables, what: str) -> list[Variable]:
+    if variables is None or not all(isinstance(item, Variable) for item in as_list(variables)):
         raise ValueError(f"(InvalidArgument) {what} must be a Variable or a list of them")
-    return listed  # type: ignore[return-value]
+    return as_list(variables)
 
 
 def _exported(
@@ -44,7 +44,7 @@ def _exported(
     clip_extra: bool = True,
     skip_prune_program: bool = False,
 ) -> export.Exported:
-    feeds, fetches = _listed(feed_vars, "feed_vars"), _listed(fetch_vars, "fetch_vars")
+    feeds, fetches = _variables(feed_vars, "feed_vars"), _variables(fetch_vars, "fetch_vars")
     if program is None:
         program = fetches[0].block.program if fetches else default_main_program()
     return export.export(getattr(program, "_program", program), feeds, fetches, ".pdmodel" if legacy_format else format)
@@ -58,8 +58,7 @@ def save_inference_model(
     A prefix that ends in ".pdmodel", or `legacy_format=True`, selects Paddle 2's format. So do inputs whose sequence
     offsets the program reads, which no other format has.
     """
-    inputs = feed_vars if isinstance(feed_vars, list | tuple) else [feed_vars]
-    nested = any(var.block.has_var(name) for var in inputs if isinstance(var, Variable) for name in var.offsets)
+    nested = any(var.block.has_var(name) for var in _variables(feed_vars, "feed_vars") for name in var.offsets)
     prefix, format = export.split_format(path_prefix, ".pdmodel" if nested else ".json")
     _exported(feed_vars, fetch_vars, format, **kwargs).save(prefix)
 
@@ -101,7 +100,7 @@ def normalize_program(program: Program, feed_vars: Variables, fetch_vars: Variab
     """A copy with only what computes `fetch_vars` from `feed_vars`, in its inference form."""
     if not isinstance(program, Program):
         raise TypeError(f"expected a Program, got {type(program).__name__}")
-    feeds, fetches = _listed(feed_vars, "feed_vars"), _listed(fetch_vars, "fetch_vars")
+    feeds, fetches = _variables(feed_vars, "feed_vars"), _variables(fetch_vars, "fetch_vars")
     whole = for_inference(program)
     return whole if kwargs.get("skip_prune_program") else pruned(whole, fetches, [var.name for var in feeds])
 

@@ -9,6 +9,7 @@ from typing import Any
 from yuloh.core.dtype import DTypeLike, as_dtype, dtype
 from yuloh.core.mode import current_mode
 from yuloh.core.names import unique_name
+from yuloh.lists import as_list
 from yuloh.nn.initializer import Initializer
 from yuloh.nn.param_attr import ParamAttr, new_parameter
 from yuloh.program.defaults import default_main_program, default_startup_program
@@ -42,8 +43,7 @@ class LayerHelper:
         return ParamAttr._to_attr(self.kwargs.get("bias_attr"))
 
     def multiple_input(self, input_param_name: str = "input") -> list[Variable]:
-        given = self.kwargs.get(input_param_name, [])
-        return list(given) if isinstance(given, list | tuple) else [given]
+        return as_list(self.kwargs.get(input_param_name))
 
     def input(self, input_param_name: str = "input") -> Variable:
         if len(inputs := self.multiple_input(input_param_name)) != 1:

@@ -6,9 +6,10 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from yuloh.core.mode import current_mode, using_mode
+from yuloh.core.mode import using_mode
 from yuloh.core.mutation import store
 from yuloh.core.tensor import Tensor
+from yuloh.nn.initializer.initializer import in_static_mode
 from yuloh.ops import update_variants as updates
 from yuloh.optimizer.groups import Parameters, Scalar
 from yuloh.optimizer.lr import checks
@@ -79,7 +80,7 @@ class ModelAverage(_Averaging):
         checks.number("min_average_window", min_average_window, high=max_average_window)
         self._window = average_window_rate, min_average_window, max_average_window
         self._backups: dict[Tensor, Tensor] = {}
-        if (recorder := current_mode().recorder) and recorder.is_static:
+        if in_static_mode():
             from yuloh.optimizer.static import optimizing
             from yuloh.program.defaults import default_main_program
 

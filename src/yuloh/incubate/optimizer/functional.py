@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from yuloh import Tensor, enable_grad, eye, grad, linalg, to_tensor
-from yuloh.optimizer.lbfgs import _dot, _Point, _strong_wolfe, two_loop
+from yuloh.optimizer.lbfgs import Point, inner_product, strong_wolfe, two_loop
 
 __all__ = ["minimize_bfgs", "minimize_lbfgs"]
 
@@ -29,11 +29,11 @@ class _Descent:
         self.point = self._at(self.position, 0.0)
 
     @enable_grad()
-    def _at(self, direction: Tensor, length: float) -> _Point:
+    def _at(self, direction: Tensor, length: float) -> Point:
         self.calls += 1
         x = (self.position + direction * length).requires_grad_()
         value = self.objective(x)
-        return _Point(length, value.detach(), grad(value, x)[0].detach())
+        return Point(length, value.detach(), grad(value, x)[0].detach())
 
     def run(
         self,
@@ -50,13 +50,13 @@ class _Descent:
             if converged:
                 break
             before, direction = self.point, inverse_hessian(-self.point.grad)
-            self.point = _strong_wolfe(functools.partial(self._at, direction), before, direction, length, trials)
+            self.point = strong_wolfe(functools.partial(self._at, direction), before, direction, length, trials)
             step, change = direction * self.point.length, self.point.grad - before.grad
             self.position = self.position + step
             converged = _largest(self.point.grad) < tolerances[0] or _largest(direction) < tolerances[1]
             if not self.point.length:
                 break
-            if _dot(step, change) > 0:  # or else the estimate would not stay positive definite
+            if inner_product(step, change) > 0:  # or else the estimate would not stay positive definite
                 learn(step, change)
         return to_tensor([converged]), to_tensor([self.calls]), self.position, self.point.loss, self.point.grad
 
@@ -90,8 +90,8 @@ def minimize_bfgs(
 
     def learn(step: Tensor, change: Tensor) -> None:
         nonlocal estimate
-        curvature, image = _dot(step, change), estimate @ change
-        half = (step * ((1 + _dot(change, image) / curvature) / 2) - image).outer(step / curvature)
+        curvature, image = inner_product(step, change), estimate @ change
+        half = (step * ((1 + inner_product(change, image) / curvature) / 2) - image).outer(step / curvature)
         estimate = estimate + half + half.T
 
     limits = max_iters, (tolerance_grad, tolerance_change), max_line_search_iters, initial_step_length

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from yuloh.core.mode import using_mode
+from yuloh.lists import as_list
 from yuloh.program.definitions import Formula
 from yuloh.program.execution import needed_ops
 from yuloh.program.ir import OpDesc, Program, Slots
@@ -19,10 +20,6 @@ from yuloh.static.input_spec import InputSpec
 __all__ = ["RegisterPass"]
 
 _ANY_VECTOR = InputSpec([-1], "float32")
-
-
-def _listed(results: Any) -> list[Variable]:
-    return list(results) if isinstance(results, list | tuple) else [results]
 
 
 def _like(op: OpDesc) -> Op:
@@ -50,7 +47,7 @@ def _pattern(wanted: Callable[..., Any], replacement: Callable[..., Any], specs:
         block.create_var(name, (spec := specs.get(name, _ANY_VECTOR)).shape, spec.dtype, is_data=True) for name in names
     ]
     with using_mode(recorder=program.recorder, casting=None):
-        results = [var.name for var in _listed(wanted(*arguments))]
+        results = [var.name for var in as_list(wanted(*arguments))]
     ops = needed_ops(block, results)
     read = {name for op in ops for name in op.reads}
     if strays := [*(set(names) - read), *(set(names) & set(results)), *(n for n in read if block.var(n).is_stored)]:
@@ -59,7 +56,7 @@ def _pattern(wanted: Callable[..., Any], replacement: Callable[..., Any], specs:
     def replace(match: Match) -> dict[str, Variable] | None:
         if not all(_suits(match[name], specs[name]) for name in names if name in specs):
             return None
-        return dict(zip(results, _listed(replacement(*(match[name] for name in names))), strict=True))
+        return dict(zip(results, as_list(replacement(*(match[name] for name in names))), strict=True))
 
     return Pattern(list(map(_like, ops)), replace)
 

@@ -15,6 +15,7 @@ from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.engine import Value
 from yuloh.ops.detection.arguments import as_data, check_shape, image_counts, owners
+from yuloh.ops.sparse.positions import runs
 from yuloh.ops.spatial.geometry import sizes
 
 __all__ = ["psroi_pool", "roi_align", "roi_pool"]
@@ -32,12 +33,6 @@ def _rounded(x: np.ndarray) -> np.ndarray:
     return np.trunc(x + np.copysign(0.5, x).astype(x.dtype))
 
 
-def _runs(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For runs laid end to end, each element's run and its position in that."""
-    run = np.repeat(np.arange(len(lengths)), lengths)
-    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
-
-
 def _whole_bins(start: np.ndarray, size: np.ndarray, bins: int, extent: int, origin: Any = 0) -> list[np.ndarray]:
     """The first pixel and the number of pixels that each bin touches along one axis: [boxes, bins]."""
     edges = np.arange(bins + 1, dtype=size.dtype) * (size / bins)[:, None] + start[:, None]
@@ -50,8 +45,8 @@ def _plain_weights(low: np.ndarray, high: np.ndarray, bins: int, extent: int, sc
     """The bins, pixels and weights of plain averages along one axis."""
     start, stop = _rounded(low) * scale, (_rounded(high) + 1) * scale
     first, lengths = (part.ravel() for part in _whole_bins(start, np.maximum(stop - start, 0.1), bins, extent))
-    run, step = _runs(lengths)
-    return run, first[run] + step, 1 / lengths[run]
+    run, pixels = runs(first, lengths)
+    return run, pixels, 1 / lengths[run]
 
 
 def _sampled_weights(
@@ -67,7 +62,7 @@ def _sampled_weights(
         count = np.maximum(np.ceil(size), 0)
         skipped = np.clip(np.floor(-2 - start) * np.where(count > 1, count / size, 0) // 1, 0, count)
         taken = np.nan_to_num(np.minimum(count - skipped, 2 * extent + 10)).astype(np.intp)
-    run, step = _runs(taken)
+    run, step = runs(np.zeros_like(taken), taken)
     at = start[run] + (skipped[run] + step.astype(size.dtype) + 0.5) * size[run] / count[run]
     inside = (at >= -1) & (at <= extent)
     run, at = run[inside], np.clip(at[inside], 0, extent - 1)

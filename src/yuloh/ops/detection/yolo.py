@@ -9,9 +9,11 @@ import numpy as np
 
 from yuloh import engine as E
 from yuloh.core.operator import operator
-from yuloh.engine import Operand, Value
+from yuloh.engine import Value
 from yuloh.ops.detection.arguments import check_shape, columns
 from yuloh.ops.math.sorting import ARGMAX
+from yuloh.ops.neural.activation import log1p_exp
+from yuloh.ops.neural.classification import logistic_entropy
 
 __all__ = ["yolo_box", "yolo_loss"]
 
@@ -84,10 +86,6 @@ def _overlap(a: Sequence[Value], b: Sequence[Value]) -> Value:
     return width * height / (a[2] * a[3] + b[2] * b[3] - width * height)
 
 
-def _cross_entropy(logit: Value, target: Operand) -> Value:
-    return (logit + E.absolute(logit)) / 2 - logit * target + E.log1p(E.exp(-E.absolute(logit)))
-
-
 @operator("yolov3_loss", names={"gt_box": "GTBox", "gt_label": "GTLabel", "gt_score": "GTScore"}, outputs=["Loss"])
 def yolo_loss(
     x: Value,
@@ -132,12 +130,12 @@ def yolo_loss(
         E.gather(E.reshape(fields, [images, cells, 5 + class_num]), [image, cell]), [4, 1, class_num], -1
     )
     dx, dy, *growths = columns(logits)
-    placement = _cross_entropy(dx, centre[0] - column) + _cross_entropy(dy, centre[1] - row)
+    placement = logistic_entropy(dx, centre[0] - column) + logistic_entropy(dy, centre[1] - row)
     for growth, side, prior in zip(growths, pixels, priors):
         placement += E.absolute(growth - E.log(E.where(is_ours, side / E.gather(prior, [best]), 1)))
     smoothing = min(1 / class_num, 1 / 40) if use_label_smooth else 0.0
     is_label = E.cast(E.equal(E.expand_dims(gt_label, -1), E.iota(classes.shape, 2)), x.dtype)
-    naming = E.reduce_sum(_cross_entropy(classes, smoothing + is_label * (1 - 2 * smoothing)), -1)
+    naming = E.reduce_sum(logistic_entropy(classes, smoothing + is_label * (1 - 2 * smoothing)), -1)
     found = E.where(is_ours, score * (placement * (2 - truth[2] * truth[3]) + naming), 0)
 
     # Any other prediction should see no object, unless it overlaps a true box well: then its weight is -1.
@@ -149,7 +147,5 @@ def yolo_loss(
     weight = E.pad(-E.minimum(hits, 1), [(0, 0), (0, 1)])
     weight = E.narrow(E.scatter(weight, [image, E.where(is_ours, cell, cells)], score), 1, 0, cells)
     logit = E.reshape(E.narrow(fields, -1, 4, 1), [images, cells])
-    seeing = E.where(
-        weight > 1e-5, weight * _cross_entropy(logit, 1), E.where(weight > -0.5, _cross_entropy(logit, 0), 0)
-    )
+    seeing = E.where(weight > 1e-5, weight * log1p_exp(-logit), E.where(weight > -0.5, log1p_exp(logit), 0))
     return E.reduce_sum(found, 1) + E.reduce_sum(seeing, 1)

@@ -15,6 +15,7 @@ from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
+from yuloh.lists import as_list
 from yuloh.ops.math.formulas import is_nan, one_number
 from yuloh.ops.math.spellings import binary, spell, synonym, unary
 
@@ -157,7 +158,7 @@ def _add_n(inputs: Sequence[Value]) -> Value:
 @method
 def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
     """The sum of tensors of one shape."""
-    return _add_n(inputs if isinstance(inputs, list | tuple) else [inputs])
+    return _add_n(as_list(inputs))
 
 
 @method

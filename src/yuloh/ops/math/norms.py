@@ -33,10 +33,10 @@ def _p_norm(x: Value, p: float, axes: E.Axes, keepdim: bool) -> Value:
     if math.isinf(p):
         fold = E.reduce_min if p < 0 else E.reduce_max if x.size else E.reduce_sum
         return fold(sizes, axes, keepdim)
-    return _power_of_size(E.reduce_sum(_power_of_size(sizes, p), axes, keepdim), 1 / p)
+    return power_of_size(E.reduce_sum(power_of_size(sizes, p), axes, keepdim), 1 / p)
 
 
-def _power_of_size(size: Value, p: float) -> Value:
+def power_of_size(size: Value, p: float) -> Value:
     """A power of a non-negative number, with a gradient of zero where that of a root would be infinite."""
     if not 0 < p < 1:
         return power(size, p)
@@ -141,9 +141,8 @@ def cdist(
         raise ValueError(f"compute_mode must be one of {list(_COMPUTE_MODES)}, got {compute_mode!r}")
     if min(x.ndim, y.ndim) < 2 or x.shape[-1] != y.shape[-1]:
         raise ValueError(f"expected matrices with equally long rows, got shapes {list(x.shape)} and {list(y.shape)}")
-    by_product = dict(zip(_COMPUTE_MODES, (E.estimate(E.larger(x.shape[-2], y.shape[-2])) > 25, True, False)))[
-        compute_mode
-    ]
+    is_large = E.estimate(E.larger(x.shape[-2], y.shape[-2])) > 25
+    by_product = is_large if compute_mode.endswith("if_necessary") else not compute_mode.startswith("donot")
     if p != 2 or not by_product or not E.is_floating(E.common_dtype([x, y])):
         return _distances(E.expand_dims(x, -2), E.expand_dims(y, -3), p)
     squares = E.reduce_sum(x * x, -1, True) + E.swap_axes(E.reduce_sum(y * y, -1, True))

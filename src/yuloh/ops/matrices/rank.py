@@ -12,6 +12,7 @@ from yuloh.core.rng import next_seed
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
 from yuloh.ops.array.matrices import tril
+from yuloh.ops.math.formulas import squared_modulus
 from yuloh.ops.math.norms import matrix_norm
 from yuloh.ops.matrices.factoring import QR
 from yuloh.ops.matrices.formulas import (
@@ -119,9 +120,7 @@ def lstsq(
     rank = E.reduce_sum(E.cast(_significant(values, rcond), E.INT32), -1)
     return (
         solution,
-        E.reduce_sum(E.real(errors * E.conjugate(errors)), -2)
-        if driver in _DRIVERS[2:] and rows > columns
-        else nothing,
+        E.reduce_sum(squared_modulus(errors), -2) if driver in _DRIVERS[2:] and rows > columns else nothing,
         E.full((0,), 0, E.INT64) if driver == "gels" else rank,
         values if driver in _DRIVERS[3:] else nothing,
     )

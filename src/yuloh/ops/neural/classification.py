@@ -7,13 +7,13 @@ import math
 from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.engine import Value
+from yuloh.ops.math.arithmetic import power
 from yuloh.ops.neural.activation import log1p_exp
 from yuloh.ops.neural.formulas import (
     check_reduction,
     check_same_shape,
     nonzero_divisor,
     probability,
-    raised,
     reduced,
 )
 from yuloh.ops.neural.lookup import smoothed
@@ -215,12 +215,12 @@ def _binary_entropy_rule(g: Value, y: Value, p: Value, label: Value) -> tuple[Va
 
 
 @E.Composite
-def _logistic_entropy(logit: Value, label: Value) -> Value:
+def logistic_entropy(logit: Value, label: Value) -> Value:
     return E.maximum(logit, 0) - logit * label + E.log1p(E.exp(-E.absolute(logit)))
 
 
 # The formula has two kinks at 0, the function none.
-_logistic_entropy.derivative(lambda g, y, logit, label: (g * (E.sigmoid(logit) - label), -g * logit))
+logistic_entropy.derivative(lambda g, y, logit, label: (g * (E.sigmoid(logit) - label), -g * logit))
 
 
 @operator("bce_loss", names={"input": "X"})
@@ -243,7 +243,7 @@ def binary_cross_entropy_with_logits(
 ) -> Value:
     """The binary cross entropy of `sigmoid(logit)`, exact for any logit. `pos_weight` scales the positive term."""
     check_same_shape(logit=logit, label=label)
-    losses = _logistic_entropy(logit, label)
+    losses = logistic_entropy(logit, label)
     if pos_weight is not None:
         losses = losses + (pos_weight - 1) * label * log1p_exp(-logit)
     return reduced(losses, reduction, weight)
@@ -263,7 +263,7 @@ def sigmoid_focal_loss(
     check_same_shape(logit=logit, label=label)
     logit, label = E.promote(logit, label)
     error = label + E.sigmoid(logit) * (1 - 2 * label)
-    losses = _logistic_entropy(logit, label) * raised(error, gamma) * (alpha * label + (1 - alpha) * (1 - label))
+    losses = logistic_entropy(logit, label) * power(error, gamma) * (alpha * label + (1 - alpha) * (1 - label))
     return reduced(losses if normalizer is None else losses / E.reshape(normalizer, ()), reduction)
 
 

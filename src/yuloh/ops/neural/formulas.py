@@ -37,11 +37,6 @@ def square(x: Value) -> Value:
     return x * x
 
 
-def raised(x: Value, exponent: float) -> Value:
-    """`x ** exponent`, by plain arithmetic for the usual exponents."""
-    return x if exponent == 1 else square(x) if exponent == 2 else E.power(x, exponent)
-
-
 def nonzero_divisor(x: Value) -> Value:
     """`x`, with one in place of zero."""
     return x + E.equal(x, 0)

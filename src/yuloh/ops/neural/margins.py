@@ -8,10 +8,11 @@ from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor
 from yuloh.engine import Value
+from yuloh.ops.math.arithmetic import power
 from yuloh.ops.math.norms import vector_norm
 from yuloh.ops.neural.activation import log1p_exp, relu
 from yuloh.ops.neural.classification import Labels, binary_cross_entropy_with_logits, cross_entropy
-from yuloh.ops.neural.formulas import check_same_shape, raised, reduced, square
+from yuloh.ops.neural.formulas import check_same_shape, reduced, square
 
 __all__ = [
     "cosine_similarity", "pairwise_distance", "cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss",
@@ -108,7 +109,7 @@ def multi_margin_loss(
     labels = Labels(label, input, 1)
     gaps = margin - labels.pick(input) + input
     hinged = E.where(gaps < 0, 0, gaps)  # unlike relu, and as in Paddle, this has a gradient at 0
-    shortfalls = E.where(labels.is_true, 0, raised(hinged, p))
+    shortfalls = E.where(labels.is_true, 0, power(hinged, p))
     return reduced(E.mean(shortfalls * labels.weights(weight, input.dtype), 1), reduction)
 
 

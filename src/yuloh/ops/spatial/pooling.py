@@ -9,6 +9,7 @@ from typing import Any
 from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.engine import Value
+from yuloh.ops.math.norms import power_of_size
 from yuloh.ops.spatial.geometry import Padding, Sizes, channels_first, covered_extent, in_format, sizes, sliding_windows
 
 __all__ = [
@@ -89,15 +90,6 @@ def _avg_pool(
     return in_format(sums / (divisor or math.prod(counts)), data_format)
 
 
-def _root(total: Value, p: float) -> Value:
-    """`total ** (1 / p)`, with a slope of zero at zero where it would be infinite, as norms have."""
-    if p <= 1:
-        return total if p == 1 else E.power(total, 1 / p)
-    zero = E.equal(total, 0)
-    safe = E.where(zero, 1, total)
-    return E.where(zero, 0, E.sqrt(safe) if p == 2 else E.power(safe, 1 / p))
-
-
 def _lp_pool(
     dims: int,
     x: Value,
@@ -112,7 +104,7 @@ def _lp_pool(
         raise ValueError("norm_type cannot be 0")
     x = E.inexact(channels_first(x, data_format, dims))
     windows = _overhanging(x, _windows(x, kernel_size, stride, padding, data_format), ceil_mode)
-    y = E.max_pool(x, windows)[0] if p == math.inf else _root(E.sum_pool(E.power(x, p), windows), p)
+    y = E.max_pool(x, windows)[0] if p == math.inf else power_of_size(E.sum_pool(E.power(x, p), windows), 1 / p)
     return in_format(y, data_format)
 
 

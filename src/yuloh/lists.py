@@ -7,6 +7,7 @@ from typing import Any
 
 
 def as_list(items: Any) -> list[Any]:
+    """The items of a list or a tuple, nothing for None, and anything else alone."""
     return [] if items is None else list(items) if isinstance(items, list | tuple) else [items]
 
 
