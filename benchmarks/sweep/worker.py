@@ -1,0 +1,57 @@
+"""Times the cases whose names arrive as JSON, with one framework, and prints a line for each."""
+
+import functools
+import importlib
+import json
+import sys
+import time
+
+from jobs import JOBS
+from operators import CASES, VARIANTS, Operands
+
+_GRADIENT = ", with gradient"
+_BUDGET = 0.006  # seconds for the repeats of a quick case
+
+OPERATOR_CASES = {
+    f"{case.paddle}: {variant}{suffix}": (case, variant, bool(suffix))
+    for variant in VARIANTS
+    for case in CASES
+    for suffix in ["", _GRADIENT][: 1 + case.differentiable]
+}
+NAMES = [*OPERATOR_CASES, *(f"job: {name}" for name in JOBS)]
+
+
+def shortest(function):
+    function()
+    times = []
+    while len(times) < 200 and sum(times) < (0.1 if len(times) < 3 else _BUDGET):
+        started = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - started)
+    return 1e6 * min(times)
+
+
+def prepared(name, framework, operands):
+    """The function to time."""
+    if name not in OPERATOR_CASES:
+        return JOBS[name.removeprefix("job: ")](framework)
+    case, variant, with_gradient = OPERATOR_CASES[name]
+    return operands(variant).bind(case, with_gradient)
+
+
+def main(contender):
+    framework = importlib.import_module({"ours": "yuloh"}.get(contender, contender))
+    operands = functools.lru_cache(1)(functools.partial(Operands, framework))
+    for name in json.load(sys.stdin):
+        try:
+            figure = shortest(prepared(name, framework, operands))
+        except Exception as error:
+            if contender == "ours":
+                raise
+            print(f"{contender} cannot run {name}: {str(error).strip()[:100]!r}", file=sys.stderr)
+            figure = None
+        print(json.dumps([name, figure]), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
