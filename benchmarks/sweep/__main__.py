@@ -49,9 +49,7 @@ def report(figures, peer, names, most):
         )
     if found:
         slow, mean = sum(ratio > SLOW for ratio in found.values()), 1 / statistics.geometric_mean(found.values())
-        print(
-            f"{peer}, {len(found)} cases: {mean:.2f}x its speed as a geometric mean; {slow} over {SLOW}x as long\n"
-        )
+        print(f"{peer}, {len(found)} cases: {mean:.2f}x its speed as a geometric mean; {slow} over {SLOW}x as long\n")
 
 
 def main():
