@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 from engine_checks import by_kernels, graph_of
 
 from yuloh import engine as E
-from yuloh.engine.cpu import native
+from yuloh.engine.cpu import native, threads
 from yuloh.engine.cpu.memory import Allocator
 from yuloh.engine.cpu.target import TARGETS, current_target
 
@@ -60,6 +61,21 @@ def test_workers_wake_from_sleep_and_the_pool_survives_fork():
         os.waitpid(child, 0)
     """)
     assert len(digests) == 3 and len(set(digests)) == 1
+
+
+def test_a_table_runs_whichever_way_has_lately_been_quicker(monkeypatch):
+    clock, pools = [0.0], []
+
+    def run(table, arrays, pool):
+        clock[0] += costs[pool]
+        pools.append(pool)
+
+    monkeypatch.setattr(threads, "time", types.SimpleNamespace(perf_counter=lambda: clock[0]))
+    choosing = threads.AloneIfQuicker(run)
+    for costs in ([2e-4, 3e-4], [2e-4, 1e-4], [9e-3, 1e-4]):
+        for _ in range(2000):
+            choosing(None, None, 1)
+        assert pools[-1000:].count(np.argmin(costs)) > 950
 
 
 def test_python_threads_share_one_executable():

@@ -113,9 +113,11 @@ def _runner(f: Function) -> None:
                     with f.when(slot >= 0):
                         pointers[index] += arrays[slot + first_item].as_pointer(INT64)[data_field]
                 integers = table + at.value + 4 + pointer_count * 3
-                with f.when(tasks == 1), f.when(f.call(kernel, integers, pointers, 0) != 0):
-                    f.leave(at.value)
-                with f.when(tasks > 1):
+                with f.when(alone := (tasks < 2) | (pool.address() == 0)):
+                    for task in f.loop(0, tasks):
+                        with f.when(f.call(kernel, integers, pointers, task) != 0):
+                            f.leave(at.value)
+                with f.when(~alone):
                     threads.launch(f, pool, kernel, integers, pointers, tasks)
                 at.value += length
 
@@ -206,6 +208,8 @@ class Schedule(MemoryPlan):
                 tail += [launch.integers[name] for name in kernel.integers]
                 words += [kernel.address, launch.tasks, len(kernel.pointers), 4 + len(tail), *tail]
         table, run, pool = (ctypes.c_int64 * len(words))(*words), _run_table(), threads.pool_address
+        if len(launches) >= threads.MANY_LAUNCHES:
+            run = threads.AloneIfQuicker(run)
         failures = {at: (c.explain, [self._getter(v) for v in c.views()]) for at, c in launches.items() if c.explain}
 
         def step(slots: Slots) -> None:

@@ -12,7 +12,9 @@ import ctypes
 import functools
 import math
 import os
+import statistics
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,8 @@ _STATE, _LOCK, _INDEX, _NEXT, _END = 0, 1, 2, 8, 9
 _IDLE, _POSTED, _RUNNING, _ASLEEP = range(4)
 _SPINS = 30_000  # about half a millisecond, which outlasts the Python between two operators
 _NAP, _ALONE = 50, 100_000  # microseconds
+MANY_LAUNCHES = 16
+_TRIAL, _REST, _LONG_RUN = 6, 50, 0.003  # runs each way; how much longer a verdict holds than they took; seconds
 
 
 def _cores_of(process: int) -> int:
@@ -146,6 +150,31 @@ def launch(f: Function, pool: Pointer, kernel: Expr, integers: Pointer, pointers
             state.replace_if(_POSTED, _IDLE)
             _await_worker(f, pool, state, started, tasks // helpers)
         (pool + _TAKEN).atomic("xchg", 0)
+
+
+class AloneIfQuicker:
+    """Runs a table of many small launches with the workers or without, and now and then times both ways.
+
+    Such launches pass their data from core to core. What that costs depends on whether the cores share a cache, and
+    a virtual machine's move. The results are the same either way.
+    """
+
+    def __init__(self, run: Callable[..., int]) -> None:
+        self._run, self._alone, self._settled_until, self._seconds = run, False, 0.0, list[float]()
+
+    def __call__(self, table: Any, arrays: Any, pool: int) -> int:
+        if (start := time.perf_counter()) < self._settled_until:
+            return self._run(table, arrays, 0 if self._alone else pool)
+        seconds = self._seconds
+        status = self._run(table, arrays, 0 if self._alone != (len(seconds) >= _TRIAL) else pool)
+        seconds.append(time.perf_counter() - start)
+        if len(seconds) >= _TRIAL:
+            usual, others = statistics.median(seconds[:_TRIAL]), seconds[_TRIAL:]
+            is_hopeless = (usual > _LONG_RUN and not self._alone) or (len(others) > 1 and min(others) > 1.5 * usual)
+            if is_hopeless or len(others) >= _TRIAL:
+                self._alone ^= not is_hopeless and statistics.median(others) < usual
+                self._settled_until, self._seconds = start + _REST * sum(others or seconds), []
+        return status
 
 
 def _python_api(name: str, *arguments: type) -> Any:
