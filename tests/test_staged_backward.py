@@ -14,7 +14,7 @@ def test_a_compiled_backward_pass_frees_activations_as_it_goes(monkeypatch):
     lent, allocate = [], ALLOCATOR.allocate
 
     def watched(size):
-        lent.append(sum(entry[1] for entry in ALLOCATOR._lent.values()))
+        lent.append(sum(entry[1] for entry in ALLOCATOR._lent.values() if entry[0]() is not None))
         return allocate(size)
 
     monkeypatch.setattr(ALLOCATOR, "allocate", watched)

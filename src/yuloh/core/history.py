@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
@@ -105,7 +106,7 @@ class Writes:
 
     def _track(self, memory: np.ndarray) -> list[Any]:
         key, entries = id(memory), self._entries
-        entries[key] = [0, 0, weakref.ref(memory, lambda _: entries.pop(key))]
+        entries[key] = [0, 0, weakref.ref(memory, functools.partial(entries.pop, key))]  # a lambda could lose Ctrl-C
         return entries[key]
 
     def count(self, array: np.ndarray) -> int:

@@ -6,7 +6,7 @@ import abc
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from yuloh.engine.dtypes import DType
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # From an operator's registered name and the dtypes of its floating inputs, the dtype to compute in. Hashable.
 CastPolicy: TypeAlias = Callable[[str, tuple[DType, ...]], DType | None]
+Result = TypeVar("Result")
 
 
 class CaptureError(RuntimeError):
@@ -114,6 +115,21 @@ def change_mode(**changes: Any) -> Mode:
     before = current_mode()
     _current.set(before.but(**changes))
     return before
+
+
+def interruptible(function: Callable[..., Result]) -> Callable[..., Result]:
+    """For what every training step calls. Ctrl-C can strike as a `with` block ends, and so leave its mode in force."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Result:
+        before = current_mode()
+        try:
+            return function(*args, **kwargs)
+        except KeyboardInterrupt:
+            _current.set(before)
+            raise
+
+    return call
 
 
 class using_mode:

@@ -13,7 +13,7 @@ import numpy as np
 
 from yuloh.core.conversion import as_tensor
 from yuloh.core.history import ZEROS, Branch, Node, Rule, new_node, owner, writes
-from yuloh.core.mode import CaptureError, recording_tape, using_mode
+from yuloh.core.mode import CaptureError, interruptible, recording_tape, using_mode
 from yuloh.core.mutation import clone, is_recorded
 from yuloh.core.selected_rows import SelectedRows, merged_rows, selected_rows
 from yuloh.core.spec import Spec
@@ -133,6 +133,7 @@ class _Pass:
         total = _as_tensor(a, spec) + _as_tensor(b, spec)
         return total if self.create_graph else total._data
 
+    @interruptible
     def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
         pending: dict[Node, Any] = {}
         heap: list[tuple[float, Node]] = []

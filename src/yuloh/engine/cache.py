@@ -7,16 +7,22 @@ import functools
 import hashlib
 import itertools
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 CACHE_LIMIT = 256 << 20  # bytes; a kernel takes a few thousand
 
 
-def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("YULOH_CACHE_DIR") or Path(home, "yuloh")) / "kernels"
+def cache_folder() -> Path | None:
+    """None if there is no folder that only this user can write to. Whoever could write there could run code here."""
+    try:
+        home = os.environ.get("YULOH_CACHE_DIR") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "yuloh")
+        (folder := Path(home, "kernels").expanduser()).mkdir(0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+    except (OSError, RuntimeError):  # the second is for a user without a home
+        return None
+    is_shared = os.name == "posix" and (status.st_uid != os.geteuid() or status.st_mode & 0o022)
+    return None if is_shared else folder
 
 
 @functools.cache
@@ -29,17 +35,22 @@ def _trim(folder: Path) -> None:
 
 
 def cached_code(name: str, compile: Callable[[], bytes]) -> bytes:
-    """A cache entry ends in the digest of what precedes it, since loading damaged code would crash."""
-    path = cache_folder() / name
+    """A cache entry ends in a digest of its name and its code, since loading damaged code would crash."""
+
+    def sealed(code: bytes) -> bytes:
+        return code + hashlib.sha256(name.encode() + code).digest()
+
+    if (folder := cache_folder()) is None:  # then later runs are only slower to start
+        return compile()
     with contextlib.suppress(OSError):
-        entry = path.read_bytes()
-        if hashlib.sha256(entry[:-32]).digest() == entry[-32:]:
+        if (entry := (folder / name).read_bytes()) == sealed(entry[:-32]):
             return entry[:-32]
-    code = compile()
-    with contextlib.suppress(OSError):  # without a cache, later runs are only slower to start
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(code + hashlib.sha256(code).digest())
-        os.replace(file.name, path)
-        _trim(path.parent)
+    code, draft = compile(), folder / f"{os.urandom(8).hex()}.tmp"
+    with contextlib.suppress(OSError):
+        try:
+            draft.write_bytes(sealed(code))
+            draft.replace(folder / name)
+        finally:
+            draft.unlink(missing_ok=True)
+        _trim(folder)
     return code

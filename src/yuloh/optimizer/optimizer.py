@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from yuloh import engine as E
-from yuloh.core.mode import Live, current_mode, using_mode
+from yuloh.core.mode import Live, current_mode, interruptible, using_mode
 from yuloh.core.mutation import store
 from yuloh.core.tensor import Tensor
 from yuloh.ops.array import full
@@ -207,6 +207,7 @@ class Optimizer(OptimizerState):
         pairs = params_grads["params"] if isinstance(params_grads, dict) else params_grads
         return self.apply_optimize(loss, startup_program, pairs)
 
+    @interruptible
     def step(self, closure: Callable[[], Tensor] | None = None) -> Tensor | None:
         """Update each parameter that has a gradient. `closure`, if given, runs first, and its loss is returned."""
         loss = None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import hashlib
-import os
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -13,11 +12,12 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 
 from yuloh.engine.cache import cached_code
+from yuloh.engine.cpu.forking import register_at_fork
 from yuloh.engine.cpu.language import Function, Kernel
 from yuloh.engine.cpu.target import Target, current_target
 
 _lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def _machine(target: Target) -> Any:
@@ -54,7 +54,7 @@ def load(function: Function, label: str) -> int:
     identity = (
         f"{llvm.llvm_version_info} {llvm.get_process_triple()} {target.cpu} {target.features} {function.text('f')}"
     )
-    name = f"{label.strip('_')}_{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
+    name = f"{label.strip('_')}_{hashlib.sha256(identity.encode()).hexdigest()[:40]}"
     with _lock:
         if not (address := _engine().get_function_address(name)):
             code = cached_code(name, lambda: compile_text(function.text(name), target))

@@ -3,6 +3,9 @@
 Each thread starts on its own share of the tasks, so that successive kernels find their data in the same core's
 cache, and then takes from the others. The launching thread never waits for a worker that has not begun, so a
 sleeping worker or a busy core costs only its help. Workers spin for a moment after a launch, then sleep.
+
+A seat's state orders everything else, which matters where memory is weakly ordered: posting publishes the launch's
+fields and all earlier results to the worker, and its return to idle publishes its own results.
 """
 
 from __future__ import annotations
@@ -13,6 +16,7 @@ import functools
 import math
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +24,7 @@ from typing import Any
 
 import numpy as np
 
+from yuloh.engine.cpu.forking import register_at_fork
 from yuloh.engine.cpu.jit import routine
 from yuloh.engine.cpu.language import Expr, Function, Number, Pointer
 from yuloh.engine.cpu.target import current_target
@@ -34,6 +39,7 @@ _SPINS = 30_000  # about half a millisecond, which outlasts the Python between t
 _NAP, _ALONE = 50, 100_000  # microseconds
 MANY_LAUNCHES = 16
 _TRIAL, _REST, _LONG_RUN = 6, 50, 0.003  # runs each way; how much longer a verdict holds than they took; seconds
+_CLOCK_WRITES = sys.version_info >= (3, 13)  # its reading, through a pointer. The older function returns it
 
 
 def _cores_of(process: int) -> int:
@@ -70,7 +76,8 @@ def _seat(pool: Pointer, index: Number) -> Pointer:
 
 
 def _pause(f: Function) -> None:
-    f.intrinsic(current_target().pause, [])
+    name, *arguments = current_target().pause
+    f.intrinsic(name, arguments)
 
 
 def _run_tasks(f: Function, pool: Pointer, own: Number) -> None:
@@ -100,11 +107,11 @@ def _worker(f: Function) -> None:
             spins.value = 0
 
 
-def _now(f: Function, pool: Pointer) -> Expr:
+def now(f: Function, pool: Pointer) -> Expr:
     """In microseconds."""
-    reading = f.scratch(INT64, 2)
-    f.call(pool[_CLOCK], time.CLOCK_MONOTONIC, reading)
-    return reading[0] * 1_000_000 + reading[1] // 1000
+    reading = f.scratch(INT64, 1)
+    returned = f.call(pool[_CLOCK], reading)
+    return (reading[0] if _CLOCK_WRITES else returned) // 1000
 
 
 def _await_worker(f: Function, pool: Pointer, state: Pointer, started: Expr, share: Expr) -> None:
@@ -114,21 +121,21 @@ def _await_worker(f: Function, pool: Pointer, state: Pointer, started: Expr, sha
         _pause(f)
         spins.value += 1
         with f.when(spins.value == _SPINS // 2):
-            since.value = _now(f, pool)
+            since.value = now(f, pool)
         with f.when(spins.value > _SPINS // 2):
             f.call(pool[_ACQUIRE], _seat(pool, 0)[_LOCK], _NAP, 0)  # which offers it this core
     with f.when(since.value > 0):
-        now = _now(f, pool)
-        with f.when((now - since.value) * share > (since.value - started) * 2):
-            with f.when(now < pool[_LAST_STALL].at_least(pool[_ALONE_UNTIL]) + _ALONE // 4):
-                pool[_ALONE_UNTIL] = now + _ALONE
-            pool[_LAST_STALL] = now
+        ended = now(f, pool)
+        with f.when((ended - since.value) * share > (since.value - started) * 2):
+            with f.when(ended < pool[_LAST_STALL].at_least(pool[_ALONE_UNTIL]) + _ALONE // 4):
+                (pool + _ALONE_UNTIL).atomic("xchg", ended + _ALONE)
+            pool[_LAST_STALL] = ended
 
 
 def launch(f: Function, pool: Pointer, kernel: Expr, integers: Pointer, pointers: Pointer, tasks: Expr) -> None:
     """Emit the code that runs all tasks of a kernel. If another Python thread has the pool, this one works alone."""
-    started, granted = _now(f, pool), f.variable(f.constant(0, BOOL))
-    with f.when(started > pool[_ALONE_UNTIL]):
+    started, granted = now(f, pool), f.variable(f.constant(0, BOOL))
+    with f.when(started > (pool + _ALONE_UNTIL).atomic_load()):
         granted.value = (pool + _TAKEN).replace_if(0, 1)
     with f.when(~granted.value):
         for task in f.loop(0, tasks):
@@ -183,7 +190,7 @@ def _python_api(name: str, *arguments: type) -> Any:
 
 @functools.cache
 def pool_address() -> int:
-    """Start the workers. CPython's own threads and locks are portable, and these never touch the interpreter."""
+    """Start the workers. CPython's own threads, locks and clock are portable, and these never touch the interpreter."""
     word, count = ctypes.c_void_p, thread_count()
     size = (count + 1) * _RECORD
     address = (_python_api("PyMem_RawCalloc", word, word)(size + _RECORD, 8) + 127) & -128  # never freed
@@ -192,7 +199,8 @@ def pool_address() -> int:
         _python_api("PyThread_acquire_lock_timed", word, word, word),
         _python_api("PyThread_release_lock", word),
     )
-    functions = [ctypes.cast(function, word).value for function in (acquire, release, ctypes.CDLL(None).clock_gettime)]
+    clock = _python_api("PyTime_MonotonicRaw" if _CLOCK_WRITES else "_PyTime_GetMonotonicClock")
+    functions = [ctypes.cast(function, word).value for function in (acquire, release, clock)]
     pool[0, [_THREADS, _ACQUIRE, _RELEASE, _CLOCK]] = count, *functions
     for index, seat in enumerate(pool[1:]):
         seat[_INDEX], seat[_LOCK] = index, (lock := _python_api("PyThread_allocate_lock")())
@@ -208,4 +216,4 @@ def _forget_pool() -> None:
     thread_count.cache_clear()
 
 
-os.register_at_fork(after_in_child=_forget_pool)
+register_at_fork(after_in_child=_forget_pool)
