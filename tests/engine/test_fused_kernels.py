@@ -2,7 +2,6 @@ import math
 
 import numpy as np
 import pytest
-import scipy.special
 from engine_checks import assert_kernels_agree, by_kernels, by_numpy, graph_of, launches, scrambled
 
 from yuloh import engine as E
@@ -11,19 +10,42 @@ from yuloh.engine.cpu import native
 SPECIAL = [0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan, 1e-42, 1e-30, -1e-30, 3e38, -3e38, 88.7, -103.0]
 
 
+FUNCTIONS = "exp expm1 log log2 log1p erf sin cos tan asin acos atan sinh cosh tanh atanh"
+
+
+def assert_last_places_agree(name, *operands):
+    """And the signs of zeros."""
+    primitive, info = E.Primitive.named[name], np.finfo(operands[0].dtype)
+    with np.errstate(all="ignore"):
+        expected = primitive.compute(*(x.astype("float64") for x in operands)).astype(info.dtype)
+    (got,) = by_kernels(primitive, *operands)
+    np.testing.assert_allclose(got, expected, rtol=4 * info.eps, atol=2 * info.smallest_subnormal)
+    if name not in ("expm1", "log1p"):
+        np.testing.assert_array_equal(np.signbit(got[expected == 0]), np.signbit(expected[expected == 0]))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "erf"])
+@pytest.mark.parametrize("name", FUNCTIONS.split())
 def test_vector_math_is_within_a_few_units_in_the_last_place(name, dtype):
     rng = np.random.default_rng(0)
     magnitudes = np.exp(rng.uniform(-30, 7, 100_000))
-    x = np.concatenate([magnitudes, -magnitudes, rng.uniform(-5, 5, 100_000), 1 + magnitudes / 1e3, SPECIAL]).astype(
-        dtype
-    )
-    with np.errstate(all="ignore"):
-        expected = (scipy.special.erf if name == "erf" else getattr(np, name))(x.astype("float64")).astype(dtype)
-    (got,) = by_kernels(getattr(E, name), x)
-    info = np.finfo(dtype)
-    np.testing.assert_allclose(got, expected, rtol=4 * info.eps, atol=2 * info.smallest_subnormal)
+    angles = [np.arange(0, 700_000, 7) * (math.pi / 2), np.exp(rng.uniform(7, 20, 20_000)), [89.4, 710.4]]
+    parts = [magnitudes, -magnitudes, rng.uniform(-7, 7, 100_000), 1 + magnitudes / 1e3, 1 - magnitudes / 1e3]
+    assert_last_places_agree(name, np.concatenate([*parts, *angles, SPECIAL]).astype(dtype))
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("power", "float32"), ("atan2", "float32"), ("atan2", "float64")])
+def test_vector_math_of_two_operands(name, dtype):
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.standard_normal(300) * 9, np.exp(rng.uniform(-80, 80, 200)), range(-9, 10), SPECIAL])
+    assert_last_places_agree(name, x.astype(dtype)[:, None], x.astype(dtype))
+
+
+def test_vector_math_is_exact_where_users_would_notice():
+    whole = np.arange(12, dtype="float32")
+    np.testing.assert_array_equal(by_kernels(lambda n: E.power(-3.0, n), whole)[0], (-3) ** np.arange(12))
+    np.testing.assert_array_equal(by_kernels(E.Primitive.named["log2"], 2**whole)[0], whole)
+    assert [result[0] for result in by_kernels(lambda x: [E.cos(x), E.Primitive.named["cosh"](x)], whole)] == [1, 1]
 
 
 TYPES = ["bool", "int8", "uint8", "int16", "int32", "uint32", "int64", "float16", "bfloat16", "float32", "float64"]

@@ -7,6 +7,8 @@ from engine_checks import assert_kernels_agree, by_kernels, by_numpy, launches, 
 
 from yuloh import engine as E
 
+ASINH = E.Primitive.named["asinh"]  # which has no kernel
+
 
 @pytest.mark.parametrize("seed", range(24))
 def test_matmul(seed):
@@ -106,7 +108,7 @@ def test_joining_and_padding(dtype):
     a, b = scrambled(rng, 4, 20, 9, order=(0, 2, 1), dtype=dtype), scrambled(rng, 4, 33, 9, dtype=dtype)
 
     def formula(a, b):
-        joined = E.concat([a * 2, b, a * 2, E.sin(b)], 1)
+        joined = E.concat([a * 2, b, a * 2, ASINH(b)], 1)
         return E.reshape(E.pad(joined, [(0, 1), (2, -3), (1, 1)], 0.5), [-1]), E.reshape(a, [-1]) * a.size
 
     for got, expected in zip(by_kernels(formula, a, b, gradients=True), by_numpy(formula, a, b, gradients=True)):
@@ -114,7 +116,7 @@ def test_joining_and_padding(dtype):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("activation", [E.tanh, E.sin])
+@pytest.mark.parametrize("activation", [E.tanh, ASINH])
 def test_scan(reverse, activation):
     rng = np.random.default_rng(0)
     h, xs, w = scrambled(rng, 9, 40), scrambled(rng, 11, 9, 80), scrambled(rng, 80, 40) / 8

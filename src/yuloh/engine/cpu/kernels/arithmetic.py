@@ -8,7 +8,7 @@ from collections.abc import Callable
 from yuloh.engine.cpu.kernels import vector_math
 from yuloh.engine.cpu.language import Expr, from_memory, to_memory
 from yuloh.engine.cpu.target import current_target
-from yuloh.engine.dtypes import BOOL, FLOAT16, FLOAT64, HALVES, DType, is_complex
+from yuloh.engine.dtypes import BOOL, FLOAT16, FLOAT32, HALVES, DType, is_complex
 from yuloh.engine.graph import Node
 from yuloh.engine.primitives.elementwise import CONSTANT, Elementwise
 from yuloh.engine.primitives.reduction import Reduction
@@ -51,7 +51,9 @@ OPERATIONS: dict[str, Callable[..., Expr]] = {
     "sign": lambda x: (x > 0).select(1, (x < 0).select(-1, (x == 0).select(0, x))),
     **{name: _rounding(name) for name in ("floor", "ceil", "trunc", "rint")},
     "sqrt": lambda x: x.intrinsic("sqrt"),
-    **{name: getattr(vector_math, name) for name in ("exp", "expm1", "log", "log1p", "tanh", "erf")},
+    **{name: getattr(vector_math, name) for name in ("exp", "expm1", "log", "log2", "log1p", "power", "erf")},
+    **{name: getattr(vector_math, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")},
+    **{name: getattr(vector_math, name) for name in ("sinh", "cosh", "tanh", "atanh", "signbit")},
     "equal": operator.eq,
     "not_equal": operator.ne,
     "less": operator.lt,
@@ -79,8 +81,8 @@ def is_fusible(node: Node) -> bool:
     primitive, dtypes = node.primitive, [value.dtype for value in (*node.inputs, *node.outputs)]
     if not isinstance(primitive, Elementwise | Reduction) or node.has_empty or not all(map(has_vector_type, dtypes)):
         return False
-    if primitive.name == "erf":
-        return FLOAT64 not in dtypes
+    if primitive.name == "power":
+        return dtypes[-1] == FLOAT32
     if primitive.name in ("floor_divide", "remainder"):  # any other divisor might be a zero, which must raise
         divisor = node.inputs[1].made_by(CONSTANT)
         return bool(divisor and dtypes[-1].kind == "i" and not node.inputs[1].shape and divisor.params["value"] > 0)
