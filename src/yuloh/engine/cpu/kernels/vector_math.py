@@ -222,5 +222,5 @@ def erf(x: Expr) -> Expr:
         return _bounded_expm1(a * _polynomial(a.fma(0.5, -1), _fitted(_erf_exponent, 11))).intrinsic("copysign", x)
     a = x.intrinsic("fabs").at_most(6)
     series = [2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(18)]
-    tail = exp(-a * a) * _polynomial(2.6 - 14.4 / (a + 3), _fitted(_erf_tail, 13))
+    tail = exp(-a * a) * _polynomial(2.6 - 14.4 / (a + 3), _fitted(_erf_tail, 14))
     return (a < 1).select(a * _polynomial(a * a, series), 1 - tail).intrinsic("copysign", x)
