@@ -66,3 +66,28 @@ def test_layers_take_the_positions_of_paddle_2():
     assert conv.bias is None and conv(input=paddle.ones([1, 3, 3, 1])).shape == [1, 3, 3, 2]
     assert nn.LayerNorm(2, 1e-5, False).weight is None and nn.GroupNorm(1, 2, 1e-5, None, False).bias is None
     assert nn.LayerNorm(2, eps=0.5)._epsilon == 0.5 and not nn.LayerList(modules=[conv]).parameters(recurse=False)
+
+
+def test_paddle_2_positions_of_dropout_are_told_by_their_types():
+    x = paddle.ones([50, 4])
+    kept = paddle.nn.Dropout(0.5, 0, "downscale_in_infer")(x).numpy()
+    assert {tuple(row) for row in kept} == {(0, 0, 0, 0), (1, 1, 1, 1)}
+    assert paddle.nn.Dropout(0.5, None, "downscale_in_infer").eval()(x).unique().tolist() == [0.5]
+    assert paddle.nn.functional.dropout(x, 0.5, None, False, "downscale_in_infer").unique().tolist() == [0.5]
+    assert x.unique().tolist() == [1]
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_paddle_2_positions_of_embedding_are_told_by_their_types(sparse):
+    layer, ids = paddle.nn.Embedding(3, 2, None, sparse, paddle.nn.initializer.Constant(5)), paddle.to_tensor([1])
+    for rows in (layer(ids), paddle.nn.functional.embedding(ids, layer.weight, None, sparse)):
+        rows.backward()
+        assert (rows.tolist(), layer.weight.grad.is_selected_rows()) == ([[5, 5]], sparse)
+
+
+def test_a_max_norm_of_zero_is_no_limit():
+    assert paddle.nn.functional.embedding(paddle.to_tensor([0]), paddle.ones([1, 2]), max_norm=0).tolist() == [[1, 1]]
+
+
+def test_padding_by_a_numpy_integer():
+    assert paddle.nn.Pad2D(np.int64(1))(paddle.ones([1, 1, 2, 2])).shape == [1, 1, 4, 4]

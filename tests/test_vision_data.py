@@ -241,3 +241,44 @@ def test_cifar(tmp_path, pickler):
 def test_cifar_refuses_other_contents(tmp_path, batches, message):
     with pytest.raises(ValueError, match=f"c.tgz: .*{message}"):
         datasets.Cifar10(cifar_archive(tmp_path / "c.tgz", **batches))
+
+
+TENSOR_TRANSFORMS = {
+    "pad": lambda image: T.pad(image, (1, 2, 3, 0), (0.1, 0.2, 0.3)),
+    "mirror": lambda image: T.pad(image, 2, padding_mode="symmetric"),
+    "rotate": lambda image: T.rotate(image, 25, expand=True, fill=0.5),
+    "affine": lambda image: T.affine(image, 25, [1, 0], 1.2, 5, "bilinear"),
+    "grey": lambda image: T.to_grayscale(image, 3),
+    "brightness": lambda image: T.adjust_brightness(image, 0.7),
+    "contrast": lambda image: T.adjust_contrast(image, 0.7),
+    "saturation": lambda image: T.adjust_saturation(image, 0.7),
+    "hue": lambda image: T.adjust_hue(image, 0.3),
+}
+
+
+@pytest.mark.parametrize("transform", TENSOR_TRANSFORMS.values(), ids=TENSOR_TRANSFORMS)
+def test_a_batch_of_tensors_is_transformed_as_arrays_are_and_passes_gradients_on(transform):
+    def by_arrays(batch):
+        return np.array([transform(image.transpose(1, 2, 0)).transpose(2, 0, 1) for image in batch])
+
+    batch, direction = np.random.default_rng(1).random((2, 2, 3, 6, 8))
+    tensor = paddle.to_tensor(batch, stop_gradient=False)
+    np.testing.assert_allclose((result := transform(tensor)).numpy(), by_arrays(batch), atol=1e-5)
+    result.square().sum().backward()
+    ahead, behind = (float(transform(paddle.to_tensor(batch + h * direction)).square().sum()) for h in (1e-6, -1e-6))
+    assert np.vdot(tensor.grad.numpy(), direction) == pytest.approx((ahead - behind) / 2e-6, rel=1e-5)
+
+
+def test_a_transform_without_a_gradient_refuses_an_image_that_wants_one():
+    with pytest.raises(ValueError, match="no gradient"):
+        T.rotate(paddle.rand([3, 4, 4], requires_grad=True), 10, "bicubic")
+
+
+def test_float_arrays_run_to_255_as_the_datasets_give_them():
+    np.testing.assert_allclose(T.adjust_brightness(PIXELS.astype("float32"), 1.5), (PIXELS * 1.5).clip(0, 255))
+
+
+def test_one_extension_may_be_a_string(tmp_path):
+    for name in ("a.jpg", "b.png"):
+        (tmp_path / name).touch()
+    assert datasets.ImageFolder(tmp_path, extensions=".jpg").samples == [str(tmp_path / "a.jpg")]

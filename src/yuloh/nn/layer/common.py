@@ -99,6 +99,10 @@ class Embedding(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__()
+        if isinstance(max_norm, bool):  # Paddle 2 had `sparse` in this position, and then `weight_attr`
+            max_norm, sparse = None, sparse or max_norm
+            if not isinstance(norm_type, int | float):
+                norm_type, weight_attr = 2.0, norm_type
         self._size = [num_embeddings, embedding_dim]
         if min(self._size) <= 0:
             raise ValueError(f"(InvalidArgument) Embedding: the table's sizes must be positive, got {self._size}")
@@ -165,7 +169,15 @@ class Unflatten(Layer):
         return f"axis={self.axis}, shape={self.shape}"
 
 
-class Dropout(Stateless, function=F.dropout, inputs=["input"], settings=["p", "inplace", "axis", "mode", "name"]): ...
+class Dropout(Stateless, function=F.dropout, inputs=["input"], settings=["p", "inplace", "axis", "mode", "name"]):
+    def _check_settings(self) -> None:
+        given = vars(self)
+        if not isinstance(given["inplace"], bool):  # Paddle 2 had `axis` in this position, and then `mode`
+            if isinstance(given["axis"], str):
+                given["mode"], given["axis"] = given["axis"], None
+            if given["axis"] is None:
+                given["axis"] = given["inplace"]
+            given["inplace"] = False
 
 
 class Dropout2D(Stateless, function=F.dropout2d, inputs=["input"]): ...

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Integral
 
 from yuloh.core.tensor import Tensor
 from yuloh.nn.layer.layers import Layer
@@ -80,7 +81,7 @@ class _PadnD(Layer):
 
     def __init__(self, padding: Sizes, mode: str, value: float, data_format: str, name: str | None) -> None:
         super().__init__()
-        self.padding = [padding] * (2 * self._dims) if isinstance(padding, int) else padding
+        self.padding = [padding] * (2 * self._dims) if isinstance(padding, Integral) else padding
         self._mode, self.value, self._data_format, self._name = mode, value, data_format, name
 
     def forward(self, x: Tensor) -> Tensor:

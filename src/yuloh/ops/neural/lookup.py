@@ -87,9 +87,11 @@ def embedding(
     Rows longer than `max_norm` are first shortened, in the table itself. With `sparse`, a leaf table's gradient
     holds only the rows that were read. `scale_grad_by_freq` divides a row's gradient by how often it was read.
     """
+    if isinstance(max_norm, bool):  # Paddle 2 had `sparse` in this position
+        max_norm, sparse = None, sparse or max_norm
     if sparse and scale_grad_by_freq:
         raise ValueError("(InvalidArgument) embedding: scale_grad_by_freq needs a dense gradient, but sparse is set")
-    if max_norm is not None:
+    if max_norm:
         _embedding_renorm(x, weight, max_norm, norm_type)
     if sparse and is_recorded(weight):
         return _sparse_embedding(x, weight, padding_idx)

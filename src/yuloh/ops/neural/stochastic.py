@@ -71,6 +71,8 @@ def dropout(
     To keep the expectation, "upscale_in_train" divides the survivors by `1 - p`, and "downscale_in_infer"
     multiplies by it when not training.
     """
+    if isinstance(inplace, str):  # Paddle 2 had `mode` in this position
+        inplace, mode = False, inplace
     upscale = mode == "upscale_in_train"
     if not upscale and mode != "downscale_in_infer":
         raise ValueError(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from yuloh.io import Dataset
+from yuloh.lists import as_list
 from yuloh.vision.image import image_load
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
@@ -35,7 +36,7 @@ class _Folder(Dataset[Any]):
         is_valid_file: Callable[[str], bool] | None = None,
     ) -> None:
         self.root, self.loader, self.transform = os.path.expanduser(root), loader or default_loader, transform
-        self.extensions = extensions or (None if is_valid_file else IMG_EXTENSIONS)
+        self.extensions = as_list(extensions) or (None if is_valid_file else IMG_EXTENSIONS)
         self._is_valid_file = is_valid_file
         self.samples = self._find_samples()
         if not self.samples:

@@ -10,9 +10,10 @@ import numpy as np
 import yuloh
 from yuloh.core.tensor import Tensor
 from yuloh.io.checks import require
-from yuloh.vision.transforms.kinds import Picture, channels_last, is_pillow, on_pixels
+from yuloh.vision.transforms.kinds import Picture, channels_last, is_float_tensor, is_pillow, on_pixels
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
+Planes = list[Any]  # the channels, each an array [H, W] or a tensor [..., H, W]
+_LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
 
 def _channels_first(data_format: str) -> bool:
@@ -53,9 +54,28 @@ def normalize(
     return ((np.flip(pixels, axis) if to_rgb and pixels.ndim > 2 else pixels) - shift) / scale
 
 
-def _grey(pixels: np.ndarray) -> np.ndarray:
-    require(pixels.shape[2] in (1, 3), f"an image must have 1 or 3 channels, got {pixels.shape[2]}")
-    return pixels if pixels.shape[2] == 1 else (pixels @ _LUMA)[..., None]
+def _recoloured(img: Picture, change: Callable[[Planes], Planes], clipped: bool = False) -> Picture:
+    """Apply a function of the list of channels. Floats are `clipped` at 1 in a tensor, and at 255 in an array."""
+
+    def change_pixels(pixels: np.ndarray) -> np.ndarray:
+        planes = pixels.transpose(2, 0, 1).astype(np.result_type(pixels.dtype, np.float32))
+        changed = np.dstack(change(list(planes)))
+        return changed.clip(0, 255) if clipped and pixels.dtype.kind == "f" else changed
+
+    if not is_float_tensor(img):
+        return on_pixels(img, change_pixels)
+    result = yuloh.stack(change(img.unbind(-3) if img.ndim > 2 else [img]), -3)
+    result = result.squeeze(0) if img.ndim == 2 and len(result) == 1 else result
+    return result.clip(0, 1) if clipped else result
+
+
+def _is_grey(planes: Planes) -> bool:
+    require(len(planes) in (1, 3), f"an image must have 1 or 3 channels, got {len(planes)}")
+    return len(planes) == 1
+
+
+def _grey(planes: Planes) -> Any:
+    return planes[0] if _is_grey(planes) else sum(plane * share for plane, share in zip(planes, _LUMA))
 
 
 def to_grayscale(img: Picture, num_output_channels: int = 1) -> Picture:
@@ -63,32 +83,32 @@ def to_grayscale(img: Picture, num_output_channels: int = 1) -> Picture:
     require(num_output_channels in (1, 3), f"a grey image has 1 or 3 channels, got {num_output_channels}")
     if is_pillow(img):
         return img.convert("L").convert("L" if num_output_channels == 1 else "RGB")
-    return on_pixels(img, lambda pixels: _grey(pixels).repeat(num_output_channels, axis=2))
+    return _recoloured(img, lambda planes: [_grey(planes)] * num_output_channels)
 
 
-def _enhance(img: Picture, factor: float, enhancer: str, dull: Callable[[np.ndarray], Any]) -> Picture:
-    """Move away from a dull version of the image, which a factor of 0 gives. Floats run from 0 to 1."""
+def _enhance(img: Picture, factor: float, enhancer: str, dull: Callable[[Planes], Any]) -> Picture:
+    """Move away from a dull version of the image, which a factor of 0 gives."""
     require(factor >= 0, f"the factor must not be negative, got {factor}")
     if is_pillow(img):
         from PIL import ImageEnhance
 
         return getattr(ImageEnhance, enhancer)(img).enhance(factor)
 
-    def blend(pixels: np.ndarray) -> np.ndarray:
-        blended = pixels * float(factor) + dull(pixels) * (1.0 - factor)
-        return blended.clip(0, 1) if pixels.dtype.kind == "f" else blended
+    def blend(planes: Planes) -> Planes:
+        base = dull(planes) * (1 - float(factor))
+        return [plane * float(factor) + base for plane in planes]
 
-    return on_pixels(img, blend)
+    return _recoloured(img, blend, clipped=True)
 
 
 def adjust_brightness(img: Picture, brightness_factor: float) -> Picture:
     """Multiply the pixels: 0 gives black, and 1 changes nothing."""
-    return _enhance(img, brightness_factor, "Brightness", lambda pixels: 0)
+    return _enhance(img, brightness_factor, "Brightness", lambda planes: 0)
 
 
 def adjust_contrast(img: Picture, contrast_factor: float) -> Picture:
     """Scale the pixels' distance from the mean grey: 0 gives that grey, and 1 changes nothing."""
-    return _enhance(img, contrast_factor, "Contrast", lambda pixels: _grey(pixels).mean())
+    return _enhance(img, contrast_factor, "Contrast", lambda planes: _grey(planes).mean((-2, -1))[..., None, None])
 
 
 def adjust_saturation(img: Picture, saturation_factor: float) -> Picture:
@@ -99,17 +119,18 @@ def adjust_saturation(img: Picture, saturation_factor: float) -> Picture:
 def adjust_hue(img: Picture, hue_factor: float) -> Picture:
     """Turn the colours by a fraction of the colour wheel, from -0.5 to 0.5."""
     require(-0.5 <= hue_factor <= 0.5, f"the hue_factor must lie between -0.5 and 0.5, got {hue_factor}")
+    library: Any = yuloh if is_float_tensor(img) else np
+    where, maximum, minimum = library.where, library.maximum, library.minimum
 
-    def turn(pixels: np.ndarray) -> np.ndarray:
-        if pixels.shape[2] == 1:
-            return pixels
-        require(pixels.shape[2] == 3, f"an image must have 1 or 3 channels, got {pixels.shape[2]}")
-        red, green, blue = planes = pixels.transpose(2, 0, 1).astype(np.result_type(pixels.dtype, np.float32))
-        value, chroma = planes.max(0), np.ptp(planes, axis=0)
-        leading = planes.argmax(0)
-        lean = np.choose(leading, [green - blue, blue - red, red - green]) / np.where(chroma, chroma, 1)
-        sextant = (2 * leading + lean + 6 * hue_factor)[..., None]
-        distance = (sextant + np.array([5, 3, 1])) % 6
-        return value[..., None] - chroma[..., None] * np.minimum(distance, 4 - distance).clip(0, 1)
+    def turn(planes: Planes) -> Planes:
+        if _is_grey(planes):
+            return planes
+        red, green, blue = planes
+        value = maximum(maximum(red, green), blue)
+        chroma = value - minimum(minimum(red, green), blue)
+        lean = where(green == value, blue - red + 2 * chroma, red - green + 4 * chroma)
+        sextant = where(red == value, green - blue, lean) / where(chroma > 0, chroma, 1) + 6 * float(hue_factor)
+        distances = ((sextant + offset) % 6 for offset in (5, 3, 1))
+        return [value - chroma * minimum(distance, 4 - distance).clip(0, 1) for distance in distances]
 
-    return on_pixels(img, turn)
+    return _recoloured(img, turn)

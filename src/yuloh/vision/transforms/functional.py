@@ -1,6 +1,7 @@
 """Functions of an image: a Pillow image, an array [H, W] or [H, W, C], or a tensor [C, H, W].
 
-Each gives back the kind that it was given, unless it says otherwise.
+Each gives back the kind that it was given, unless it says otherwise. A floating-point tensor may be a batch,
+and passes gradients on.
 """
 
 from yuloh.vision.transforms.colour import (

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from yuloh import to_tensor
+from yuloh import to_tensor, where
 from yuloh.core.tensor import Tensor
 from yuloh.io.checks import require
-from yuloh.nn.functional import interpolate
-from yuloh.vision.transforms.kinds import Extent, Picture, height_and_width, is_pillow, on_pixels, pair
+from yuloh.nn.functional import grid_sample, interpolate
+from yuloh.vision.transforms.kinds import Extent, Picture, height_and_width, is_float_tensor, is_pillow, on_pixels, pair
 
 Fill = float | Sequence[float]
 Points = Sequence[Sequence[float]]
+_OUTSIDE = 2.0  # as a coordinate, which in the image runs from -1 to 1
 
 
 def _resampling(interpolation: str) -> Any:
@@ -48,7 +49,7 @@ def resize(img: Picture, size: Extent, interpolation: str = "bilinear") -> Pictu
         planes = to_tensor(pixels.transpose(2, 0, 1), np.result_type(pixels.dtype, np.float32))
         return sample(planes).numpy().transpose(1, 2, 0)
 
-    return sample(img) if isinstance(img, Tensor) and img.is_floating_point() else on_pixels(img, sample_pixels)
+    return sample(img) if is_float_tensor(img) else on_pixels(img, sample_pixels)
 
 
 def crop(img: Picture, top: int, left: int, height: int, width: int) -> Picture:
@@ -74,16 +75,26 @@ def pad(img: Picture, padding: Extent, fill: Fill = 0, padding_mode: str = "cons
     modes = ("constant", "edge", "reflect", "symmetric")
     require(padding_mode in modes, f"the padding_mode is one of {modes}, got {padding_mode!r}")
     left, top, right, bottom = (widths * 4)[:4]
+    mode: Any = padding_mode
 
     def border(pixels: np.ndarray) -> np.ndarray:
-        mode: Any = padding_mode
         padded = np.pad(pixels, [(top, bottom), (left, right), (0, 0)], mode)
         if mode == "constant":
             padded[:] = fill
             padded[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
         return padded
 
-    return on_pixels(img, border)
+    if not is_float_tensor(img):
+        return on_pixels(img, border)
+    sides = zip(height_and_width(img), [(top, bottom), (left, right)])
+    rows, columns = (np.pad(np.arange(1, side + 1), ends, mode) - 1 for side, ends in sides)  # -1 in a constant border
+    padded = img.index_select(to_tensor(rows), -2).index_select(to_tensor(columns), -1)
+    return _on_background(padded, np.outer(rows >= 0, columns >= 0), fill) if mode == "constant" else padded
+
+
+def _on_background(img: Tensor, inside: np.ndarray, fill: Fill) -> Tensor:
+    colour = np.reshape(fill, (-1, 1, 1)[-img.ndim :])
+    return where(to_tensor(inside), img, to_tensor(colour, img.dtype))
 
 
 def _flip(img: Picture, axis: int) -> Picture:
@@ -104,7 +115,17 @@ def vflip(img: Picture) -> Picture:
     return _flip(img, axis=0)
 
 
-def _warp(img: Picture, fill: Fill, move: Callable[[Any, Any], Any]) -> Picture:
+def _warp_tensor(img: Tensor, fill: Fill, interpolation: str, move: Callable[[Any, Any], Any]) -> Tensor:
+    """Pillow moves images of the coordinates, which tells where each pixel of the result is to be read."""
+    from PIL import Image
+
+    ramps = np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in height_and_width(img)[::-1]))
+    grid = np.dstack([move(Image.fromarray(ramp), _OUTSIDE) for ramp in ramps])
+    planes = grid_sample(img.reshape([1, -1, *img.shape[-2:]]), to_tensor(grid[None]), interpolation, "border")
+    return _on_background(planes.reshape([*img.shape[:-2], *grid.shape[:2]]), grid[..., 0] != _OUTSIDE, fill)
+
+
+def _warp(img: Picture, fill: Fill, interpolation: str, move: Callable[[Any, Any], Any]) -> Picture:
     """Apply a function of a Pillow image and a background colour to any image."""
     from PIL import Image
 
@@ -115,6 +136,8 @@ def _warp(img: Picture, fill: Fill, move: Callable[[Any, Any], Any]) -> Picture:
     if is_pillow(img):
         colour = np.broadcast_to(fill, len(img.getbands())).tolist()
         return move(img, tuple(colour) if len(colour) > 1 else colour[0])
+    if is_float_tensor(img) and interpolation in ("nearest", "bilinear"):
+        return _warp_tensor(img, fill, interpolation, move)
     return on_pixels(img, move_planes)
 
 
@@ -128,7 +151,12 @@ def rotate(
 ) -> Picture:
     """Turn anticlockwise by `angle` degrees about `center`, an (x, y) point. With `expand` the corners are kept."""
     resampling = _resampling(interpolation)
-    return _warp(img, fill, lambda image, colour: image.rotate(angle, resampling, expand, center, fillcolor=colour))
+    return _warp(
+        img,
+        fill,
+        interpolation,
+        lambda image, colour: image.rotate(angle, resampling, expand, center, fillcolor=colour),
+    )
 
 
 def _project(img: Picture, inverse: np.ndarray, interpolation: str, fill: Fill) -> Picture:
@@ -137,7 +165,9 @@ def _project(img: Picture, inverse: np.ndarray, interpolation: str, fill: Fill) 
 
     method = Transform.PERSPECTIVE if inverse[2, :2].any() else Transform.AFFINE
     settings = method, inverse.ravel()[:8].tolist(), _resampling(interpolation)
-    return _warp(img, fill, lambda image, colour: image.transform(image.size, *settings, fillcolor=colour))
+    return _warp(
+        img, fill, interpolation, lambda image, colour: image.transform(image.size, *settings, fillcolor=colour)
+    )
 
 
 def affine(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from yuloh import to_tensor
+from yuloh.core.mutation import is_recorded
 from yuloh.core.tensor import Tensor
 
 Picture = Any  # a Pillow image, an array [H, W] or [H, W, C], or a tensor [C, H, W]
@@ -25,6 +26,11 @@ def is_pillow(img: Picture) -> bool:
     if not isinstance(img, Image.Image):
         raise TypeError(f"an image must be a Pillow image, an array or a tensor, got {type(img).__name__}")
     return True
+
+
+def is_float_tensor(img: Picture) -> bool:
+    """Such an image, or a batch of them, goes through operators, so that gradients and programs can follow it."""
+    return isinstance(img, Tensor) and not is_pillow(img) and img.is_floating_point()
 
 
 def height_and_width(img: Picture) -> tuple[int, int]:
@@ -50,6 +56,8 @@ def channels_last(img: Picture) -> np.ndarray:
 
 def on_pixels(img: Picture, change: Callable[[np.ndarray], np.ndarray]) -> Picture:
     """Apply a function of an array [H, W, C] to any image. Integer pixels are rounded and kept in their range."""
+    if isinstance(img, Tensor) and is_recorded(img):
+        raise ValueError("(InvalidArgument) this transform has no gradient, and the image wants one; detach it first")
     before = channels_last(img)
     after = change(before)
     if before.dtype.kind in "iu" and after.dtype.kind == "f":
