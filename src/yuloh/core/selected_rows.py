@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,25 @@ from yuloh.engine import Value
 @operator("get_tensor_from_selected_rows")
 def _sum_rows(rows: Value, values: Value, height: int) -> Value:
     return E.scatter(E.full((height, *values.shape[1:]), 0, values.dtype), [rows], values, combine="add")
+
+
+class SteadySize:
+    """Rounds up counts that change from step to step. A size stays while it fits, so that few shapes are planned."""
+
+    _PER_OCTAVE = 4
+
+    def __init__(self) -> None:
+        self._size = 0
+
+    def __call__(self, count: int) -> int:
+        if not count <= (size := self._size) < 2 * count:
+            step = max(1, (1 << count.bit_length()) // (2 * self._PER_OCTAVE))
+            size = self._size = -(-count // step) * step
+        return size
+
+
+def _power_of_two(count: int) -> int:
+    return count and 1 << (count - 1).bit_length()
 
 
 class SelectedRows(EagerTensor):
@@ -60,21 +80,20 @@ class SelectedRows(EagerTensor):
         The count of distinct rows changes from step to step, and each new shape is traced anew. `padded` rounds it up
         to a power of two, by listing the last row again with zeros.
         """
-        rows, sums, count = self._grouped()
+        rows, sums, count = self._grouped(_power_of_two)
         if not padded:
             rows, sums = rows[:count], wrap(sums._data[:count])
         return SelectedRows(wrap(rows), sums, len(self))
 
-    def whole_rows(self) -> tuple[Tensor, Tensor]:
+    def whole_rows(self, rounded: Callable[[int], int] = _power_of_two) -> tuple[Tensor, Tensor]:
         """Indices, and the whole value of the row at each. They are padded as in `merged`, but with true repeats."""
-        rows, sums, count = self._grouped()
+        rows, sums, count = self._grouped(rounded)
         sums._data[count:] = sums._data[count - 1 : count]
         return wrap(rows), sums
 
-    def _grouped(self) -> tuple[np.ndarray, Tensor, int]:
+    def _grouped(self, rounded: Callable[[int], int]) -> tuple[np.ndarray, Tensor, int]:
         distinct, groups = np.unique(self.row_indices._data, return_inverse=True)
-        count = len(distinct)
-        height = count and 1 << (count - 1).bit_length()
+        height = rounded(count := len(distinct))
         return distinct.take(np.arange(height), mode="clip"), _sum_rows(wrap(groups), self.row_values, height), count
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from yuloh.core.selected_rows import SteadySize
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.program.execution import CompiledBlock
 from yuloh.program.gradient import Gradient
@@ -18,7 +19,6 @@ from yuloh.program.ir import OpDesc, Role
 
 _LOOKUPS = {"lookup_table", "lookup_table_v2", "lookup_table_sparse"}
 _RESHAPES = {"squeeze", "squeeze2", "unsqueeze", "unsqueeze2", "reshape", "reshape2", "flatten_contiguous_range"}
-_SIZES_PER_OCTAVE = 4
 
 
 def _keeps_rows_apart(op: OpDesc) -> bool:
@@ -48,21 +48,20 @@ def _hides_spare_rows(runnable: CompiledBlock, name: str) -> bool:
 
 
 class Padding:
-    """Pads the feeds of one compiled block. A size stays while it fits, so that many slots give few combinations."""
+    """Pads the feeds of one compiled block."""
 
     def __init__(self, runnable: CompiledBlock) -> None:
         fed = (var for var in runnable.block.vars.values() if var.is_data and var.lod_level and var.sizes[:1] == (-1,))
         self._sizes = {
-            var.name: 0 for var in fed if var.name in runnable.last_read and _hides_spare_rows(runnable, var.name)
+            var.name: SteadySize()
+            for var in fed
+            if var.name in runnable.last_read and _hides_spare_rows(runnable, var.name)
         }
 
     def apply(self, values: dict[str, Any]) -> None:
-        for name, size in self._sizes.items():
+        for name, rounded in self._sizes.items():
             if name in values and (rows := len(values[name])):
-                if not rows <= size < 2 * rows:
-                    step = max(1, (1 << rows.bit_length() - 1) // _SIZES_PER_OCTAVE)
-                    size = self._sizes[name] = -(-rows // step) * step
-                values[name] = _lengthened(values[name], size)
+                values[name] = _lengthened(values[name], rounded(rows))
 
 
 def _lengthened(tensor: Tensor, size: int) -> Tensor:

@@ -13,7 +13,7 @@ from typing import Any
 
 from yuloh import engine as E
 from yuloh.core.operator import OPERATORS
-from yuloh.core.selected_rows import SelectedRows
+from yuloh.core.selected_rows import SelectedRows, SteadySize
 from yuloh.program.definitions import Definition, Formula
 from yuloh.program.gradient import Gradient
 from yuloh.program.ir import OpDesc, Slots
@@ -35,8 +35,11 @@ class _RowGradients(Definition):
 class _WholeRows(Definition):
     on_host = True
 
+    def __init__(self) -> None:
+        self._rounded = SteadySize()
+
     def run(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Any) -> Slots:
-        rows, values = SelectedRows(inputs["Rows"][0], inputs["Values"][0], 0).whole_rows()
+        rows, values = SelectedRows(inputs["Rows"][0], inputs["Values"][0], 0).whole_rows(self._rounded)
         return {"Rows": [rows], "Values": [values]}
 
 
