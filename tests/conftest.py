@@ -1,6 +1,7 @@
 import contextlib
 import http.server
 import threading
+import urllib.request
 from functools import partial
 
 import pytest
@@ -24,6 +25,22 @@ def _kernel_threshold(work):
 def backend():
     """`with backend("numpy"):` or `with backend("kernels"):` runs every operator that way, whatever its size."""
     return lambda name: _kernel_threshold({"numpy": float("inf"), "kernels": 0}[name])
+
+
+@pytest.fixture(autouse=True)
+def _downloads_stay_local(monkeypatch):
+    def urlopen(url, *args, real=urllib.request.urlopen, **kwargs):
+        assert url.startswith("http://127.0.0.1:"), f"a test asked for {url}"
+        return real(url, *args, **kwargs)
+
+    monkeypatch.setattr(urllib.request, "urlopen", urlopen)
+
+
+@pytest.fixture
+def data_home(tmp_path, monkeypatch):
+    """An empty cache of data sets."""
+    monkeypatch.setattr("yuloh.dataset.common.DATA_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache"
 
 
 @pytest.fixture

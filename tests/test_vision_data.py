@@ -61,14 +61,33 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, images, labels, message):
         mnist(tmp_path, images, idx(labels))
 
 
-def test_files_are_looked_for_in_paddles_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    with pytest.raises(FileNotFoundError, match=r"t10k-images-idx3-ubyte\.gz and t10k-labels.*fashion-mnist"):
-        datasets.FashionMNIST(mode="test")
-    (cache := tmp_path / ".cache/paddle/dataset/fashion-mnist").mkdir(parents=True)
+def test_files_are_looked_for_in_paddles_cache(data_home):
+    with pytest.raises(FileNotFoundError, match=r"fashion-mnist/t10k-images-idx3-ubyte\.gz"):
+        datasets.FashionMNIST(mode="test", download=False)
+    (cache := data_home / "fashion-mnist").mkdir(parents=True)
     (cache / "t10k-images-idx3-ubyte.gz").write_bytes(gzip.compress(idx(DIGITS)))
     (cache / "t10k-labels-idx1-ubyte").write_bytes(idx(LABELS))
-    assert len(datasets.FashionMNIST(mode="test")) == 3
+    assert len(datasets.FashionMNIST(mode="test", download=False)) == 3
+
+
+def test_mnist_is_downloaded_once(data_home, served, monkeypatch):
+    folder, url = served
+    files = {"train-images-idx3-ubyte.gz": idx(DIGITS), "train-labels-idx1-ubyte.gz": idx(LABELS)}
+    for name, content in files.items():
+        (folder / name).write_bytes(gzip.compress(content))
+    monkeypatch.setattr(datasets.MNIST, "URL_PREFIX", f"{url}/")
+    with pytest.raises(OSError, match="MD5 sum"):
+        datasets.MNIST()
+    assert not list(data_home.glob("mnist/*"))
+    monkeypatch.setattr(
+        datasets.MNIST, "DIGESTS", {name: paddle.dataset.common.md5file(folder / name) for name in files}
+    )
+    assert datasets.MNIST().labels.ravel().tolist() == [7, 0, 9]
+    for name in files:
+        (folder / name).unlink()
+    pixels, label = next(iter(paddle.dataset.mnist.train()()))
+    assert (label, pixels.dtype) == (7, "float32")
+    np.testing.assert_allclose(pixels, DIGITS[0].ravel() / 127.5 - 1, atol=1e-6)
 
 
 def test_folders(tmp_path):
@@ -218,7 +237,7 @@ def cifar_archive(path, pickler=Python2Pickler, **batches):
 
 
 @pytest.mark.parametrize("pickler", [Python2Pickler, pickle.Pickler])
-def test_cifar(tmp_path, pickler):
+def test_cifar(tmp_path, pickler, monkeypatch):
     rows = rng.integers(0, 256, (4, 3072), "uint8")
     first, second = ({b"data": rows[i : i + 2], b"labels": [i, 9], b"fine_labels": [99, i]} for i in (0, 2))
     path = cifar_archive(tmp_path / "c.tgz", pickler, data_batch_2=second, data_batch_1=first, test=second)
@@ -227,6 +246,9 @@ def test_cifar(tmp_path, pickler):
     np.testing.assert_array_equal(train[3][0].transpose(2, 0, 1).ravel(), rows[3])
     image, label = datasets.Cifar100(path, "test", backend="cv2")[0]
     assert (image.dtype, image.shape, label.dtype, label) == ("float32", (32, 32, 3), "int64", 99)
+    monkeypatch.setattr("yuloh.dataset.common.download", lambda *_: path)
+    assert [label for _, label in paddle.reader.firstn(paddle.dataset.cifar.test10(cycle=True), 3)()] == [2, 9, 2]
+    np.testing.assert_allclose(next(paddle.dataset.cifar.test100()())[0], rows[2] / 255, 1e-6)
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,7 @@ _HOMES = {
     **dict.fromkeys(["conv1d", "conv2d", "conv3d", "group_norm", "layer_norm"], "yuloh.nn.functional"),
     **dict.fromkeys(["autocast", "is_autocast_enabled", "get_autocast_dtype"], "yuloh.amp"),
     **dict.fromkeys(["get_autocast_cpu_dtype", "get_autocast_gpu_dtype"], "yuloh.amp"),
+    **{f"{name}_window": "yuloh.audio.windows" for name in ("bartlett", "blackman", "hamming", "hann", "kaiser")},
     "adaptive_avg_pool1d": "yuloh.nn.functional",
     "LazyGuard": "yuloh.nn.initializer.lazy_init",
     "DataParallel": "yuloh.distributed.parallel",

@@ -69,15 +69,21 @@ def _decompress(fname: str) -> str:
     return str(folder / roots.pop() if has_root else folder)
 
 
+def fetched(url: str, folder: Path, md5sum: str | None, name: str | None = None, reuse: bool = True) -> Path:
+    """The file at `url` in `folder`, by default under its own name. A copy there is reused if it has this digest."""
+    name = name or PurePosixPath(urllib.parse.urlsplit(url).path).name
+    if not is_url(url) or name in ("", ".."):
+        raise ValueError(f"(InvalidArgument) {url!r} is not the http or https address of a file")
+    if not (reuse and _is_cached(folder / name, md5sum)):
+        _fetch(url, folder / name, md5sum)
+    return folder / name
+
+
 def get_path_from_url(
     url: str, root_dir: str, md5sum: str | None = None, check_exist: bool = True, decompress: bool = True
 ) -> str:
     """The path in `root_dir` of the file at `url`, which is fetched unless it is there, and unpacked if an archive."""
-    name = PurePosixPath(urllib.parse.urlsplit(url).path).name
-    if not is_url(url) or name in ("", ".."):
-        raise ValueError(f"(InvalidArgument) {url!r} is not the http or https address of a file")
-    if not (check_exist and _is_cached(Path(root_dir, name), md5sum)):
-        _fetch(url, Path(root_dir, name), md5sum)
+    name = fetched(url, Path(root_dir), md5sum, reuse=check_exist).name
     path = os.path.join(root_dir, name)
     # By the name, since weights can happen to contain the signature of a zip file.
     is_archive = name.endswith((".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz"))
