@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup run test lint differential
+.PHONY: setup run test lint differential reference
 
 setup: .venv/installed
 
@@ -20,6 +20,9 @@ test: setup
 # PADDLE_PYTHON is an interpreter that has paddlepaddle 3.3.1. ONLY is a regular expression for function names.
 differential: setup
 	PYTHONPATH=tests $(BIN)/python -m differential $(or $(PADDLE_PYTHON),$(error set PADDLE_PYTHON)) --only '$(ONLY)'
+
+reference: setup
+	$(BIN)/python docs/write_reference.py docs/reference
 
 lint: setup
 	$(BIN)/ruff check .
