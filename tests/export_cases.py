@@ -72,6 +72,22 @@ def loops(x):
     return total, grown, paddle.stack(rows)
 
 
+def _mask(rows):
+    mask = None
+    if rows > 2:
+        mask = paddle.tril(paddle.ones([rows, rows]))
+    return mask
+
+
+def optional_masks(x):
+    """What follows each branch is other Python code for each outcome."""
+    scores, mask = x @ x.T, _mask(x.shape[0])
+    parts = [scores if mask is None else scores * mask]
+    if x.shape[0] > 5:
+        parts = [*parts, -scores]
+    return sum(parts) + len(parts), x[:, :, None, None, None].tile([1, 1, 2, 1, 1])
+
+
 def selections(x):
     chosen = x[x[:, 0] > -0.2]
     y = x.clone()
@@ -93,7 +109,7 @@ CASES = {
     "segmenter": (Segmenter, [InputSpec([None, 3, None, None], name="x")], _floats, [(1, 3, 6, 10), (2, 3, 8, 4)]),
     "encoder": (Encoder, _TEXT, _text, [(1, 2), (3, 7)]),
     "recurrent": (Recurrent, [InputSpec([None, None, 3], name="x")], _floats, [(1, 1, 3), (2, 5, 3)]),
-    **{function.__name__: (lambda function=function: function, *_ROWS) for function in (branches, loops, selections)},
+    **{f.__name__: (lambda f=f: f, *_ROWS) for f in (branches, loops, optional_masks, selections)},
 }
 
 

@@ -219,3 +219,10 @@ def test_dlpack_misuse_raises():
         np.from_dlpack(paddle.ones([1], requires_grad=True))
     with pytest.raises(ValueError, match="read-only"):
         paddle.from_dlpack(np.broadcast_to(np.zeros(1), 2)).zero_()
+
+
+def test_where_takes_a_mask_of_numbers_that_it_has_to_broadcast():
+    mask = paddle.to_tensor([0.0, 0.5, -1.0])
+    assert paddle.where(mask, 1.0, 2.0).tolist() == [2, 1, 1]
+    with pytest.raises(ValueError, match="must be boolean"):
+        paddle.where(mask, mask, mask)

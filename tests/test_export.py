@@ -330,3 +330,18 @@ def test_unknown_sizes_may_each_have_to_match_another_known_one(tmp_path):
     specs = [InputSpec([None, *x.shape[1:]]) for x in arrays]
     run = runner(save(lambda x, weight, bias: F.linear(x, weight, bias), tmp_path / "model.json", specs))
     assert_same(run(*arrays), [arrays[0] @ arrays[1] + arrays[2]])
+
+
+def test_tiling_stays_within_the_rank_that_runtimes_allow(tmp_path):
+    path = save(lambda x: x.tile([1, 1, 1, 2, 1]), tmp_path / "model.onnx", [InputSpec([None, None, 2, 1, 4])])
+    values = onnx.shape_inference.infer_shapes(onnx.load(path)).graph.value_info
+    assert max(len(value.type.tensor_type.shape.dim) for value in values) <= 6
+
+
+def test_a_branch_on_data_must_leave_one_kind_of_value(tmp_path):
+    def masked(x):
+        mask = x if x.sum() > 0 else None
+        return x if mask is None else x * mask
+
+    with pytest.raises(Exception, match="one variable cannot hold both"):
+        save(masked, tmp_path / "model.json", ROWS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
+from operator import is_not
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from yuloh.core.mode import CaptureError, using_mode
 from yuloh.core.parameter import Trainable
 from yuloh.core.tensor import Tensor
 from yuloh.jit.dy2static import convert
+from yuloh.jit.dy2static.forking import forking
 from yuloh.jit.nesting import filled, leaves_by_key, leaves_of, outline
 from yuloh.jit.recorder import CaptureRecorder
 from yuloh.jit.watch import PLAIN, Watch
@@ -101,8 +103,17 @@ class ConcreteProgram:
         self.inputs.append(block.declare(var))
         return var
 
-    def record(self, args: Sequence[Any], kwargs: Mapping[str, Any], unknown: Sequence[Collection[int]] = ()) -> None:
-        """Call the function on variables. `unknown` has, for each input, the axes whose sizes are to stay unknown."""
+    def record(
+        self,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        unknown: Sequence[Collection[int]] = (),
+        undo: Callable[[], None] | None = None,
+    ) -> None:
+        """Call the function on variables. `unknown` has, for each input, the axes whose sizes are to stay unknown.
+
+        Given `undo`, which puts Python's state back, it may be called several times: see `forking`.
+        """
         leaves: list[Any] = []
         shape, variables, axes = outline((args, kwargs), leaves), dict[int, Variable](), iter(unknown)
         for index, (leaf, name) in enumerate(zip(leaves, _argument_names(self.function, args, kwargs))):
@@ -110,13 +121,17 @@ class ConcreteProgram:
                 repeated = isinstance(leaf, Tensor) and id(leaf) in variables and self.recorder.checked
                 variables[id(leaf)] = variables[id(leaf)] if repeated else self._input(leaf, name, next(axes, ()))
                 leaves[index] = variables[id(leaf)]
-        args, kwargs = arguments = filled(shape, iter(leaves))
         self._arguments = filled(shape, iter(leaves))  # a copy that the function cannot change
+
+        def call() -> Any:
+            args, kwargs = filled(shape, iter(leaves))
+            result, after = convert(self.function)(*args, **kwargs), list[Any]()
+            self.changed_arguments = outline((args, kwargs), after) != shape or any(map(is_not, after, leaves))
+            return result
+
         with using_mode(recorder=self.recorder):
-            self.outline = outline(convert(self.function)(*args, **kwargs), self.results)
+            self.outline = outline(forking(call, undo) if undo else call(), self.results)
             self.outputs = [self.recorder.variable(leaf) for leaf in self.results if isinstance(leaf, Tensor)]
-        after: list[Any] = []
-        self.changed_arguments = outline(arguments, after) != shape or any(a is not b for a, b in zip(after, leaves))
         for leaf in self.results:
             if type(leaf) not in PLAIN and not isinstance(leaf, Tensor) and _holds_variables(leaf):
                 raise CaptureError(
@@ -146,7 +161,7 @@ def capture(
     concrete, kwargs = ConcreteProgram(function, checked=False), dict(kwargs or {})
     before = Watch([function, args, kwargs], settled=False)
     try:
-        concrete.record(tuple(args), kwargs)
+        concrete.record(tuple(args), kwargs, undo=before.restore)
     except CaptureError as error:
         raise CaptureError(f"{error}\n{users_line(error)}").with_traceback(error.__traceback__) from None
     finally:

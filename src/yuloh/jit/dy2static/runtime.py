@@ -12,6 +12,7 @@ from typing import Any
 from yuloh.core.mode import CaptureError, current_mode
 from yuloh.core.tensor import Tensor
 from yuloh.jit.dy2static.conversion import converted
+from yuloh.jit.dy2static.forking import decided
 from yuloh.jit.dy2static.iteration import Steps, can_look_ahead, is_open, iterating, length_of, steps_of
 from yuloh.jit.watch import Watch
 from yuloh.program.arrays import Array
@@ -126,8 +127,10 @@ def _either(holds: Any, variables: Variables, *arms: Block) -> Any:
         value, state = variables.run(arm, state)
         return state | {"the value": value}
 
-    after = variables.steered(lambda state: branch(holds, *(functools.partial(outcome, arm, state) for arm in arms)))
-    return after["the value"]
+    def both(state: dict[str, Any]) -> dict[str, Any]:
+        return branch(holds, *(functools.partial(outcome, arm, state) for arm in arms))
+
+    return decided(holds, lambda: variables.steered(both)["the value"], lambda chosen: arms[not chosen]())
 
 
 def if_(test: Any, variables: Variables, then: Block, otherwise: Block) -> None:

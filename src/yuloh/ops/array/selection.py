@@ -65,8 +65,9 @@ def _check_mask(mask: Value) -> None:
 
 @operator("where")
 def _where(condition: Value, x: Operand, y: Operand, out: Tensor | None = None) -> Value:
-    _check_mask(condition)
-    return E.where(condition, x, y)
+    if condition.shape == x.shape == y.shape:  # Paddle 2.6 takes any mask that it has to broadcast, as PaddleNLP knows
+        _check_mask(condition)
+    return E.where(E.cast(condition, E.BOOL), x, y)
 
 
 @method

@@ -201,10 +201,10 @@ def tile(x: Value, repeat_times: Ints, name: str | None = None) -> Value:
     if any(count < 0 for count in counts):
         raise ValueError(f"repeat_times {list(counts)} has a negative count")
     pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, (1,) * (len(counts) - x.ndim) + x.shape))
-    spaced = E.reshape(x, [n for _, size in pairs for n in (1, size)])
-    return E.reshape(
-        E.broadcast_to(spaced, [n for pair in pairs for n in pair]), [count * size for count, size in pairs]
-    )
+    # Each axis with its size before and after. As few as will do, since the runtimes of model files limit the rank.
+    axes = [axis for count, size in pairs for axis in ((1, count), (size, size)) if axis[1] != 1]
+    repeated = E.broadcast_to(E.reshape(x, [before for before, _ in axes]), [after for _, after in axes])
+    return E.reshape(repeated, [count * size for count, size in pairs])
 
 
 reshape_, flatten_, squeeze_, unsqueeze_, transpose_, t_ = (

@@ -1,0 +1,76 @@
+"""Branches on sizes whose arms leave states that no variable can merge, such as a mask or None.
+
+What follows such a branch is other Python code in each case. So the whole call is recorded once for each outcome,
+as the arms of one branch around it all.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from yuloh.core.mode import CaptureError
+from yuloh.program.steering import Mismatch, branch, current_recorder
+from yuloh.program.variable import Variable
+
+MOST_FORKS = 3  # on any path; each doubles the program
+
+
+class _Fork(CaptureError):
+    """It keeps the message of the mismatch, for when it is one too many."""
+
+    def __init__(self, error: CaptureError, number: int, holds: Variable) -> None:
+        super().__init__(*error.args)
+        self.number, self.holds = number, holds
+
+
+class _Path(NamedTuple):
+    """One recording of the call. Its branches are known by their numbers, in the order in which it meets them."""
+
+    block: int
+    outcomes: dict[int, bool]
+    numbers: Iterator[int]
+
+
+_path: ContextVar[_Path | None] = ContextVar("path", default=None)
+
+
+def decided(holds: Variable, record: Callable[[], Any], take: Callable[[bool], Any]) -> Any:
+    """Record a branch, or take the arm that this path has chosen."""
+    path = _path.get()
+    if path is None or path.block != current_recorder().program.current_block_idx:
+        return record()
+    if (number := next(path.numbers)) in path.outcomes:
+        return take(path.outcomes[number])
+    try:
+        return record()
+    except CaptureError as error:
+        # A condition that follows from sizes alone comes out the same when the call computes it again.
+        if isinstance(error.__cause__, Mismatch) and holds.examples[0].value is not None:
+            raise _Fork(error, number, holds).with_traceback(error.__traceback__) from error.__cause__
+        raise
+
+
+def forking(call: Callable[[], Any], undo: Callable[[], None], outcomes: dict[int, bool] | None = None) -> Any:
+    """Record a call. `undo` puts back the Python state from before it."""
+    program, outcomes = current_recorder().program, outcomes or {}
+    block = program.current_block()
+    token = _path.set(_Path(block.idx, outcomes, itertools.count()))
+    try:
+        return call()
+    except _Fork as fork:
+        written = (block._var_recursive(name) for op in block.ops for name in op.output_arg_names)
+        if len(outcomes) == MOST_FORKS or any(var.is_data or var.is_stored for var in written):
+            raise
+        number, holds = fork.number, fork.holds
+    finally:
+        _path.reset(token)
+
+    def arm(outcome: bool) -> Any:
+        undo()
+        return forking(call, undo, outcomes | {number: outcome})
+
+    return branch(holds, functools.partial(arm, True), functools.partial(arm, False))
