@@ -251,6 +251,19 @@ def test_a_clone_for_testing_computes_as_eval_does_and_changes_nothing():
     np.testing.assert_equal(state(), before)
 
 
+def test_a_clone_for_testing_drops_nothing_in_flash_attention():
+    from paddle.nn.functional.flash_attention import flash_attention, flash_attn_unpadded
+
+    x = normal(1, 6, 2, 4)
+    heads, starts = static.data("x", x.shape), paddle.to_tensor([0, 6], "int32")
+    plain = F.scaled_dot_product_attention(heads, heads, heads)
+    banded = flash_attention(heads, heads, heads, dropout=0.5)[0]
+    packed = flash_attn_unpadded(heads[0], heads[0], heads[0], starts, starts, 6, 6, 0.5, dropout=0.5)[0]
+    test = static.default_main_program().clone(for_test=True)
+    for result in (banded, packed):
+        assert_allclose(run(result, program=test, x=x).ravel(), run(plain, program=test, x=x).ravel(), atol=1e-5)
+
+
 def test_pruning_keeps_what_the_targets_need():
     main, hidden = static.default_main_program(), static.nn.fc(static.data("x", [1, 2]), 2, bias_attr=False)
     y = hidden.exp()

@@ -65,8 +65,6 @@ def auc(
     slide_steps: int = 1,
 ) -> tuple[Value, Value, Value]:
     """The area under a curve for the last `slide_steps` batches, or with 0 for all, and the new statistics."""
-    if curve not in ("ROC", "PR"):
-        raise ValueError(f"the curve must be 'ROC' or 'PR', got {curve!r}")
     batch = _histograms(E.stop_gradient(predict), label, is_real, num_thresholds + 1)
     (stat_pos, positives), (stat_neg, negatives) = map(_tallied, (stat_pos, stat_neg), batch, [slide_steps] * 2)
     return _area(positives, negatives, curve), stat_pos, stat_neg

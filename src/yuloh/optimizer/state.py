@@ -34,9 +34,9 @@ def elements(item: Any) -> Any:
     """The tensor itself, or the one that a variable has in the current scope."""
     if not is_variable(item):
         return item
-    from yuloh.optimizer.static import held
+    from yuloh.optimizer.static import stored_tensor
 
-    return held(item)
+    return stored_tensor(item)
 
 
 class OptimizerState(ParameterGroups):

@@ -15,7 +15,7 @@ from yuloh.ops.array import where
 from yuloh.program.defaults import program_guard, recording_into
 from yuloh.program.ir import OpDesc, Program, Role
 from yuloh.program.persistent import persistent_variable
-from yuloh.program.scope import global_scope
+from yuloh.program.state import held
 from yuloh.program.variable import Variable
 
 
@@ -51,11 +51,10 @@ def new_rate(first: float, dtype: DTypeLike, override: Callable[[], float | None
     return var
 
 
-def held(var: Any) -> Tensor:
+def stored_tensor(var: Any) -> Tensor:
     """The tensor that a stored variable has in the current scope."""
-    if var.tensor is not None:
-        return var.tensor
-    if (found := global_scope().find_var(var.name)) is None or (tensor := found.get_tensor().tensor) is None:
+    if (tensor := held(var)) is None:
         raise RuntimeError(f"(PreconditionNotMet) {var.name} is not initialized. Run the startup program first")
-    tensor.name = var.name
+    if var.tensor is None:
+        tensor.name = var.name
     return tensor

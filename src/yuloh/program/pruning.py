@@ -44,8 +44,8 @@ INFERENCE_FORMS: dict[str, Callable[[OpDesc], None]] = {
     "alpha_dropout": lambda op: _become(op, "assign"),
     "rrelu": lambda op: _become(op, "leaky_relu", alpha=(op.attrs["lower"] + op.attrs["upper"]) / 2),
     "batch_norm": _batch_norm,
-    "scaled_dot_product_attention": _unseeded,
-    "multi_head_attention": _unseeded,
+    **dict.fromkeys(["scaled_dot_product_attention", "multi_head_attention"], _unseeded),
+    **dict.fromkeys(["flashmask_attention", "flash_attn_unpadded"], _unseeded),
 }
 
 

@@ -74,9 +74,8 @@ class ProgramRecorder(Recorder):
         self.program.seeds_drawn += 1
         generator = Generator()
         generator.set_state((self.program.random_seed, self.program.seeds_drawn))
-        return (
-            Live(generator.next_seed, int) if self.program.current_block_idx else generator.next_seed()
-        )  # it may loop
+        may_loop = self.program.current_block_idx != 0
+        return Live(generator.next_seed, int) if may_loop else generator.next_seed()
 
     def variable(self, tensor: Tensor, block: Block | None = None) -> Variable:
         """The variable that stands for a tensor in a block, by default the current one."""

@@ -17,6 +17,7 @@ from yuloh.program.ir import Program
 from yuloh.program.passes import apply_passes
 from yuloh.program.passes.drawing import to_dot
 from yuloh.program.scope import Scope, global_scope
+from yuloh.program.state import held
 from yuloh.static.executor import Executor
 
 __all__ = ["Inspection", "Stretch", "Kernel", "inspect_program", "inspect_function"]
@@ -98,9 +99,7 @@ def _isolated(program: Program, scope: Scope) -> tuple[Program, Scope]:
     for var in twin.list_vars():
         if var.tensor is not None:
             var.tensor = var.tensor.clone()
-        elif (
-            var.persistable and (held := scope.find_var(var.name)) and (tensor := held.get_tensor().tensor) is not None
-        ):
+        elif var.persistable and (tensor := held(var, scope)) is not None:
             copies.var(var.name).get_tensor().tensor = tensor.clone()
     return twin, copies
 

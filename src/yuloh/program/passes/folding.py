@@ -9,6 +9,7 @@ import numpy as np
 from yuloh import engine as E
 from yuloh.core.errors import USER_ERRORS
 from yuloh.core.names import unique_name
+from yuloh.core.operator import OPERATORS
 from yuloh.core.tensor import wrap
 from yuloh.program.definitions import Formula
 from yuloh.program.ir import OpDesc, Role
@@ -16,7 +17,8 @@ from yuloh.program.passes.dataflow import Dataflow, Version, is_pure
 from yuloh.program.passes.graph import Graph
 from yuloh.program.passes.patterns import Match, Op, Pattern, register_patterns, rerecorded
 from yuloh.program.passes.registry import Pass, register_pass
-from yuloh.program.recorder import Literal, _constant
+from yuloh.program.recorder import Literal
+from yuloh.program.state import held
 from yuloh.program.tracing import Tracer, evaluated
 from yuloh.program.variable import Kind, Variable
 
@@ -44,8 +46,7 @@ def _frozen_weights(graph: Graph) -> dict[str, Any]:
                 if not (op.type == "batch_norm" and slot != "Y" and _uses_running_statistics(op))
             }
             for name, var in graph.program.global_block().vars.items():
-                held = graph.scope.find_var(name) if var.persistable else None
-                tensor = var.tensor if var.tensor is not None else held.get_tensor().tensor if held else None
+                tensor = held(var, graph.scope) if var.is_stored else None
                 if tensor is not None and name not in changed and not var.is_data and var.kind is Kind.DENSE_TENSOR:
                     found[name] = tensor
         graph.program.compiled[key] = found
@@ -115,7 +116,9 @@ def constant_folding_pass(graph: Graph, settings: Pass) -> None:
                 continue
             for version in wanted:
                 attrs = {"values": Literal(known[version])}
-                ops.append(OpDesc(block, "constant", Formula(_constant.operator), {}, {"Out": [version.name]}, attrs))  # type: ignore[attr-defined]
+                ops.append(
+                    OpDesc(block, "constant", Formula(OPERATORS["constant"]), {}, {"Out": [version.name]}, attrs)
+                )
                 ops[-1].role, ops[-1].origin, block._var_recursive(version.name).op = op.role, op.origin, ops[-1]
         block.ops[:] = ops
 
