@@ -23,6 +23,7 @@ register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_c
 def _machine(target: Target) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     triple = llvm.Target.from_triple(llvm.get_process_triple())
     return triple.create_target_machine(target.cpu, target.features, opt=2, jit=True)
 

@@ -113,12 +113,12 @@ class Expr:
         mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
         return self.f.emit(f"shufflevector {self}, {other}, {mask}", self.dtype, len(picks))
 
-    def fold(self, combine: Callable[[Expr, Expr], Expr]) -> Expr:
-        """Combine the lanes into a scalar, as a tree."""
-        half = self.lanes // 2
-        if not half:
+    def fold(self, combine: Callable[[Expr, Expr], Expr], lanes: int = 1) -> Expr:
+        """Combine the lanes into a scalar or a shorter vector, as a tree."""
+        if self.lanes == lanes:
             return self
-        return combine(self.shuffle(self, range(half)), self.shuffle(self, range(half, self.lanes))).fold(combine)
+        halves = (self.shuffle(self, range(start, start + self.lanes // 2)) for start in (0, self.lanes // 2))
+        return combine(*halves).fold(combine, lanes)
 
     def intrinsic(self, name: str, *others: Number) -> Expr:
         operands = self.f.unify(self, *others)
@@ -128,6 +128,11 @@ class Expr:
     def fma(self, factor: Number, term: Number) -> Expr:
         """`self * factor + term`, in one instruction where there is one."""
         return self.intrinsic("fmuladd", factor, term)
+
+    def fma_onto(self, factor: Expr, term: Expr) -> Expr:
+        """The same for float32 on x86, in the register of `term`. LLVM would take a factor's, and then move the sum."""
+        code = f'asm "vfmadd231ps $2, $1, $0", "=v,v,v,0"({self}, {factor}, {term})'
+        return self.f.emit(f"call {_type(self.dtype, self.lanes)} {code}", self.dtype, self.lanes)
 
     def select(self, then: Number, otherwise: Number) -> Expr:
         a, b = self.f.unify(then, otherwise)

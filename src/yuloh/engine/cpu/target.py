@@ -21,6 +21,15 @@ class Target(NamedTuple):
     cpu: str = ""  # with `features`, what to generate code for
     features: str = ""
 
+    @property
+    def registers(self) -> int:
+        return 32 if self.tiles is _TILES_FOR_32_REGISTERS else 16
+
+    @property
+    def adds_apart(self) -> bool:
+        """Whether it adds beside its multiply-adds at no cost to them, with registers enough to gain by that."""
+        return self.cpu == "znver5" and self.name == "avx512"
+
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // max(dtype.itemsize, 4)
 

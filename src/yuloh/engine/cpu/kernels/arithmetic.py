@@ -15,7 +15,12 @@ from yuloh.engine.primitives.reduction import Reduction
 
 
 def _extreme(wins: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
-    return lambda a, b: (wins(a, b) | (a != a)).select(a, b)  # NaN spreads, as in NumPy
+    def extreme(a: Expr, b: Expr) -> Expr:
+        """NaN spreads, as in NumPy. Against a scalar, whose test leaves the loop, that takes a single instruction."""
+        a, b = a.f.unify(*sorted((a, b), key=lambda x: -x.lanes))
+        return (b != b).select(b, wins(b, a).select(b, a))
+
+    return extreme
 
 
 def _rounding(name: str) -> Callable[[Expr], Expr]:
@@ -65,6 +70,7 @@ OPERATIONS: dict[str, Callable[..., Expr]] = {
     "left_shift": _shift(operator.lshift),
     "right_shift": _shift(operator.rshift),
 }
+LONG = frozenset(name for name, write in OPERATIONS.items() if write is getattr(vector_math, name, None)) - {"signbit"}
 
 
 def apply(name: str, dtype: DType, operands: list[Expr]) -> Expr:

@@ -24,6 +24,8 @@ ROWS = 528  # of a task
 _BURST_STEPS = 16
 _TABLE_LANES = 8
 
+Sums = list[list[Variable]]  # a register tile
+
 
 @routine(5)
 def list_offsets(f: Function) -> None:
@@ -67,10 +69,10 @@ def pack(f: Function, dtype: DType, how: str) -> None:
 class _Fetcher:
     """Fetches the source of the next panel while the tiles work on this one: runs of cache lines, a pitch apart."""
 
-    def __init__(self, k: Kernel, start: Pointer, rows: Expr, height: int, panel_row: int) -> None:
+    def __init__(self, k: Kernel, start: Pointer, rows: Expr, height: int, step_bytes: int) -> None:
         self.k, self.run, self.offset = k, Variable(start.address()), k.variable(0)
         self.burst = (
-            (_BURST_STEPS * panel_row // 64 * height + rows - 1) // rows * (k.integer("fetch_pitch") != 0).to(INT64)
+            (_BURST_STEPS * step_bytes // 64 * height + rows - 1) // rows * (k.integer("fetch_pitch") != 0).to(INT64)
         )
 
     def steps(self, depth: Expr) -> Iterator[Expr]:
@@ -86,80 +88,100 @@ class _Fetcher:
             yield from k.loop(start, (start + stretch).at_most(depth))
 
 
-@kernel
-def contraction(k: Kernel, dtype: DType, height: int, vectors: int, constant: bool) -> None:
-    lanes = current_target().lanes(dtype)
-    width = vectors * lanes
-    counts = [k.integer("batch", axis, "size") for axis in range(RANK)]
-    *batch, part, row_block, column_block = unravel(k.task, [*counts, *map(k.integer, ("parts", "downs", "acrosses"))])
-    a, b, c, addend = (
-        functools.reduce(
-            Pointer.__add__,
-            (i * k.integer("batch", axis, name) for axis, i in enumerate(batch)),
-            k.pointer(name, dtype),
+class Task:
+    """One task's share: some rows, the columns from `left` to `right`, and k from `first` to `last`."""
+
+    def __init__(self, k: Kernel, dtype: DType) -> None:
+        self.k, self.lanes = k, current_target().lanes(dtype)
+        counts = [k.integer("batch", axis, "size") for axis in range(RANK)]
+        *batch, self.part, down, across = unravel(k.task, [*counts, *map(k.integer, ("parts", "downs", "acrosses"))])
+        self.a, self.b, self.c, self.addend = (
+            functools.reduce(
+                Pointer.__add__,
+                (i * k.integer("batch", axis, name) for axis, i in enumerate(batch)),
+                k.pointer(name, dtype),
+            )
+            for name in ("a", "b", "c", "addend")
         )
-        for name in ("a", "b", "c", "addend")
-    )
-    c += part * k.integer("part_stride")
+        self.c += self.part * k.integer("part_stride")
+        top, bottom = self._share(down, "row")
+        (self.left, self.right), (self.first, self.last) = self._share(across, "n"), self._share(self.part, "k")
+        self.rows = bottom - top
+        self.a_rows, self._c_rows, self._addend_rows = (
+            self.offsets("row", name, top, self.rows, ROWS) for name in ("a", "c", "addend")
+        )
 
-    def share(block: Expr, name: str) -> tuple[Expr, Expr]:
-        start = block * k.integer(name, "block")
-        return start, (start + k.integer(name, "block")).at_most(k.integer(name, "total"))
+    def _share(self, block: Expr, name: str) -> tuple[Expr, Expr]:
+        start = block * self.k.integer(name, "block")
+        return start, (start + self.k.integer(name, "block")).at_most(self.k.integer(name, "total"))
 
-    def offsets(group: str, name: str, start: Expr, count: Expr, capacity: int) -> Pointer:
+    def offsets(self, group: str, operand: str, start: Expr, count: Expr, capacity: int) -> Pointer:
+        """A table of where an operand has `count` rows, or steps of k."""
+        k = self.k
         table, axes = k.scratch(INT64, capacity + _TABLE_LANES), k.scratch(INT64, 2 * RANK)
-        for index, (field, axis) in enumerate(itertools.product(("size", name), range(RANK))):
+        for index, (field, axis) in enumerate(itertools.product(("size", operand), range(RANK))):
             axes[index] = k.integer(group, axis, field)
         k.call(k.integer("list_offsets"), table, axes, axes + RANK, start, count)
         return table
 
-    (top, bottom), (left, right), (first, last) = share(row_block, "row"), share(column_block, "n"), share(part, "k")
-    rows = bottom - top
-    a_rows, c_rows, addend_rows = (offsets("row", name, top, rows, ROWS) for name in ("a", "c", "addend"))
-    for start in k.loop(first, last, k.integer("depth")):
-        depth, opening = (last - start).at_most(k.integer("depth")), start == first
-        a_steps = offsets("k", "a", start, depth, DEPTH)
-        b_steps = a_steps if constant else offsets("k", "b", start, depth + 1, DEPTH + 1)
-        # What the sums are added to: first the addend, if there is one, and then the blocks before.
-        adds = ~opening | ((k.integer("adds") != 0) & (part == 0))
-        base = opening.select(addend.address(), c.address()).as_pointer(dtype)
-        base_rows = opening.select(addend_rows.address(), c_rows.address()).as_pointer(INT64)
+    def blocks_of_k(self) -> Iterator[tuple[Expr, Expr]]:
+        """The start and the depth of each."""
+        for start in self.k.loop(self.first, self.last, self.k.integer("depth")):
+            yield start, (self.last - start).at_most(self.k.integer("depth"))
+
+    def tile(self, row: Expr, height: int) -> list[Expr]:
+        """A short tile repeats its last row."""
+        return [(row + i).at_most(self.rows - 1) for i in range(height)]
+
+    def store(self, sums: Sums, tile: list[Expr], column: Expr, start: Expr) -> None:
+        """Write a tile's sums over one block of k, added to those of the blocks before, or else to the addend."""
+        k, lanes, opening = self.k, self.lanes, start == self.first
+        masks = [k.first(self.right - column - v * lanes, lanes) for v in range(len(sums[0]))]
+        base = opening.select(self.addend.address(), self.c.address()).as_pointer(self.c.dtype)
+        base_rows = opening.select(self._addend_rows.address(), self._c_rows.address()).as_pointer(INT64)
+        with k.when(~opening | ((k.integer("adds") != 0) & (self.part == 0))):
+            for i, line_sums in zip(tile, sums):
+                earlier = base + base_rows[i] + column
+                for v, total in enumerate(line_sums):
+                    total.value += (earlier + v * lanes).load(lanes, masks[v])
+        for i, line_sums in zip(tile, sums):
+            target = self.c + self._c_rows[i] + column
+            for v, total in enumerate(line_sums):
+                (target + v * lanes).store(total.value, masks[v])
+
+
+@kernel
+def contraction(k: Kernel, dtype: DType, height: int, vectors: int, constant: bool) -> None:
+    task = Task(k, dtype)
+    b, lanes, left, right = task.b, task.lanes, task.left, task.right
+    width = vectors * lanes
+    for start, depth in task.blocks_of_k():
+        a_steps, continues = task.offsets("k", "a", start, depth, DEPTH), start + depth < task.last
+        b_steps = a_steps if constant else task.offsets("k", "b", start, depth + 1, DEPTH + 1)
         for column in k.loop(left, right, width):
             stride, columns, extent = k.integer("n_stride"), (right - column).at_most(width), k.integer("k", "total")
             if constant:
                 panel, beside = b + column * extent + start * width, (column + width) * extent
-                below = (start + depth < last).select(left * extent + (start + depth) * width, beside + first * width)
+                below = continues.select(left * extent + (start + depth) * width, beside + task.first * width)
                 beside += start * width
             else:
                 panel, beside = k.scratch(dtype, DEPTH * width), (column + width) * stride + b_steps[0]
-                below = (start + depth < last).select(left * stride + b_steps[depth], right * stride)
+                below = continues.select(left * stride + b_steps[depth], right * stride)
                 k.call(k.integer("pack"), panel, b + column * stride, b_steps, depth, columns, width, stride)
-            fetcher = _Fetcher(
-                k, b + (column + width < right).select(beside, below), rows, height, width * dtype.itemsize
-            )
-            masks = [k.first(columns - v * lanes, lanes) for v in range(vectors)]
-            for row in k.loop(0, rows, height):
-                tile = [(row + i).at_most(rows - 1) for i in range(height)]  # a short tile repeats its last row
-                lines = [a + a_rows[i] for i in tile]
-                sums = [[Variable(k.constant(0, dtype, lanes)) for _ in masks] for _ in tile]
+            following = b + (column + width < right).select(beside, below)
+            fetcher = _Fetcher(k, following, task.rows, height, width * dtype.itemsize)
+            for row in k.loop(0, task.rows, height):
+                tile = task.tile(row, height)
+                lines = [task.a + task.a_rows[i] for i in tile]
+                sums = [[Variable(k.constant(0, dtype, lanes)) for _ in range(vectors)] for _ in tile]
                 for step in fetcher.steps(depth):
-                    offset, weights = (
-                        a_steps[step],
-                        [(panel + step * width + v * lanes).load(lanes) for v in range(vectors)],
-                    )
+                    offset = a_steps[step]
+                    weights = [(panel + step * width + v * lanes).load(lanes) for v in range(vectors)]
                     for line, line_sums in zip(lines, sums):
                         factor = line[offset].splat(lanes)
                         for total, weight in zip(line_sums, weights):
                             total.value = factor.fma(weight, total.value)
-                with k.when(adds):
-                    for i, line_sums in zip(tile, sums):
-                        earlier = base + base_rows[i] + column
-                        for v, total in enumerate(line_sums):
-                            total.value += (earlier + v * lanes).load(lanes, masks[v])
-                for i, line_sums in zip(tile, sums):
-                    target = c + c_rows[i] + column
-                    for v, total in enumerate(line_sums):
-                        (target + v * lanes).store(total.value, masks[v])
+                task.store(sums, tile, column, start)
 
 
 @kernel

@@ -7,13 +7,14 @@ run down the columns, as for the statistics of a channels-last batch.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from yuloh.engine.cpu.jit import kernel
-from yuloh.engine.cpu.kernels.arithmetic import OPERATIONS, apply
+from yuloh.engine.cpu.kernels.arithmetic import LONG, OPERATIONS, apply
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, Variable, unravel
 from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
@@ -47,6 +48,7 @@ class _Scope:
     indices: dict[int, Expr] = field(default_factory=dict)
     values: dict[int, Expr] = field(default_factory=dict)
     mask: Expr | None = None
+    lanes: int = 1
 
 
 class _Nest:
@@ -69,6 +71,10 @@ class _Nest:
             varies = set().union(*(self.varies[index] for index in step.inputs))
             self.varies.append(set(range(formula.kept)) if isinstance(step.operation, Reduction) else varies)
             self.stage.append(max(self.stage[index] + (index in self.reductions) for index in step.inputs))
+        self.kept: dict[int, int] = {}  # steps that an earlier pass over the row has left in an operand
+        # A long chain of dependent operations leaves the core idle, unless several vectors go through it abreast.
+        chains = sum(step.operation in LONG for step in self.steps)
+        self.abreast = max(current_target().registers // 8 // max(chains, 1), 1) if chains or self.reductions else 1
 
     def address(self, operand: int, scope: _Scope, partial: bool = False) -> tuple[Pointer, Expr | None]:
         """Where an operand is, and its stride between lanes unless that is 1. A partial result goes by tile."""
@@ -84,17 +90,17 @@ class _Nest:
     def value(self, index: int, scope: _Scope) -> Expr:
         if index not in scope.values:
             operation, dtype, inputs = self.steps[index]
-            if operation == "load":
-                pointer, stride = self.address(inputs[0], scope)
+            if operation == "load" or index in self.kept:
+                pointer, stride = self.address(self.kept.get(index, inputs[0]), scope)
                 along = self.last in self.varies[index]
-                scope.values[index] = pointer.load(self.lanes, scope.mask, stride) if along else pointer.load()
+                scope.values[index] = pointer.load(scope.lanes, scope.mask, stride) if along else pointer.load()
             else:
                 scope.values[index] = apply(str(operation), dtype, [self.value(item, scope) for item in inputs])
         return scope.values[index]
 
     def enter(self, scope: _Scope, goals: Sequence[int], indices: dict[int, Expr], mask: Expr | None = None) -> _Scope:
         """A scope inside more loops, with all of the goals' work that no further loop affects done at once."""
-        inner = _Scope(scope.indices | indices, dict(scope.values), scope.mask if mask is None else mask)
+        inner = _Scope(scope.indices | indices, dict(scope.values), scope.mask if mask is None else mask, self.lanes)
         pending, seen = list(goals), set()
         while pending:
             if (index := pending.pop()) in seen or index in inner.values:
@@ -119,22 +125,22 @@ class _Nest:
 
     def store(self, step: int, operand: int, scope: _Scope) -> None:
         pointer, stride = self.address(operand, scope)
-        pointer.store(self.value(step, scope).splat(self.lanes), scope.mask, stride)
+        pointer.store(self.value(step, scope).splat(scope.lanes), scope.mask, stride)
 
     def reduction(self, index: int) -> Reduction:
         operation = self.steps[index].operation
         assert isinstance(operation, Reduction)
         return operation
 
-    def identity(self, index: int) -> Expr:
+    def identity(self, index: int, abreast: int = 1) -> Expr:
         dtype = self.steps[index].dtype
-        return self.k.constant(self.reduction(index).identity(dtype), dtype, self.lanes)
+        return self.k.constant(self.reduction(index).identity(dtype), dtype, self.lanes * abreast)
 
     def combine(self, index: int, a: Expr, b: Expr) -> Expr:
         return OPERATIONS[self.reduction(index).combine.name](a, b)
 
-    def accumulators(self, reductions: Sequence[int]) -> dict[int, Variable]:
-        return {index: Variable(self.identity(index)) for index in reductions}
+    def accumulators(self, reductions: Sequence[int], abreast: int = 1) -> dict[int, Variable]:
+        return {index: Variable(self.identity(index, abreast)) for index in reductions}
 
     def work(self, scope: _Scope, sums: dict[int, Variable], stores: Sequence[tuple[int, int]]) -> None:
         """One vector's worth. Every load precedes every store, so that a result may overwrite an operand."""
@@ -159,24 +165,61 @@ class _Nest:
             for stage in range(max(self.stage) + 1):
                 reductions = [index for index in self.reductions if self.stage[index] == stage]
                 stores = [(step, operand) for step, operand in per_element if self.stage[step] == stage]
+                keeping = self.worth_keeping(stage, per_element)
                 if reductions or stores:
-                    self.one_pass(row, reductions, stores)
+                    self.one_pass(row, reductions, [*stores, *keeping.items()])
+                    self.kept |= keeping
             for step, operand in formula.stores:
                 if (step, operand) not in per_element:
                     self.address(operand, row, partial=True)[0].store(self.value(step, row))
+
+    def worth_keeping(self, stage: int, results: Sequence[tuple[int, int]]) -> dict[int, int]:
+        """Long steps of this pass, such as softmax's exponential, each with a result of the last pass to wait in."""
+        keeping: dict[int, int] = {}
+        spare = [operand for step, operand in results if stage < self.stage[step] == max(self.stage)]
+        for index, step in enumerate(self.steps):
+            if step.operation in LONG and self.stage[index] == stage and self.last in self.varies[index]:
+                taken = (*self.kept.values(), *keeping.values())
+                fitting = [o for o in spare if self.formula.operands[o][0] == step.dtype and o not in taken]
+                if fitting and any(self.uses(result, index) for result, _ in results if self.stage[result] > stage):
+                    keeping[index] = fitting[0]
+        return keeping
+
+    def uses(self, step: int, other: int) -> bool:
+        """Whether computing a step takes another, short of what a reduction has summed up."""
+        needed = {step}
+        for index in range(step, other, -1):
+            if index in needed and index not in self.reductions and self.steps[index].operation != "load":
+                needed.update(self.steps[index].inputs)
+        return other in needed
 
     def one_pass(self, row: _Scope, reductions: Sequence[int], stores: Sequence[tuple[int, int]]) -> None:
         goals, totals = [*reductions, *(step for step, _ in stores)], self.accumulators(reductions)
         start, stop = self.starts[-1], self.stops[-1]
         for line in self.loops(self.enter(row, goals, {}), goals, range(self.formula.kept, self.last)):
             for begin in self.k.loop(start, stop, _SUM_BLOCK) if reductions else [start]:
-                sums = self.accumulators(reductions)
-                for at, mask in self.k.vectors(begin, (begin + _SUM_BLOCK).at_most(stop) if sums else stop, self.lanes):
-                    self.work(self.enter(line, (), {self.last: at}, mask), sums, stores)
-                for index, total in totals.items():
-                    total.value = self.combine(index, total.value, sums[index].value)
+                end = (begin + _SUM_BLOCK).at_most(stop) if reductions else stop
+                for index, total in self.stretch(line, begin, end, reductions, stores).items():
+                    totals[index].value = self.combine(index, totals[index].value, total.value)
         for index, total in totals.items():
-            row.values[index] = total.value.fold(OPERATIONS[self.reduction(index).combine.name])
+            row.values[index] = total.value.fold(functools.partial(self.combine, index))
+
+    def stretch(
+        self, line: _Scope, begin: Expr, end: Expr, reductions: Sequence[int], stores: Sequence[tuple[int, int]]
+    ) -> dict[int, Variable]:
+        """Whole groups of vectors, and then single ones. Gives a vector of sums for each reduction."""
+        k, width, sums = self.k, self.lanes * self.abreast, self.accumulators(reductions)
+        rest = end - ((end - begin) & (width - 1)) if self.abreast > 1 else begin
+        if self.abreast > 1:
+            with k.when(begin < rest):
+                wide = self.accumulators(reductions, self.abreast)
+                for at in k.loop(begin, rest, width):
+                    self.work(replace(self.enter(line, (), {self.last: at}), lanes=width), wide, stores)
+                for index, total in wide.items():
+                    sums[index].value = total.value.fold(functools.partial(self.combine, index), self.lanes)
+        for at, mask in k.vectors(rest, end, self.lanes):
+            self.work(self.enter(line, (), {self.last: at}, mask), sums, stores)
+        return sums
 
     def by_columns(self) -> None:
         k, formula, down = self.k, self.formula, self.last - 1

@@ -1,4 +1,4 @@
-"""Cutting a contraction into tasks, and matrix multiplication as one."""
+"""The launch for a contraction, and matrix multiplication as one."""
 
 from __future__ import annotations
 
@@ -10,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from yuloh.engine.constants import Same, derived
-from yuloh.engine.cpu.kernels.contraction import DEPTH, RANK, ROWS, contraction, list_offsets, pack, small_product
+from yuloh.engine.cpu.jit import Compiled
+from yuloh.engine.cpu.kernels import paired
+from yuloh.engine.cpu.kernels.blocking import Cut, Sizes, ceil, paired_cut, plain_cut
+from yuloh.engine.cpu.kernels.contraction import DEPTH, RANK, contraction, list_offsets, pack, small_product
 from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.cpu.rules import Builder, rule
 from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
-from yuloh.engine.cpu.threads import thread_count
+from yuloh.engine.dtypes import FLOAT32
 from yuloh.engine.graph import Value
 from yuloh.engine.layout import View, dense_strides, merge_axes
 from yuloh.engine.primitives.matmul import MATMUL
@@ -23,7 +26,6 @@ from yuloh.engine.primitives.movement import expand_dims
 from yuloh.engine.primitives.reduction import reduce_sum
 
 _SMALL_WORK = 4096  # multiply-adds
-_TASK_WORK = 1 << 18  # fewer are not worth another core's attention
 _CACHED = 1 << 16  # the elements of a `b` that is in the cache already
 
 
@@ -37,76 +39,67 @@ class Axis(NamedTuple):
     addend: int = 0
 
 
-def _ceil(size: int, unit: int) -> int:
-    return -(-size // unit)
+class _Method(NamedTuple):
+    """A kernel, with the `b` and the integers that are particular to it."""
+
+    code: Compiled
+    cut: Cut
+    b: View
+    integers: dict[Hashable, int]
 
 
-def _block(size: int, count: int, multiple: int) -> int:
-    """The length of each of about `count` equal blocks."""
-    return _ceil(_ceil(size, multiple), max(count, 1)) * multiple
+def _panels(matrices: np.ndarray, width: int) -> np.ndarray:
+    """[batch, k, n] as [batch, panel, k, column within the panel]."""
+    batches, depth, columns = matrices.shape
+    layout = (batches, ceil(columns, width), depth, width)
+    panels = ALLOCATOR.allocate(math.prod(layout) * matrices.itemsize).view(matrices.dtype).reshape(layout)
+    for index, column in enumerate(range(0, columns, width)):
+        panels[:, index, :, : columns - column] = matrices[..., column : column + width]
+    panels[:, -1, :, columns - column :] = 0
+    return panels
 
 
-def _best_tile(rows: int, columns: int, lanes: int) -> tuple[int, int]:
-    def cycles(tile: tuple[int, int]) -> float:
-        height, vectors = tile
-        per_step = max(height * vectors, height + vectors + 1) + 0.2 * (height + vectors)
-        return _ceil(rows, height) * _ceil(columns, vectors * lanes) * per_step
-
-    return min(current_target().tiles, key=cycles)
+def _is_in_vectors(ks: Sequence[Axis], operand: str, lanes: int) -> bool:
+    """Whether an operand is contiguous along k for each whole vector."""
+    return bool(ks) and getattr(ks[-1], operand) == 1 and (len(ks) == 1 or ks[-1].size % lanes == 0)
 
 
-def _packed(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, width: int) -> View:
-    """A constant operand as [batch, panel, k, column within the panel]."""
+def _fetching(run: int, pitch: int, b: View) -> dict[Hashable, int]:
+    """The source of a panel is fetched ahead in runs of elements, a pitch apart."""
+    return {"fetch_run": run * b.dtype.itemsize, "fetch_pitch": pitch * b.dtype.itemsize}
+
+
+def _packing_as_it_goes(b: View, ks: Sequence[Axis], n: Axis, sizes: Sizes, cut: Cut) -> _Method:
+    if n.b == 1 or n.size == 1:
+        how, run, pitch = "copying", cut.panel_width, ks[-1].b if ks else 0
+    elif _is_in_vectors(ks, "b", cut.lanes):
+        how, run, pitch = "transposing", cut.panel_depth, n.b
+    else:
+        how, run, pitch = "gathering", 0, 0
+    cached = sizes.batches * sizes.depth * sizes.width < _CACHED
+    integers = _fetching(run, 0 if cached else pitch, b) | {"pack": pack(b.dtype, how)}
+    return _Method(contraction(b.dtype, *cut.tile, False), cut, b, integers)
+
+
+def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, sizes: Sizes, cut: Cut) -> _Method:
+    """For a constant `b`. All shapes share its panels, so their layout must not depend on the rows."""
     b = b.restrided((axis.size for axis in (*batch, *ks, n)), (axis.b for axis in (*batch, *ks, n)))
-    layout = (math.prod(b.shape[: len(batch)]), _ceil(n.size, width), math.prod(axis.size for axis in ks), width)
+    pairs = b.dtype == FLOAT32 and _is_in_vectors(ks, "a", cut.lanes) and paired.pays(sizes.depth, sizes.width)
+    cut = paired_cut(sizes, cut.lanes) if pairs else cut
 
     def make() -> np.ndarray:
-        matrices = b.of_constant().reshape(layout[0], layout[2], n.size)
-        panels = ALLOCATOR.allocate(math.prod(layout) * b.dtype.itemsize).view(b.dtype).reshape(layout)
-        for index, column in enumerate(range(0, n.size, width)):
-            panels[:, index, :, : n.size - column] = matrices[..., column : column + width]
-        panels[:, -1, :, n.size - column :] = 0
-        return panels
+        matrices = b.of_constant().reshape(sizes.batches, sizes.depth, sizes.width)
+        if pairs and paired.suits(matrices):
+            return paired.balanced_panels(matrices, cut.panel_depth, cut.panel_width)
+        return _panels(matrices, cut.panel_width)
 
     source = Same(b.buffer.constant) if b.buffer.constant is not None else b.buffer.recipe and b.buffer.recipe[0]
-    return View.constant(derived(("panels", source, b.offset, b.shape, b.strides, layout), make))
-
-
-class _Sizes(NamedTuple):
-    batches: int
-    height: int
-    depth: int
-    width: int
-
-    @property
-    def label(self) -> str:
-        return f"product {self.batches}x[{self.height}, {self.depth}]x[{self.depth}, {self.width}]"
-
-
-def _task_blocks(sizes: _Sizes, tile: tuple[int, int], lanes: int, may_split: bool) -> dict[str, int]:
-    """How much of k, of the rows and of the columns each task takes.
-
-    Cutting rows makes each task pack the same panels again, so columns are cut first. Only that cut follows the
-    number of threads, since the others decide how sums round, here or in an epilogue.
-    """
-    batches, height, depth, width = sizes
-    work, panels, downs = math.prod(sizes), _ceil(width, tile[1] * lanes), _ceil(height, ROWS)
-    parts = max(1, min(_ceil(16, batches * downs * panels), depth // (4 * DEPTH))) if may_split else 1
-    most, uncut = _ceil(work, _TASK_WORK), batches * parts * panels
-    wanted = _ceil(min(most, max(12, work >> 25)), uncut)
-    downs = max(downs, min(wanted, max(height // 96, _ceil(2, uncut))))
-    acrosses = min(panels, _ceil(min(most, 6 * thread_count()), batches * parts * downs))
-    return {
-        "k": _block(depth, parts, lanes),
-        "row": _block(height, downs, tile[0]),
-        "n": _block(width, acrosses, tile[1] * lanes),
-    }
-
-
-def _packing(ks: Sequence[Axis], n: Axis, lanes: int) -> str:
-    if n.b == 1 or n.size == 1:
-        return "copying"
-    return "transposing" if ks and ks[-1].b == 1 and (len(ks) == 1 or ks[-1].size % lanes == 0) else "gathering"
+    key = ("panels", source, b.offset, b.shape, b.strides, len(batch), cut.panel_width, pairs)
+    panels = View.constant(derived(key, make))
+    if len(panels.shape) == 3:  # only balanced ones
+        integers: dict[Hashable, int] = {"balance": paired.balance(), "block_size": panels.shape[-1]}
+        return _Method(paired.contraction(*cut.tile), cut, panels, integers)
+    return _Method(contraction(b.dtype, *cut.tile, True), cut, panels, _fetching(cut.panel_width, cut.panel_width, b))
 
 
 def _merged(axes: Sequence[Axis]) -> list[Axis]:
@@ -127,7 +120,9 @@ def contract(
     n: Axis,
 ) -> None:
     """Emit a contraction of the views (a, b, c, addend). Along `n`, c and the addend must be contiguous."""
-    batch, rows, ks = _merged(batch), _merged(rows), _merged(sorted(ks, key=lambda axis: -abs(axis.b)))
+    batch, rows, b = _merged(batch), _merged(rows), views[1]
+    constant = (b.buffer.constant is not None or b.buffer.recipe is not None) and all(axis.b for axis in batch)
+    ks = _merged(sorted(ks, key=lambda axis: -abs(axis.a if constant else axis.b)))  # a constant is packed to suit
     if len(batch) > RANK:
         for index in range(batch[0].size):
             moved = [
@@ -135,47 +130,36 @@ def contract(
             ]
             contract(builder, tuple(moved), batch[1:], rows, ks, n)  # type: ignore[arg-type]
         return
-    (a, b, c, addend), sizes = (
-        views,
-        _Sizes(*(math.prod(axis.size for axis in axes) for axes in (batch, rows, ks, [n]))),
-    )
-    lanes, whole = current_target().lanes(c.dtype), c.size * sizes.depth == math.prod(sizes) and c.is_dense(c.order)
-    tile = _best_tile(sizes.height, n.size, lanes)
-    blocks, totals = _task_blocks(sizes, tile, lanes, whole), {"k": sizes.depth, "row": sizes.height, "n": n.size}
-    parts, downs, acrosses = (_ceil(totals[name], block) for name, block in blocks.items())
-    width, depth = tile[1] * lanes, _block(blocks["k"], _ceil(blocks["k"], DEPTH), lanes)
-
-    # The source of a panel is fetched ahead in runs, a pitch apart.
-    constant = (b.buffer.constant is not None or b.buffer.recipe is not None) and all(axis.b for axis in batch)
-    packing, run, pitch = _packing(ks, n, lanes), width, 0
+    a, b, c, addend = views
+    sizes = Sizes(*(math.prod(axis.size for axis in axes) for axes in (batch, rows, ks, [n])))
+    whole = c.size * sizes.depth == math.prod(sizes) and c.is_dense(c.order)
+    cut = plain_cut(sizes, current_target().tiles, current_target().lanes(c.dtype), whole)
     if constant:
-        b, pitch = _packed(b, batch, ks, n, width), width
+        code, cut, b, integers = _packed_ahead(b, batch, ks, n, sizes, cut)
         strides = dense_strides((*(axis.size for axis in batch), b.size // sizes.batches))
         batch = [axis._replace(b=stride) for axis, stride in zip(batch, strides)]
-    elif ks and packing != "gathering" and sizes.batches * sizes.depth * n.size >= _CACHED:
-        run, pitch = (width, ks[-1].b) if packing == "copying" else (depth, n.b)
+    else:
+        code, cut, b, integers = _packing_as_it_goes(b, ks, n, sizes, cut)
 
-    integers: dict[Hashable, int] = {"parts": parts, "downs": downs, "acrosses": acrosses, "depth": depth}
-    integers |= {"part_stride": c.size, "n_stride": n.b, "adds": addend is not None}
-    integers |= {"fetch_run": run * c.dtype.itemsize, "fetch_pitch": pitch * c.dtype.itemsize}
-    integers |= {"pack": 0 if constant else pack(c.dtype, packing), "list_offsets": list_offsets()}
-    for name, block in blocks.items():
-        integers |= {(name, "block"): block, (name, "total"): totals[name]}
+    parts, downs, acrosses = cut.counts(sizes)
+    integers |= {"parts": parts, "downs": downs, "acrosses": acrosses, "depth": cut.panel_depth}
+    integers |= {"part_stride": c.size, "n_stride": n.b, "adds": addend is not None, "list_offsets": list_offsets()}
+    for name, block, total in (("k", cut.k, sizes.depth), ("row", cut.row, sizes.height), ("n", cut.n, sizes.width)):
+        integers |= {(name, "block"): block, (name, "total"): total}
     for name, axes in (("batch", batch), ("row", rows), ("k", ks)):
         for index, axis in enumerate([*[Axis(1)] * (RANK - len(axes)), *axes]):
             integers |= {(name, index, field): number for field, number in zip(Axis._fields, axis)}
     target = View.new((parts, *c.shape), c.dtype, (0, *(1 + axis for axis in c.order))) if parts > 1 else c
     pointers: dict[Hashable, View] = {"a": a, "b": b, "c": target, "addend": addend or target}
-    tasks = sizes.batches * parts * downs * acrosses
-    builder.emit(launch := Launch(contraction(c.dtype, *tile, constant), tasks, pointers, integers, sizes.label))
+    builder.emit(launch := Launch(code, sizes.batches * parts * downs * acrosses, pointers, integers, sizes.label))
 
-    lines, share = sizes.batches * sizes.height, min(blocks["row"], sizes.height)
+    lines, share = sizes.batches * sizes.height, min(cut.row, sizes.height)
     if parts > 1:
         total = c.restrided((1, *c.shape), (0, *c.strides))
         builder.compute(functools.partial(reduce_sum, axes=0, keepdims=True), [target], total)
     elif sizes.batches == 1 or sizes.height % share == 0:  # then all batches together are one matrix of blocks
         if whole and _is_matrix([*batch, *rows], "c", n.size):
-            launch.blocks = Blocks(c, (lines, n.size), (share, blocks["n"]))
+            launch.blocks = Blocks(c, (lines, n.size), (share, cut.n))
         if acrosses == 1 and _is_matrix([*batch, *rows], "a", sizes.depth) and _is_matrix(ks, "a", 1):
             launch.needs = Blocks(a, (lines, sizes.depth), (share, sizes.depth))
 
@@ -213,6 +197,6 @@ def _matmul(builder: Builder, a: View, b: View, addend: View | None = None) -> V
         integers |= {(name, field): number for field, number in axis._asdict().items()}
     pointers: dict[Hashable, View] = {"a": a, "b": b, "c": c, "addend": addend or c}
     builder.emit(
-        Launch(small_product(c.dtype, n.b != 1), 1, pointers, integers, _Sizes(1, rows.size, k.size, n.size).label)
+        Launch(small_product(c.dtype, n.b != 1), 1, pointers, integers, Sizes(1, rows.size, k.size, n.size).label)
     )
     return c

@@ -1,0 +1,97 @@
+"""Cutting a contraction into register tiles, blocks of k and tasks.
+
+Only the cut across the columns follows the number of threads, since the others decide how sums round, in the
+product or in its epilogue.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from yuloh.engine.cpu.kernels import contraction, paired
+from yuloh.engine.cpu.threads import thread_count
+
+_TASK_WORK = 1 << 18  # multiply-adds; fewer are not worth another core's attention
+_TASK_RESULT = 1 << 16  # elements that stay in the cache while the weights pass through it
+
+Tile = tuple[int, int]  # rows and vectors
+
+
+class Sizes(NamedTuple):
+    batches: int
+    height: int
+    depth: int
+    width: int
+
+    @property
+    def label(self) -> str:
+        return f"product {self.batches}x[{self.height}, {self.depth}]x[{self.depth}, {self.width}]"
+
+
+class Cut(NamedTuple):
+    """A register tile, and how much of k, of the rows and of the columns each task takes."""
+
+    tile: Tile
+    k: int
+    row: int
+    n: int
+    lanes: int
+
+    @property
+    def panel_width(self) -> int:
+        return self.tile[1] * self.lanes
+
+    @property
+    def panel_depth(self) -> int:
+        return _block(self.k, ceil(self.k, contraction.DEPTH), self.lanes)
+
+    def counts(self, sizes: Sizes) -> tuple[int, int, int]:
+        return ceil(sizes.depth, self.k), ceil(sizes.height, self.row), ceil(sizes.width, self.n)
+
+
+def ceil(size: int, unit: int) -> int:
+    return -(-size // unit)
+
+
+def _block(size: int, count: int, multiple: int) -> int:
+    """The length of each of about `count` equal blocks."""
+    return ceil(ceil(size, multiple), max(count, 1)) * multiple
+
+
+def _best_tile(tiles: Sequence[Tile], sizes: Sizes, lanes: int) -> Tile:
+    def cycles(tile: Tile) -> float:
+        height, vectors = tile
+        per_step = max(height * vectors, height + vectors + 1) + 0.2 * (height + vectors)
+        return ceil(sizes.height, height) * ceil(sizes.width, vectors * lanes) * per_step
+
+    return min(tiles, key=cycles)
+
+
+def _cut(sizes: Sizes, tile: Tile, lanes: int, parts: int, downs: int, acrosses: int) -> Cut:
+    _, height, depth, width = sizes
+    blocks = _block(depth, parts, lanes), _block(height, downs, tile[0]), _block(width, acrosses, tile[1] * lanes)
+    return Cut(tile, *blocks, lanes)
+
+
+def plain_cut(sizes: Sizes, tiles: Sequence[Tile], lanes: int, may_split: bool) -> Cut:
+    """Cutting rows makes each task pack the same panels again, so columns are cut first."""
+    (batches, height, depth, width), tile = sizes, _best_tile(tiles, sizes, lanes)
+    work, panels, downs = math.prod(sizes), ceil(width, tile[1] * lanes), ceil(height, contraction.ROWS)
+    parts = max(1, min(ceil(16, batches * downs * panels), depth // (4 * contraction.DEPTH))) if may_split else 1
+    most, uncut = ceil(work, _TASK_WORK), batches * parts * panels
+    wanted = ceil(min(most, max(12, work >> 25)), uncut)
+    downs = max(downs, min(wanted, max(height // 96, ceil(2, uncut))))
+    acrosses = min(panels, ceil(min(most, 6 * thread_count()), batches * parts * downs))
+    return _cut(sizes, tile, lanes, parts, downs, acrosses)
+
+
+def paired_cut(sizes: Sizes, lanes: int) -> Cut:
+    """Cutting columns makes each task balance the same rows again, so rows are cut first."""
+    (batches, height, _, width), most = sizes, ceil(math.prod(sizes), _TASK_WORK)
+    downs = max(ceil(height, paired.ROWS), min(ceil(min(most, 12), batches), height // 96))
+    downs += downs > 1 and downs * batches % 2
+    acrosses = ceil(min(most, thread_count()), batches * downs)
+    acrosses *= ceil(height * width, downs * acrosses * _TASK_RESULT)
+    return _cut(sizes, _best_tile(paired.TILES, sizes, lanes), lanes, 1, downs, acrosses)
