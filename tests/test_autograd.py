@@ -246,6 +246,22 @@ class TestGrad:
             tensor.register_hook(lambda grad: grad * 10)
         assert [found.tolist() for found in paddle.grad(y * 3, [y, x])] == [[30, 30], [60, 60]]
 
+    @pytest.mark.parametrize(
+        ("inputs", "outputs", "batch_axis", "shape"),  # of `jacobian(...)[:]` in Paddle
+        [
+            ([3], [], None, [3]),
+            ([], [2], None, [2]),
+            ([1], [1], None, [1, 1]),
+            ([4], [4], 0, [4]),
+            ([4], [4, 2], 0, [4, 2]),
+        ],
+    )
+    def test_a_jacobian_has_no_axis_for_a_single_number(self, inputs, outputs, batch_axis, shape):
+        x = paddle.full(inputs, 2.0).requires_grad_()
+        squares = (x * x).sum() if batch_axis is None else (x * x).reshape([-1] + [1] * (len(outputs) - 1))
+        found = paddle.autograd.jacobian(squares * paddle.ones(outputs), x, batch_axis)
+        assert found[:].tolist() == np.full(shape, 4.0).tolist()
+
     def test_jacobian_and_hessian(self):
         x, w = leaf(), leaf(3.0, 4.0)
         by_x, by_w = paddle.autograd.jacobian(x * x * w, (x, w))

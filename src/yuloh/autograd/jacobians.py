@@ -25,19 +25,27 @@ def _slope(y: Tensor, x: Tensor) -> Tensor:
     return zeros_like(x) if found is None else found
 
 
+def derivative_matrix(y: Tensor, x: Tensor, batch_axis: int | None) -> Tensor:
+    """With a row for each element of `y` and a column for each of `x`, whatever their shapes."""
+    flat = y.reshape(shape := [*_batch_shape(x, batch_axis), -1])
+    return stack([_slope(flat[..., row], x).reshape(shape) for row in range(flat.shape[-1])], -2)
+
+
 @enable_grad()
 def jacobian(ys: Tensor | Sequence[Tensor], xs: Tensor | Sequence[Tensor], batch_axis: int | None = None) -> Any:
     """The derivative of each element of `ys` by each of `xs`, as a matrix, or with `batch_axis=0` one per sample.
 
-    A sequence on either side gives a tuple, and on both a tuple of tuples.
+    A side that is one number has no axis. A sequence on either side gives a tuple, and on both a tuple of tuples.
     """
     if not isinstance(ys, Tensor):
         return tuple(jacobian(y, xs, batch_axis) for y in ys)
     if not isinstance(xs, Tensor):
         return tuple(jacobian(ys, x, batch_axis) for x in xs)
     batch = _batch_shape(xs, batch_axis)
-    flat = ys.reshape([*batch, -1])
-    return stack([_slope(flat[..., row], xs).reshape([*batch, -1]) for row in range(flat.shape[-1])], -2)
+    matrix = derivative_matrix(ys, xs, batch_axis)
+    has_columns = xs.ndim > len(batch)
+    has_rows = ys.ndim > len(batch) or (has_columns and bool(batch))  # Paddle keeps a single row in that one case
+    return matrix.reshape([*batch, *matrix.shape[-2:-1] * has_rows, *matrix.shape[-1:] * has_columns])
 
 
 @enable_grad()

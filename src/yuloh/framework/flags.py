@@ -10,9 +10,10 @@ from yuloh.framework.numerics import DebugMode, checker
 
 __all__ = ["get_flags", "set_flags"]
 
-# These tune Paddle's allocator, oneDNN and cuDNN. They change no result, so any value is accepted and remembered.
+# These tune Paddle's allocator, compiler and libraries. They change no result, so any value is accepted and remembered.
 _tuning: dict[str, Any] = {
     "FLAGS_allocator_strategy": "auto_growth",
+    "FLAGS_benchmark": False,
     "FLAGS_call_stack_level": 1,
     "FLAGS_conv_workspace_size_limit": 512,
     "FLAGS_cpu_deterministic": False,
@@ -20,15 +21,29 @@ _tuning: dict[str, Any] = {
     "FLAGS_cudnn_deterministic": False,
     "FLAGS_cudnn_exhaustive_search": False,
     "FLAGS_eager_delete_tensor_gb": 0.0,
+    "FLAGS_einsum_opt": False,
     "FLAGS_embedding_deterministic": 0,
+    "FLAGS_fast_eager_deletion_mode": True,
     "FLAGS_fraction_of_cpu_memory_to_use": 1.0,
     "FLAGS_fraction_of_gpu_memory_to_use": 0.92,
+    "FLAGS_gemm_use_half_precision_compute_type": False,
+    "FLAGS_initial_cpu_memory_in_mb": 500,
+    "FLAGS_initial_gpu_memory_in_mb": 0,
+    "FLAGS_inner_op_parallelism": 0,
     "FLAGS_max_inplace_grad_add": 0,
+    "FLAGS_memory_fraction_of_eager_deletion": 1.0,
+    "FLAGS_paddle_num_threads": 1,
+    "FLAGS_sort_sum_gradient": False,
+    "FLAGS_use_autotune": False,
+    "FLAGS_use_cinn": False,
     "FLAGS_use_mkldnn": False,
     "FLAGS_use_onednn": False,
+    "FLAGS_use_pinned_memory": True,
+    "FLAGS_use_shm_cache": False,
+    "FLAGS_use_system_allocator": False,
 }
 # These would change behaviour, and have only this value.
-_FIXED = {"FLAGS_use_stride_kernel": True}
+_FIXED = {"FLAGS_set_to_1d": False, "FLAGS_use_stride_kernel": True}
 _CHECK, _LEVEL = "FLAGS_check_nan_inf", "FLAGS_check_nan_inf_level"
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from yuloh import Tensor, autograd, concat, in_dynamic_mode, ones_like
+from yuloh.autograd.jacobians import derivative_matrix
 from yuloh.autograd.products import jvp, nested_like, pulled_back, stand_ins, vjp
 from yuloh.decomposition import switches
 from yuloh.lists import as_list
@@ -28,8 +29,8 @@ class Jacobian:
     def __init__(self, func: Callable[..., Any], xs: Tensors, is_batched: bool = False) -> None:
         with autograd.enable_grad():
             inputs = stand_ins(xs)
-            blocks = autograd.jacobian(self._rows(func(*inputs), inputs, is_batched), inputs, 0 if is_batched else None)
-            self._matrix = concat(blocks, -1)
+            rows = self._rows(func(*inputs), inputs, is_batched)
+            self._matrix = concat([derivative_matrix(rows, x, 0 if is_batched else None) for x in inputs], -1)
         self.shape = tuple(self._matrix.shape)
 
     def _rows(self, results: Tensors, inputs: list[Tensor], is_batched: bool) -> Tensor:
