@@ -15,7 +15,9 @@ Seeds: TypeAlias = Tensor | Iterable[Tensor | None] | None
 
 
 def _listed(tensors: Any, caller: str, argument: str, may_be_empty: bool = False) -> list[Tensor]:
-    items = list(tensors) if isinstance(tensors, Iterable) and not isinstance(tensors, Tensor) else [tensors]
+    if isinstance(tensors, Tensor):
+        return [tensors]
+    items = list(tensors) if isinstance(tensors, Iterable) else [tensors]
     for item in items:
         if not isinstance(item, Tensor):
             raise TypeError(f"(InvalidType) {caller}: {argument} must hold tensors, got {type(item).__name__}")
@@ -34,8 +36,10 @@ def _seeds(seeds: Seeds, outputs: list[Tensor], caller: str) -> list[Tensor | No
     items: list[Tensor | None] = [] if seeds is None else [seeds] if isinstance(seeds, Tensor) else list(seeds)
     if items and len(items) != count:
         raise ValueError(f"(InvalidArgument) {caller}: got {len(items)} starting gradients for {count} tensors")
-    pairs = zip(outputs, items or [None] * count)
-    return [y.entries_of(seed) if seed is not None and y.is_sparse() else seed for y, seed in pairs]
+    for index, seed in enumerate(items):
+        if seed is not None and outputs[index].is_sparse():
+            items[index] = outputs[index].entries_of(seed)
+    return items or [None] * count
 
 
 def backward(tensors: Tensors, grad_tensors: Seeds = None, retain_graph: bool = False) -> None:
@@ -68,12 +72,12 @@ def grad(
         _seeds(grad_outputs, ends, "grad"),
         create_graph if retain_graph is None else retain_graph,
         create_graph,
-        _listed(() if no_grad_vars is None else no_grad_vars, "grad", "no_grad_vars", may_be_empty=True),
+        () if no_grad_vars is None else _listed(no_grad_vars, "grad", "no_grad_vars", may_be_empty=True),
     )
-    for index, (source, result) in enumerate(zip(sources, results)):
-        if result is None and not allow_unused:
+    for index, source in enumerate(sources):
+        if (found := results[index]) is None and not allow_unused:
             cause = "has stop_gradient=True" if source.stop_gradient else "is not used by the outputs"
             raise ValueError(f"(InvalidArgument) grad: input {index} {cause}; with allow_unused=True it gets None")
-    return [
-        x.with_values(found) if found is not None and x.is_sparse() else found for x, found in zip(sources, results)
-    ]
+        if found is not None and source.is_sparse():
+            results[index] = source.with_values(found)
+    return results

@@ -6,7 +6,6 @@ and records one node in the history. It is all that stands between a user's call
 
 from __future__ import annotations
 
-import contextvars
 import functools
 import itertools
 from collections.abc import Callable, Sequence
@@ -26,13 +25,9 @@ from yuloh.engine import constants, residuals
 from yuloh.engine.derivatives import influenced, pull_back
 from yuloh.engine.device import Device
 from yuloh.engine.graph import Graph, Value
+from yuloh.engine.interpreter import QUIET
 from yuloh.engine.passes import lower, own_outputs, source_of
 from yuloh.engine.source import Source, listed
-
-# Overflow and invalid operations give inf and NaN silently. Running in a copy of this context costs a
-# twentieth of `np.errstate`.
-_QUIET = contextvars.Context()
-_QUIET.run(np.seterr, all="ignore")
 
 
 @dataclass
@@ -204,7 +199,7 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
     if all(node.primitive.view for node in forward.nodes):
         call = source.call(compiled, *inputs)
     else:
-        call = f"{source.call(_QUIET.copy)}.run({', '.join([source.refer(compiled), *inputs])})"
+        call = f"{source.call(QUIET.copy)}.run({', '.join([source.refer(compiled), *inputs])})"
     if gradient and (overwritten := [index for index in traced.updates if index in gradient.saves]):
         for index in overwritten:  # the gradient needs them as they were
             arrays[index] = f"_old{index}"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import weakref
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from heapq import heappop, heappush
 from typing import Any
 
@@ -13,21 +14,20 @@ import numpy as np
 
 from yuloh.core.conversion import as_tensor
 from yuloh.core.history import ZEROS, Branch, Node, Rule, new_node, owner, writes
-from yuloh.core.mode import CaptureError, interruptible, recording_tape, using_mode
+from yuloh.core.mode import CaptureError, change_mode, recording_tape
 from yuloh.core.mutation import clone, is_recorded
 from yuloh.core.selected_rows import SelectedRows, merged_rows, selected_rows
 from yuloh.core.spec import Spec
 from yuloh.core.tensor import Tensor, method, set_history, wrap
 from yuloh.core.watching import Watched, watchers
 from yuloh.engine.dtypes import is_inexact
+from yuloh.engine.interpreter import QUIET
+
+_NODE, _TIME = operator.attrgetter("_node"), operator.attrgetter("time")
 
 
 def _as_tensor(gradient: Any, spec: Spec | None) -> Tensor:
     return gradient if isinstance(gradient, Tensor) else wrap(gradient, spec.device if spec else None)
-
-
-def _as_array(gradient: Any) -> Any:
-    return gradient._data if isinstance(gradient, Tensor) and not gradient.is_selected_rows() else gradient
 
 
 def _private(gradient: Tensor) -> Tensor:
@@ -75,8 +75,8 @@ class _Pass:
 
     def __init__(self, retain_graph: bool, create_graph: bool) -> None:
         self.retain_graph, self.create_graph = retain_graph, create_graph
-        self.targets: dict[Node, Any] | None = None  # where to collect gradients, instead of in `.grad`
-        self.relevant: set[Node] = set()  # the nodes that lead to a target
+        self.targets: dict[Any, Any] | None = None  # where to collect gradients, instead of in `.grad`
+        self.wanted: dict[Node, tuple[bool, ...]] = {}  # for each node that leads to a target, which parents do
         self._claimed: dict[int, weakref.ref[np.ndarray]] = {}  # memory that a tensor already holds, by id
 
     def _claim(self, array: np.ndarray) -> bool:
@@ -87,9 +87,10 @@ class _Pass:
 
     def _enter(self, gradient: Tensor) -> Any:
         """A gradient from user code, as it travels."""
-        if not gradient.is_selected_rows():
-            self._claim(gradient._data)
-        return gradient if self.create_graph else _as_array(gradient)
+        if gradient.is_selected_rows():
+            return gradient
+        self._claim(gradient._data)
+        return gradient if self.create_graph else gradient._data
 
     def own(self, gradient: Any, spec: Spec) -> Tensor:
         """The gradient as a tensor that can be written to without changing any other."""
@@ -102,8 +103,6 @@ class _Pass:
     def _watch(self, node: Node, gradient: Any) -> Any:
         spec = node.spec
         assert spec is not None
-        if self.targets is not None and node.rule is None:  # as in Paddle, a leaf's hooks serve only its `.grad`
-            return gradient
         for hook in list(node.hooks.values()) if node.hooks else ():
             shown = _private(_as_tensor(gradient, spec))
             replacement = hook(shown)
@@ -133,75 +132,108 @@ class _Pass:
         total = _as_tensor(a, spec) + _as_tensor(b, spec)
         return total if self.create_graph else total._data
 
-    @interruptible
     def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
+        """Call it in a copy of the context, which takes its settings along however it ends."""
+        change_mode(grad=self.create_graph, casting=None)
+        for variable, setting in QUIET.items():
+            variable.set(setting)
         pending: dict[Node, Any] = {}
         heap: list[tuple[float, Node]] = []
         turns: dict[Node, float] | None = None
         array, targets, releases = np.ndarray, self.targets, not self.retain_graph
         usual = targets is None and not self.create_graph and not watchers
-        with using_mode(grad=self.create_graph, casting=None), np.errstate(all="ignore"):
-            parents: Sequence[Any] = [tensor._node for tensor in outputs]
-            parts: Sequence[Any] = [self._seed(tensor, seed) for tensor, seed in zip(outputs, seeds, strict=True)]
-            while True:
-                for parent, part in zip(parents, parts):
-                    if part is None:
-                        continue
-                    if (earlier := pending.get(parent)) is None:
-                        pending[parent] = part
-                        if parent.on_grad and turns is None:
-                            turns = _early_turns(outputs)
-                        heappush(heap, (turns.get(parent, parent.time) if turns else parent.time, parent))
-                    elif type(earlier) is array and type(part) is array:
-                        (pending[parent],) = parent.spec.add(earlier, part)
-                    else:
-                        pending[parent] = self._add(parent.spec, earlier, part)
-                parents = parts = ()
-                part = earlier = None
-                if not heap:
-                    return
-                time, node = heappop(heap)
-                gradient = pending.pop(node)
-                if node.watched:
-                    gradient = self._watch(node, gradient)
-                if targets is not None and node in targets:
-                    targets[node] = gradient
-                if (rule := node.rule) is None:
+        parents: Sequence[Any] = [tensor._node for tensor in outputs]
+        parts: Sequence[Any] = list(map(self._seed, outputs, seeds))
+        while True:
+            for parent, part in zip(parents, parts):
+                if part is None:
                     continue
-                if not usual and not any(wanted := tuple(targets is None or p in self.relevant for p in node.parents)):
-                    continue
-                if (saved := node.saved) is None:
-                    raise RuntimeError(
-                        f"(PermissionDenied) {rule.name}: an earlier backward pass released what this one needs; "
-                        "give that one retain_graph=True"
-                    )
-                if writes.latest < time:
-                    writes.check(node)
-                parents = node.parents
-                if usual and rule.is_heavy and releases:
-                    held, node.saved, saved = list(saved), None, None
-                    parts = rule.run_releasing(held, gradient)
-                elif usual:
-                    parts = rule.run(*saved, gradient)
+                if (earlier := pending.get(parent)) is None:
+                    pending[parent] = part
+                    if parent.on_grad and turns is None:
+                        turns = _early_turns(outputs)
+                    heappush(heap, (turns.get(parent, parent.time) if turns else parent.time, parent))
+                elif type(earlier) is array and type(part) is array:
+                    (pending[parent],) = parent.spec.add(earlier, part)
                 else:
-                    if self.create_graph:
-                        parts = rule.differentiably(node, gradient, wanted)
-                    else:
-                        run = rule.restricted(wanted)
-                        if watchers and not isinstance(rule, Branch):
-                            run = Watched(f"{rule.name}_grad", run)
-                        parts = run(*saved, gradient)
+                    pending[parent] = self._add(parent.spec, earlier, part)
+            parents = parts = ()
+            part = earlier = None
+            if not heap:
+                return
+            time, node = heappop(heap)
+            gradient = pending.pop(node)
+            if node.watched and (targets is None or node.rule):  # as in Paddle, a leaf's hooks serve only its `.grad`
+                gradient = self._watch(node, gradient)
+            if targets is not None and node in targets:
+                targets[node] = gradient
+            if (rule := node.rule) is None:
+                continue
+            if not usual:
+                wanted = (True,) * len(node.parents) if targets is None else self.wanted.get(node, ())
+                if True not in wanted:
+                    continue
+            if (saved := node.saved) is None:
+                raise RuntimeError(
+                    f"(PermissionDenied) {rule.name}: an earlier backward pass released what this one needs; "
+                    "give that one retain_graph=True"
+                )
+            if writes.latest < time:
+                writes.check(node)
+            parents = node.parents
+            if usual and rule.is_heavy and releases:
+                held, node.saved, saved = list(saved), None, None
+                parts = rule.run_releasing(held, gradient)
+            elif usual:
+                parts = rule.run(*saved, gradient)
+            else:
+                if self.create_graph:
+                    parts = rule.differentiably(node, gradient, wanted)
+                else:
+                    run = rule.restricted(wanted)
+                    if watchers and not isinstance(rule, Branch):
+                        run = Watched(f"{rule.name}_grad", run)
+                    parts = run(*saved, gradient)
+                if False in wanted:
                     parts = [part if keep else None for part, keep in zip(parts, wanted)]
-                if isinstance(rule, _UserRule):
-                    parts = [part if part is None else self._enter(part) for part in parts]
-                if saved and releases:
-                    node.saved = saved = None
+            if type(rule) is _UserRule:
+                parts = [part if part is None else self._enter(part) for part in parts]
+            if saved and releases:
+                node.saved = saved = None
+
+    def collect(
+        self,
+        outputs: Sequence[Tensor],
+        inputs: Sequence[Tensor],
+        seeds: Sequence[Tensor | None],
+        barriers: Sequence[Tensor],
+    ) -> list[Tensor | None]:
+        """Like `run`, but only as far as the inputs, whose gradients it gives."""
+        targets: dict[Any, Any] = {x._node: None for x in inputs if x._spec.requires_grad}
+        self.targets = targets
+        oldest = max(map(_TIME, targets)) if targets else 0
+        seen = set(map(_NODE, barriers))
+        found, frontier = [], list(map(_NODE, outputs))
+        while frontier:
+            if (node := frontier.pop()) and node not in seen and node.time <= oldest:
+                seen.add(node)
+                found.append(node)
+                frontier += node.parents
+        found.sort(key=_TIME)
+        for node in reversed(found):
+            if True in (wanted := tuple(map(self.wanted.__contains__, node.parents))) or node in targets:
+                self.wanted[node] = wanted
+        self.run(outputs, seeds)
+        return [
+            self.own(targets[x._node], x._spec) if x._spec.requires_grad and targets[x._node] is not None else None
+            for x in inputs
+        ]
 
     def _seed(self, output: Tensor, seed: Tensor | None) -> Any:
         if not (output._spec.requires_grad and is_inexact(output._spec.dtype)):
             return None
         if seed is None:
-            ones = np.ones_like(output._data)
+            ones = np.ones_like(array) if (array := output._data).ndim else np.array(1, array.dtype)
             return wrap(ones, output._spec.device) if self.create_graph else ones
         return self._enter(_checked(seed, output._spec, "the caller"))
 
@@ -226,14 +258,11 @@ def run_backward(
     if tape := recording_tape():
         tape.backward(outputs, seeds, retain_graph)
     elif _afterwards.get() is not None:
-        _Pass(retain_graph, create_graph).run(outputs, seeds)
+        copy_context().run(_Pass(retain_graph, create_graph).run, outputs, seeds)
     else:
         actions: list[Callable[[], None]] = []
-        token = _afterwards.set(actions)
-        try:
-            _Pass(retain_graph, create_graph).run(outputs, seeds)
-        finally:
-            _afterwards.reset(token)
+        (context := copy_context()).run(_afterwards.set, actions)
+        context.run(_Pass(retain_graph, create_graph).run, outputs, seeds)
         for action in actions:
             action()
 
@@ -249,25 +278,7 @@ def gradients(
     """The gradient for each input, or None if none reaches it. No gradient passes through `barriers`."""
     if tape := recording_tape():
         return tape.gradients(outputs, inputs, seeds, create_graph, barriers)
-    walk = _Pass(retain_graph, create_graph)
-    nodes = [tensor._node if tensor._spec.requires_grad else None for tensor in inputs]
-    walk.targets = {node: None for node in nodes if node}
-    oldest = max((node.time for node in walk.targets), default=0)
-    seen = {tensor._node for tensor in barriers}
-    found, frontier = [], [tensor._node for tensor in outputs]
-    while frontier:
-        if (node := frontier.pop()) and node not in seen and node.time <= oldest:
-            seen.add(node)
-            found.append(node)
-            frontier += node.parents
-    relevant = walk.relevant
-    for node in sorted(found, key=lambda node: node.time, reverse=True):
-        if node in walk.targets or not relevant.isdisjoint(node.parents):
-            relevant.add(node)
-    walk.run(outputs, seeds)
-    results = [walk.targets[node] if node else None for node in nodes]
-    with using_mode(grad=create_graph):
-        return [None if result is None else walk.own(result, x._spec) for result, x in zip(results, inputs)]
+    return copy_context().run(_Pass(retain_graph, create_graph).collect, outputs, inputs, seeds, barriers)
 
 
 class _UserRule(Rule):

@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
+import contextvars
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from yuloh.engine.graph import Graph, Value
-from yuloh.engine.passes import overwritable
-from yuloh.engine.primitives.elementwise import CAST, CONSTANT
+from yuloh.engine.graph import Graph, Node, Value
+from yuloh.engine.passes import overwritable, source_of
+from yuloh.engine.primitives.elementwise import CAST, CONSTANT, Elementwise
+from yuloh.engine.primitives.movement import IOTA
 from yuloh.engine.source import Source, listed
 
 # Takes an array, or a Python number if weakly typed, for each input. Gives an array for each output.
 Executable: TypeAlias = Callable[..., tuple[Any, ...]]
+
+# Overflow and invalid operations give inf and NaN silently. Running in a copy of this context costs a
+# twentieth of `np.errstate`.
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
+
+_SMALL = 4096  # elements
+
+
+def _is_worth_keeping(node: Node) -> bool:
+    """Whether a node whose inputs are known ahead should be computed ahead too, as positions and masks are."""
+    primitive = node.primitive
+    is_pure = primitive is IOTA or primitive.view or isinstance(primitive, Elementwise)
+    return is_pure and not primitive.multiple and node.outputs[0].size <= _SMALL
 
 
 def compile(graph: Graph, updates: dict[int, int] | None = None) -> Executable:
@@ -23,17 +39,26 @@ def compile(graph: Graph, updates: dict[int, int] | None = None) -> Executable:
     names = {value: f"v{index}" for index, value in enumerate(graph.inputs)}
     source = Source(names.values())
     as_array = source.refer(np.asarray)
+    known: dict[Value, np.ndarray] = {}
+    fresh = set(map(source_of, graph.outputs))  # each run must have its own
+    arrays = {value for value in graph.inputs if not value.type.weak}
 
     def array(value: Value) -> str:
         # Operations on 0-D arrays give NumPy scalars, and weak inputs are Python numbers.
-        return names[value] if value.shape else f"{as_array}({names[value]})"
+        return names[value] if value.shape or value in arrays else f"{as_array}({names[value]})"
 
     for node in graph.nodes:
         primitive, result = node.primitive, node.outputs[0]
-        if primitive is CONSTANT:
-            names[result] = source.refer(primitive.compute(**node.params))
+        is_known = all(map(known.__contains__, node.inputs))
+        if primitive is CONSTANT or (is_known and result not in fresh and _is_worth_keeping(node)):
+            operands = map(known.__getitem__, node.inputs)
+            known[result] = np.asarray(QUIET.copy().run(primitive.compute, *operands, **node.params))
+            known[result].flags.writeable = False
+            names[result] = source.refer(known[result])
+            arrays.add(result)
             continue
         if primitive is CAST:
+            arrays.add(result)
             wraps = (
                 node.inputs[0].type.weak and result.dtype.kind in "iu"
             )  # NumPy refuses a Python number that does not fit

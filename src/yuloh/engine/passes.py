@@ -33,8 +33,14 @@ def _map_regions(node: Node, transform: Any) -> dict[str, Any]:
     return {name: transform(param) if isinstance(param, Graph) else param for name, param in node.params.items()}
 
 
+def _is_inlined(primitive: Primitive) -> bool:
+    return primitive is stop_gradient or primitive is alias or isinstance(primitive, Composite)
+
+
 def inline_composites(graph: Graph) -> Graph:
     """Replace what exists only to steer differentiation by what it computes."""
+    if not any(_is_inlined(node.primitive) or Graph in map(type, node.params.values()) for node in graph.nodes):
+        return graph
 
     def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
         if node.primitive is stop_gradient or node.primitive is alias:

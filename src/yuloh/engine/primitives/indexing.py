@@ -26,8 +26,7 @@ def _infer_gather(x: Value, *indices: Value, axis: int) -> Type:
 
 
 def _key(indices: Sequence[np.ndarray], axis: int) -> tuple[Any, ...]:
-    # As arrays, since a NumPy scalar would select a view.
-    return (slice(None),) * axis + tuple(map(np.asarray, indices))
+    return (slice(None),) * axis + tuple(indices)
 
 
 def _gather(x: np.ndarray, *indices: np.ndarray, axis: int) -> np.ndarray:
@@ -107,7 +106,8 @@ def along_axis(index: Value, axis: int) -> list[Value]:
 
 
 def _in_range(index: np.ndarray, low: int, high: int, what: str, spare: int | None, error: type) -> np.ndarray:
-    if index.size and (index.min() < low or index.max() >= high):
+    # `min` and `max` take five times as long to start.
+    if index.size and (index.item(index.argmin()) < low or index.item(index.argmax()) >= high):
         stray = index[(index < low) | (index >= high)]
         if (stray := stray[stray != spare]).size:
             raise error(f"{what} {stray.flat[0]} is outside [{low}, {high})")

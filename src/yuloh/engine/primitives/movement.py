@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -126,11 +127,14 @@ def move_axis(x: Value, source: int, destination: int) -> Value:
 
 def _broadcast_shortcut(node: Node) -> Callable[..., Any] | None:
     # np.broadcast_to takes ten times as long as this.
-    shape, dtype, _ = node.outputs[0].type
-    strides = (0,) * len(shape)
-    return (
-        (lambda x: np.ndarray(shape, dtype, x, 0, strides)) if node.inputs[0].size == 1 and dtype.kind != "V" else None
-    )
+    (shape, dtype, _), own = node.outputs[0].type, node.inputs[0].shape
+    strides = [0] * (len(shape) - len(own))
+    strides += [dtype.itemsize * math.prod(own[axis + 1 :]) * (size > 1) for axis, size in enumerate(own)]
+
+    def broadcast(x: np.ndarray) -> np.ndarray:
+        return np.ndarray(shape, dtype, x, 0, strides) if x.flags.c_contiguous else np.broadcast_to(x, shape)
+
+    return None if dtype.kind == "V" or node.has_empty else broadcast
 
 
 BROADCAST = _view("broadcast", _with_shape, np.broadcast_to, shortcut=_broadcast_shortcut)
@@ -229,13 +233,18 @@ def flip(x: Value, axes: int | Iterable[int]) -> Value:
     return strided_slice(x, [Span(n - 1, n, -1) if a in flipped else Span(0, n) for a, n in enumerate(x.shape)])
 
 
-def _update_slice(x: np.ndarray, part: np.ndarray, spans: Sequence[Span]) -> np.ndarray:
-    x[_key(spans)] = part
+def _assign(key: Any, x: np.ndarray, part: np.ndarray) -> np.ndarray:
+    x[key] = part
     return x
 
 
 UPDATE_SLICE = Primitive(
-    "update_slice", lambda x, part, spans: Type(x.shape, x.dtype), _update_slice, overwrites=True, exact=True
+    "update_slice",
+    lambda x, part, spans: Type(x.shape, x.dtype),
+    lambda x, part, spans: _assign(_key(spans), x, part),
+    overwrites=True,
+    exact=True,
+    shortcut=lambda node: functools.partial(_assign, _key(node.params["spans"])),
 )
 UPDATE_SLICE.derivative(lambda g, y, x, part, spans: (update_slice(g, 0, spans), strided_slice(g, spans)))
 
@@ -289,13 +298,15 @@ def _infer_split(x: Value, sizes: Sequence[int], axis: int) -> list[Type]:
     return [Type((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype) for size in sizes]
 
 
-def _split(x: np.ndarray, sizes: Sequence[int], axis: int) -> list[np.ndarray]:
-    leading = (slice(None),) * axis
-    return [x[(*leading, slice(a, b))] for a, b in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+def _splitter(sizes: Sequence[int], axis: int) -> Callable[[np.ndarray], list[np.ndarray]]:
+    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    keys = [(slice(None),) * axis + (slice(*ends),) for ends in edges]
+    return lambda x: list(map(x.__getitem__, keys))
 
 
 # Slices could do the same, but their gradients would each fill a whole array with zeros.
-SPLIT = _view("split", _infer_split, _split, multiple=True)
+SPLIT = _view("split", _infer_split, lambda x, sizes, axis: _splitter(sizes, axis)(x), multiple=True)
+SPLIT.shortcut = lambda node: _splitter(**node.params)
 SPLIT.derivative(
     lambda gs, ys, x, sizes, axis: concat([zeros_like(y) if g is None else g for g, y in zip(gs, ys)], axis)
 )

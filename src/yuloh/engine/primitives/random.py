@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import hashlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -32,8 +34,23 @@ def noise(seed: Value, shape: Shape) -> Value:
     return cast(cast(bits >> 8, INT32), FLOAT32) * 2.0**-24
 
 
+@functools.cache
+def _generators() -> Callable[[int], Any]:
+    """What makes a NumPy generator from a seed, in a fifth of the time that `default_rng` takes to stir one."""
+    from numpy.random import PCG64, Generator, bit_generator  # slow to import
+
+    class Digest(bit_generator.ISeedSequence):
+        def __init__(self, seed: int) -> None:
+            self._bytes = hashlib.sha256(b"%d" % seed).digest()
+
+        def generate_state(self, n_words: int, dtype: Any = np.uint32) -> np.ndarray:
+            return np.frombuffer(self._bytes, dtype, n_words)
+
+    return lambda seed: Generator(PCG64(Digest(seed)))  # type: ignore[arg-type]
+
+
 def _sample(seed: np.ndarray, *arguments: np.ndarray, draw: Callable[..., Any], shape: Shape, dtype: DType) -> Any:
-    return np.asarray(draw(np.random.default_rng(int(seed)), shape, *arguments)).astype(dtype, copy=False)
+    return np.asarray(draw(_generators()(seed.item()), shape, *arguments)).astype(dtype, copy=False)
 
 
 SAMPLE = Primitive("sample", lambda *_, draw, shape, dtype: Type(shape, dtype), _sample)

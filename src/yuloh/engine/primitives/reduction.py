@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,19 +28,17 @@ class Reduction(Primitive):
     ) -> None:
         super().__init__(name, self._infer, self._compute, rule=rule, shortcut=self._shortcut)
         self.combine, self.identity = combine, identity
+        self._fold = combine.compute.reduce  # type: ignore[attr-defined]
 
     def _infer(self, x: Value, axes: tuple[int, ...]) -> Type:
         return Type(tuple(1 if axis in axes else size for axis, size in enumerate(x.shape)), x.dtype)
 
-    def _bound(self, dtype: DType, axes: tuple[int, ...]) -> Callable[..., Any]:
-        fold = self.combine.compute.reduce  # type: ignore[attr-defined]
-        return partial(fold, axis=axes, dtype=dtype.type, keepdims=True, initial=self.identity(dtype))
-
     def _compute(self, x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-        return self._bound(x.dtype, axes)(x)
+        return self._fold(x, axes, x.dtype.type, keepdims=True, initial=self.identity(x.dtype))
 
-    def _shortcut(self, node: Node) -> Callable[..., Any]:
-        return self._bound(node.inputs[0].dtype, node.params["axes"])
+    def _shortcut(self, node: Node) -> Callable[..., Any] | None:
+        fold, axes, dtype = self._fold, node.params["axes"], node.inputs[0].dtype.type
+        return None if node.has_empty else lambda x: fold(x, axes, dtype, None, True)
 
     def over(self, x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
         axes = normalize_axes(axes, x.ndim)
