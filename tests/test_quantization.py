@@ -75,3 +75,20 @@ def test_a_name_overrules_a_type_which_overrules_the_parent():
     assert [layer.weight_quanter.bit_length() for layer in (quanted[0], quanted[1], quanted[2][0])] == [4, 6, 4]
     assert type(quanted[3]) is nn.Conv2D
     np.testing.assert_allclose(quanted(x := paddle.randn([1, 1, 2, 2])), model(x), 1e-5)
+
+
+@pytest.mark.parametrize("sharing", ["layer", "container", "weight"])
+def test_what_is_used_twice_is_quantized_once(model, sharing):
+    def converted(network):
+        ptq = PTQ(QuantConfig(None, AbsmaxObserver()))
+        (observed := ptq.quantize(network))(paddle.to_tensor(X))
+        return ptq.convert(observed)
+
+    twin = nn.Linear(2, 2)
+    twin.weight = model[0].weight
+    second = {"layer": model[0], "container": nn.Sequential(model), "weight": twin}[sharing]
+    network = nn.Sequential(model[0], second) if sharing == "layer" else nn.Sequential(model, second)
+    rounded = np.float32([[38, -127], [89, 14]]) / 127
+    first = X @ rounded if sharing == "layer" else np.maximum(X @ rounded, 0)
+    expected = np.maximum(first @ rounded, 0) if sharing == "container" else first @ rounded
+    np.testing.assert_allclose(converted(network)(paddle.to_tensor(X)), expected, 1e-5)

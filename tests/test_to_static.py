@@ -512,3 +512,8 @@ def test_programs_can_be_inspected_and_run():
     assert [p.name for p in concrete.parameters] == [p.name for p in net.parameters()]
     (got,) = paddle.static.Executor().run(concrete.main_program, {"x": x}, concrete.outputs)
     np.testing.assert_allclose(got[:, 0], net(x).numpy(), rtol=1e-6)
+
+
+def test_a_negative_zero_is_another_argument_than_zero():
+    inverse = paddle.jit.to_static(lambda x, factor: 1 / (x * factor), full_graph=True)
+    assert [inverse(paddle.ones([1]), zero).item() for zero in (0.0, -0.0)] == [np.inf, -np.inf]

@@ -98,10 +98,7 @@ def load_state_dict_from_url(
     promised = re.search(r"-([0-9a-f]{8,})\.", name) if check_hash else None
     if check_hash and not promised:
         raise ValueError(f"(InvalidArgument) check_hash needs a name like 'model-0123abcd.pdparams', got {name!r}")
-    if not (path := Path(model_dir or Path(HUB_DIR, "checkpoints"), name)).is_file():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            os.replace(download.get_path_from_url(url, scratch, decompress=False), path)
+    path = download.fetched(url, Path(model_dir or Path(HUB_DIR, "checkpoints")), None, name)
     if promised:
         with path.open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()

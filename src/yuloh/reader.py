@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
+from yuloh.io.prefetching import prefetched
+
 Reader: TypeAlias = Callable[[], Iterable[Any]]
 
 _END = object()
@@ -61,28 +63,22 @@ def compose(*readers: Reader, check_alignment: bool = True) -> Reader:
     return samples
 
 
-def _ahead(function: Callable[[Any], Any], items: Iterable[Any], threads: int, size: int) -> Iterator[Any]:
-    """`map`, computed by threads up to `size` items before they are asked for."""
-    with ThreadPoolExecutor(threads) as pool:
-        submitted = (pool.submit(function, item) for item in items)
-        pending = collections.deque(itertools.islice(submitted, max(size, 1)))
-        while pending:
-            pending.extend(itertools.islice(submitted, 1))
-            yield pending.popleft().result()
-
-
 def buffered(reader: Reader, size: int) -> Reader:
     """Read up to `size` samples ahead, in a thread."""
-
-    def samples() -> Iterator[Any]:
-        read = _ahead(lambda remaining: next(remaining, _END), itertools.repeat(iter(reader())), 1, size)
-        return itertools.takewhile(lambda sample: sample is not _END, read)
-
-    return samples
+    return lambda: prefetched([reader], max(size, 1))
 
 
 def xmap_readers(
     mapper: Callable[[Any], Any], reader: Reader, process_num: int, buffer_size: int, order: bool = False
 ) -> Reader:
     """Map the samples in `process_num` threads. They stay in order, even where `order` does not ask for that."""
-    return lambda: _ahead(mapper, reader(), process_num, buffer_size)
+
+    def samples() -> Iterator[Any]:
+        with ThreadPoolExecutor(process_num) as pool:
+            submitted = (pool.submit(mapper, sample) for sample in reader())
+            pending = collections.deque(itertools.islice(submitted, max(buffer_size, 1)))
+            while pending:
+                pending.extend(itertools.islice(submitted, 1))
+                yield pending.popleft().result()
+
+    return samples

@@ -54,7 +54,7 @@ class _Methods(dict["StaticFunction", "StaticFunction"]):
 def _signature(leaf: Any) -> Any:
     kind = type(leaf)
     if kind in PLAIN:
-        return kind, leaf
+        return kind, leaf or repr(leaf)  # which tells -0.0 from 0.0
     if is_input(leaf):
         return leaf._spec
     return id(leaf) if kind.__hash__ is None or isinstance(leaf, Tensor) else (kind, leaf)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections import Counter
 from typing import Any
 
 from yuloh.nn import Layer
@@ -30,30 +31,40 @@ class Quantization:
 
     def _with_quanters(self, model: Layer, inplace: bool) -> Layer:
         model = model if inplace else copy.deepcopy(model)
-        self._insert(model, self._config._config_for(model, self._config.global_config))
+        self._insert(model, self._config._config_for(model, self._config.global_config), {})
         return model
 
-    def _insert(self, parent: Layer, inherited: SingleLayerConfig | None) -> None:
-        for name, layer in list(parent.named_children()):
-            config = self._config._config_for(layer, inherited)
-            if config and (kind := self._config.qat_layer_mappings.get(type(layer))):
-                setattr(parent, name, kind(layer, config))
-            elif layer.sublayers() and type(layer) not in self._config.customized_leaves:
-                self._insert(layer, config)
-            elif config and config.activation:
-                setattr(parent, name, ObserveWrapper(config.activation._instance(layer), layer))
+    def _insert(self, parent: Layer, inherited: SingleLayerConfig | None, done: dict[Layer, Layer]) -> None:
+        """`done` has what became of each layer so far, since one may have several names or parents."""
+        for name, layer in list(parent._sub_layers.items()):
+            if layer is None:
+                continue
+            if layer not in done:
+                config, done[layer] = self._config._config_for(layer, inherited), layer
+                if config and (kind := self._config.qat_layer_mappings.get(type(layer))):
+                    done[layer] = kind(layer, config)
+                elif layer.sublayers() and type(layer) not in self._config.customized_leaves:
+                    self._insert(layer, config, done)
+                elif config and config.activation:
+                    done[layer] = ObserveWrapper(config.activation._instance(layer), layer)
+            setattr(parent, name, done[layer])
 
     def convert(self, model: Layer, inplace: bool = False, remain_weight: bool = False) -> Layer:
         """The model with each quanter's grid fixed. Weights become their levels, unless `remain_weight` is set."""
         model = model if inplace else copy.deepcopy(model)
-        for layer in model.sublayers(include_self=True):
+        layers = model.sublayers(include_self=True)
+        holders = Counter(id(weight) for layer in layers for weight in layer.parameters(include_sublayers=False))
+        for layer in layers:
             pairs = layer.weights_to_quanters() if isinstance(layer, ConvertibleQuantedLayer) else []
-            weights = {} if remain_weight else {quanter: getattr(layer, weight) for weight, quanter in pairs}
+            weights = {} if remain_weight else {quanter: weight for weight, quanter in pairs}
             for name, quanter in list(layer.named_children()):
                 if isinstance(quanter, BaseQuanter):
                     setattr(layer, name, fixed := LinearQuanterDequanter.from_quanter(quanter))
                     if name in weights and fixed._quanter is not None:
-                        weights[name].set_value(fixed._quanter(weights[name].detach()))
+                        weight = getattr(layer, weights[name])
+                        if holders[id(weight)] > 1:  # the others still need its values, and not its levels
+                            setattr(layer, weights[name], weight := copy.deepcopy(weight))
+                        weight.set_value(fixed._quanter(weight.detach()))
                         fixed._quanter = None
         return model
 
