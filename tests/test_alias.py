@@ -5,6 +5,8 @@ import signal
 import subprocess
 import sys
 import textwrap
+import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -101,3 +103,8 @@ def test_run_behaves_like_python(tmp_path, ending, code):
 def test_run_without_a_script():
     done = python("-m", "yuloh", "run")
     assert done.returncode == 2 and "required: SCRIPT" in done.stderr
+
+
+def test_the_command_tells_its_own_version():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert python("-m", "yuloh", "--version").stdout.startswith(f"Yuloh {project['version']}, ")

@@ -32,6 +32,11 @@ def test_links_lead_somewhere(page):
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
 
 
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[[^]]+\]\(docs/([\w-]+\.md)\) \|", TEXTS[ROOT / "README.md"], re.M)
+    assert sorted(listed) == [page.name for page in MANUAL]
+
+
 def test_the_reference_is_written_from_the_source(tmp_path):
     subprocess.run([sys.executable, ROOT / "docs/write_reference.py", tmp_path], check=True, timeout=120)
     pages = {page.stem: page.read_text(encoding="utf-8") for page in tmp_path.iterdir()}

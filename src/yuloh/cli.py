@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+import yuloh
+
 
 def run(arguments: Sequence[str]) -> NoReturn:
     """Become `python ARGUMENTS`, with `paddle` meaning Yuloh there and in every Python process that it starts."""
@@ -19,6 +21,14 @@ def run(arguments: Sequence[str]) -> NoReturn:
     if os.name == "nt":  # where exec would return to the shell at once
         sys.exit(subprocess.call(command, env=environment))
     os.execve(sys.executable, command, environment)
+
+
+class _ShowVersion(argparse.Action):
+    def __call__(self, *_: Any) -> NoReturn:  # type: ignore[override]
+        from importlib import metadata
+
+        print(f"Yuloh {metadata.version('yuloh')}, with the API of PaddlePaddle {yuloh.__version__}")
+        sys.exit()
 
 
 def _add_model_commands(subparsers: Any) -> None:
@@ -48,6 +58,7 @@ def _run_model_command(command: str, **arguments: Any) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="yuloh", description="The PaddlePaddle API, rebuilt around a compiler.")
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show Yuloh's version and that of its API")
     subparsers = parser.add_subparsers(required=True, dest="command")
     runner = subparsers.add_parser(
         "run",
