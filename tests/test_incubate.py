@@ -170,3 +170,13 @@ def test_pruned_weights_stay_zero():
     model(paddle.ones([1, 4])).backward()
     optimizer.step()
     assert [incubate.asp.calculate_density(layer.weight) for layer in model] == [0.5, 1, 1]
+
+
+def test_an_offloaded_tensor_comes_back_as_it_left():
+    from paddle.incubate.tensor.manipulation import async_offload, async_reload, create_async_load
+
+    x, loader = paddle.to_tensor([1.0, 2.0]), create_async_load()
+    parked, task = async_offload(x, loader)
+    task.cpu_wait()
+    x.zero_()
+    assert async_reload(parked, loader)[0].tolist() == [1, 2]

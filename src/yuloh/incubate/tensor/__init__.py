@@ -1,0 +1,1 @@
+"""Inner paths that libraries import."""
