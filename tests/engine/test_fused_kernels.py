@@ -10,7 +10,7 @@ from yuloh.engine.cpu import native
 SPECIAL = [0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan, 1e-42, 1e-30, -1e-30, 3e38, -3e38, 88.7, -103.0]
 
 
-FUNCTIONS = "exp expm1 log log2 log1p erf sin cos tan asin acos atan sinh cosh tanh atanh"
+FUNCTIONS = "exp expm1 log log2 log1p erf erfinv sin cos tan asin acos atan sinh cosh tanh atanh"
 
 
 def assert_last_places_agree(name, *operands):
@@ -20,7 +20,7 @@ def assert_last_places_agree(name, *operands):
         expected = primitive.compute(*(x.astype("float64") for x in operands)).astype(info.dtype)
     (got,) = by_kernels(primitive, *operands)
     np.testing.assert_allclose(got, expected, rtol=4 * info.eps, atol=2 * info.smallest_subnormal)
-    if name not in ("expm1", "log1p"):
+    if name not in ("expm1", "log1p", "erfinv"):
         np.testing.assert_array_equal(np.signbit(got[expected == 0]), np.signbit(expected[expected == 0]))
 
 
@@ -34,7 +34,9 @@ def test_vector_math_is_within_a_few_units_in_the_last_place(name, dtype):
     assert_last_places_agree(name, np.concatenate([*parts, *angles, SPECIAL]).astype(dtype))
 
 
-@pytest.mark.parametrize(("name", "dtype"), [("power", "float32"), ("atan2", "float32"), ("atan2", "float64")])
+@pytest.mark.parametrize(
+    ("name", "dtype"), [*((name, "float32") for name in ("power", "remainder", "atan2")), ("atan2", "float64")]
+)
 def test_vector_math_of_two_operands(name, dtype):
     rng = np.random.default_rng(0)
     x = np.concatenate([rng.standard_normal(300) * 9, np.exp(rng.uniform(-80, 80, 200)), range(-9, 10), SPECIAL])

@@ -271,3 +271,59 @@ def test_integers_divide_by_a_constant_and_add_up_in_bins(dtype):
     for got, want in zip(by_kernels(formula, x), (x // 7, x % 7, np.bincount(x % 7))):
         np.testing.assert_array_equal(got, want)
     assert not any("numpy" in launch.label for launch in launches(formula, x))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_several_indices_on_any_layout(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.choice([1, 3, 4, 11], rng.integers(2, 5))
+    table, axis = scrambled(rng, *shape, gaps=seed % 2), int(rng.integers(len(shape) - 1))
+    table = np.broadcast_to(table[:1], shape) if seed % 7 == 0 else table
+    sizes = shape[axis : rng.integers(axis + 2, len(shape) + 1)]
+    indices = [rng.integers(-size, size, rng.choice([1, 9], 2)) for size in sizes]
+    combine = ["set", "add", "multiply", "maximum", "minimum"][seed % 5]
+
+    def formula(table, *indices):
+        rows = E.gather(table, indices, axis)
+        return rows, E.scatter(table, indices[::-1] if len(set(sizes)) == 1 else indices, 1 - rows, axis, combine)
+
+    assert not any("numpy" in launch.label for launch in launches(formula, table, *indices))
+    assert_kernels_agree(formula, table, *indices)
+    indices[-1].flat[0] = sizes[-1]  # still inside the table, if the axes were taken as one
+    with pytest.raises(IndexError, match=f"index {sizes[-1]} is out of bounds"):
+        by_kernels(formula, table, *indices)
+
+
+def with_ties(rng, shape, dtype):
+    choices = [-np.inf, np.inf, np.nan, -np.nan, 0.0, -0.0] if dtype.startswith("float") else [-(2**31), 2**31 - 1]
+    x = rng.integers(-40, 40, shape).astype(dtype)
+    return np.where(rng.random(shape) < 0.02, rng.choice(choices, shape).astype(dtype), x)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
+@pytest.mark.parametrize("descending", [False, True])
+def test_rankings_are_stable_and_put_nan_highest(dtype, descending):
+    x = with_ties(np.random.default_rng(0), (70, 157), dtype)
+
+    def key(item):
+        return (1, 0) if item[1] != item[1] else (0, item[1])
+
+    expected = np.array([[at for at, _ in sorted(enumerate(row), key=key, reverse=descending)] for row in x.tolist()])
+    for count in (1, 5, 64, 157):
+        for run in (by_kernels, by_numpy):
+            (got,) = run(lambda x, count=count: E.RANKING(x, count=count, descending=descending), x)
+            np.testing.assert_array_equal(got, expected[:, :count])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_first_extremes_and_running_totals_of_rows_and_columns(dtype):
+    x = with_ties(np.random.default_rng(0), (90, 21), dtype)
+
+    def formula(x):
+        extremes = [find(rows) for find in (E.ARGMAX, E.ARGMIN) for rows in (x, E.swap_axes(x))]
+        totals = [(E.cumulative_max, x), (E.cumulative_min, x), (E.cumulative_product, E.sign(x))]
+        return extremes + [running(terms, axis=axis) for running, terms in totals for axis in (0, 1)]
+
+    assert not any("numpy" in launch.label for launch in launches(formula, x))
+    for got, expected in zip(by_kernels(formula, x), by_numpy(formula, x)):
+        np.testing.assert_array_equal(got, expected)

@@ -32,6 +32,7 @@ from yuloh.engine.primitives.matmul import *
 from yuloh.engine.primitives.movement import *
 from yuloh.engine.primitives.pooling import *
 from yuloh.engine.primitives.random import *
+from yuloh.engine.primitives.ranking import *
 from yuloh.engine.primitives.reduction import *
 from yuloh.engine.primitives.scan import *
 from yuloh.engine.primitives.windows import *

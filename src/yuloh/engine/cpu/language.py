@@ -348,6 +348,14 @@ class Function:
         """A mask of the first `count` lanes: none if it is negative, all if it is large."""
         return self.iota(lanes, INT32) < count.at_most(lanes).at_least(0).to(INT32)
 
+    def true_lanes(self, mask: Expr) -> Iterator[Expr]:
+        """A loop over the numbers of the lanes that a mask turns on."""
+        bits = self.emit(f"bitcast {mask} to i{mask.lanes}", INT64)
+        left = self.variable(self.emit(f"zext i{mask.lanes} {bits.name} to i64", INT64))
+        with self.as_long_as(lambda: left.value != 0):
+            yield self.intrinsic("llvm.cttz.i64", [left.value, "i1 true"], INT64)
+            left.value &= left.value - 1
+
     def vectors(self, start: Number, stop: Expr, lanes: int) -> Iterator[tuple[Expr, Expr | None]]:
         """Positions a vector apart, each with its mask. The body is emitted twice: whole vectors, then the rest."""
         whole = stop - ((stop - start) & (lanes - 1))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from yuloh.engine.cpu.fusion import copying, launch_for
-from yuloh.engine.cpu.kernels import along_axis, convolution, loop, movement, pooling, products
+from yuloh.engine.cpu.kernels import along_axis, convolution, leaders, loop, movement, pooling, products
 from yuloh.engine.cpu.kernels.arithmetic import has_vector_type, is_fusible
 from yuloh.engine.cpu.kernels.epilogue import chain_products, with_epilogue
 from yuloh.engine.cpu.rules import Builder, rule_for
@@ -20,7 +20,8 @@ from yuloh.engine.layout import Buffer, Order, View, dense_strides, prevailing_o
 from yuloh.engine.primitives.elementwise import Elementwise, copy
 from yuloh.engine.walk import Walk
 
-_KERNEL_MODULES = along_axis, convolution, loop, movement, pooling, products  # importing them registers their rules
+# Importing them registers their rules.
+_KERNEL_MODULES = along_axis, convolution, leaders, loop, movement, pooling, products
 
 
 class Lowering(Builder, Walk):

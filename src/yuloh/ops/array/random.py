@@ -310,14 +310,19 @@ def bernoulli(x: Tensor, p: float | Tensor | None = None, name: str | None = Non
 
 
 def _categories(rng: Generator, shape: E.Shape, weights: np.ndarray, replacement: np.ndarray) -> Any:
-    rows, count = np.atleast_2d(weights).astype(np.float64), shape[-1]
-    if not (valid := np.isfinite(rows) & (rows >= 0)).all():
-        raise ValueError(f"weights must be finite and not negative, got {rows[~valid][0]}")
-    if (fewest := np.count_nonzero(rows, axis=1).min(initial=count)) < (1 if replacement else count):
-        raise ValueError(f"{count} samples cannot be drawn from a row with {fewest} positive weights")
+    rows, count = np.atleast_2d(weights), shape[-1]
+    if not 0 <= rows.min(initial=0) <= rows.max(initial=0) < np.inf:
+        raise ValueError(f"weights must be finite and not negative, got {rows[~(np.isfinite(rows) & (rows >= 0))][0]}")
     if replacement or count == 1:
-        picks = [np.searchsorted(edges / edges[-1], rng.random(count), "right") for edges in rows.cumsum(1)]
-        return np.reshape(picks, shape)
+        edges = rows.cumsum(1, np.float64)
+        if not (rows.shape[1] and (totals := edges[:, -1:]).all()):
+            raise ValueError(f"{count} samples cannot be drawn from a row with 0 positive weights")
+        marks = rng.random((len(rows), count)) * totals
+        if count == 1:
+            return (edges > marks).argmax(1).reshape(shape)
+        return np.reshape([row.searchsorted(mine, "right") for row, mine in zip(edges, marks)], shape)
+    if (fewest := np.count_nonzero(rows, axis=1).min(initial=count)) < count:
+        raise ValueError(f"{count} samples cannot be drawn from a row with {fewest} positive weights")
     # Each category waits an exponential time at the rate of its weight, and they are taken in order of arrival.
     return np.argsort(rng.standard_exponential(rows.shape) / rows)[:, :count].reshape(shape)
 

@@ -28,9 +28,15 @@ __all__ = [
 _POSITIONS = E.Type((E.DATA_DEPENDENT,), E.INT64)
 
 
+def _flat_nonzero(x: np.ndarray) -> np.ndarray:
+    return x.astype(bool, copy=False).ravel().nonzero()[0]  # only booleans are searched quickly
+
+
 def _coordinates(x: np.ndarray) -> np.ndarray:
     """As `np.argwhere`, which is slower."""
-    flat = np.flatnonzero(x)
+    if x.size < 256 and x.ndim:
+        return np.array(x.nonzero(), np.int64).T.copy()
+    flat = _flat_nonzero(x)
     found = np.empty((len(flat), x.ndim), np.int64)
     for axis in range(x.ndim - 1, 0, -1):
         outer = flat // max(x.shape[axis], 1)
@@ -40,7 +46,7 @@ def _coordinates(x: np.ndarray) -> np.ndarray:
 
 
 ARGWHERE = E.Primitive("argwhere", lambda x: E.Type((E.DATA_DEPENDENT, x.ndim), E.INT64), _coordinates)
-FLAT_NONZERO = E.Primitive("flat_nonzero", lambda x: _POSITIONS, np.flatnonzero)
+FLAT_NONZERO = E.Primitive("flat_nonzero", lambda x: _POSITIONS, _flat_nonzero)
 
 
 @method
@@ -140,8 +146,11 @@ masked_fill_, masked_scatter_ = in_place(masked_fill), in_place(masked_scatter)
 
 def _groups(x: np.ndarray, consecutive: bool, dtype: E.DType) -> list[np.ndarray]:
     """Group the equal rows of a matrix: each group's first row, each row's group, and each group's size."""
-    order = np.arange(len(x)) if consecutive or not x.size else np.lexsort(x.T[::-1])
-    rows, opens = x[order], np.ones(len(x), bool)
+    if consecutive or not x.size:
+        order = np.arange(len(x))
+    else:
+        order = E.sorted_positions(x[:, 0]) if x.shape[1] == 1 else np.lexsort(x.T[::-1])
+    rows, opens = x.take(order, 0), np.ones(len(x), bool)
     opens[1:] = (rows[1:] != rows[:-1]).any(1)
     starts, inverse = np.flatnonzero(opens), np.empty(len(x), dtype)
     inverse[order] = opens.cumsum() - 1

@@ -11,7 +11,6 @@ from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.engine import Value
 from yuloh.ops.detection.arguments import check_shape, columns
-from yuloh.ops.math.sorting import ARGMAX
 from yuloh.ops.neural.activation import log1p_exp
 from yuloh.ops.neural.classification import logistic_entropy
 
@@ -118,7 +117,7 @@ def yolo_loss(
     pixels = [truth[2] * (downsample_ratio * width), truth[3] * (downsample_ratio * height)]
     origin, priors = [E.constant(0)] * 2, [E.constant(side.copy()) for side in sizes.T]
     likeness = _overlap([*origin, *(E.expand_dims(side, -1) for side in pixels)], [*origin, *priors])
-    best = E.squeeze(ARGMAX(likeness), -1)
+    best = E.squeeze(E.ARGMAX(likeness), -1)
     slots = np.array([anchor_mask.index(index) if index in anchor_mask else -1 for index in range(len(sizes))])
     slot = E.gather(E.constant(slots), [best])
     is_ours, centre = is_real & (slot >= 0), [truth[0] * width, truth[1] * height]

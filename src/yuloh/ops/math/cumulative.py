@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from yuloh import engine as E
@@ -25,42 +22,24 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _running(name: str, combine: np.ufunc, rule: Callable[..., Any] | None = None) -> E.Primitive:
-    def infer(x: Value, axis: int) -> E.Type:
-        if E.is_complex(x.dtype) and combine not in (np.add, np.multiply):
-            raise TypeError(f"{name} is not defined for {x.dtype}")
-        return E.Type(x.shape, x.dtype)
-
-    return E.Primitive(name, infer, lambda x, axis: combine.accumulate(x, axis, x.dtype), rule=rule)
+def _logcumsumexp_type(x: Value, axis: int) -> E.Type:
+    if E.is_complex(x.dtype):
+        raise TypeError(f"logcumsumexp is not defined for {x.dtype}")
+    return E.Type(x.shape, x.dtype)
 
 
-def _from_end(running: E.Primitive, x: Value, axis: int) -> Value:
-    return E.flip(running(E.flip(x, axis), axis=axis), axis)
+_LOGCUMSUMEXP = E.Primitive("logcumsumexp", _logcumsumexp_type, np.logaddexp.accumulate)
 
 
-def _cumprod_rule(g: Value, y: Value, x: Value, axis: int) -> Value:
-    # Dividing by `x` takes it out of the products. The first zero is left out instead, and later ones change nothing.
-    zero = E.equal(x, 0)
-    first = zero & E.equal(CUMSUM(E.cast(zero, E.INT64), axis=axis), 1)
-    without_first = _from_end(CUMSUM, g * _CUMPROD(E.where(first, 1, x), axis=axis), axis)
-    return E.where(first, without_first, _from_end(CUMSUM, g * y, axis) / E.where(zero, 1, x))
-
-
+@_LOGCUMSUMEXP.derivative
 def _logcumsumexp_rule(g: Value, y: Value, x: Value, axis: int) -> Value:
     # The sum of g[j] * exp(x[i] - y[j]) over j >= i, taken in logarithms and so for each sign of g apart.
     def share(weights: Value) -> Value:
         counts = (weights > 0) & ~is_infinite(y)
         logs = E.where(counts, E.log(E.where(counts, weights, 1)) - y, -np.inf)
-        return E.exp(x + _from_end(_LOGCUMSUMEXP, logs, axis))
+        return E.exp(x + E.from_end(_LOGCUMSUMEXP, logs, axis))
 
     return share(g) - share(-g)
-
-
-CUMSUM = E.cumulative_sum
-CUMMAX = _running("cummax", np.maximum)
-_CUMMIN = _running("cummin", np.minimum)
-_CUMPROD = _running("cumprod", np.multiply, _cumprod_rule)
-_LOGCUMSUMEXP = _running("logcumsumexp", np.logaddexp, _logcumsumexp_rule)
 
 
 def _along(x: Value, axis: int | None) -> tuple[Value, int]:
@@ -79,7 +58,7 @@ def cumsum(
     x: Value, axis: int | None = None, dtype: DTypeLike = None, name: str | None = None, *, out: Tensor | None = None
 ) -> Value:
     """Running sums, of the flattened tensor if there is no axis. Integers are summed as int64 by default."""
-    return _accumulate(CUMSUM, summable(x, dtype), axis)
+    return _accumulate(E.cumulative_sum, summable(x, dtype), axis)
 
 
 @method
@@ -89,7 +68,7 @@ def cumprod(
     x: Value, dim: int | None = None, *, dtype: DTypeLike = None, out: Tensor | None = None, name: str | None = None
 ) -> Value:
     """Running products, of the flattened tensor if there is no axis."""
-    return _accumulate(_CUMPROD, E.cast(x, numpy_dtype(dtype, x.dtype)), dim)
+    return _accumulate(E.cumulative_product, E.cast(x, numpy_dtype(dtype, x.dtype)), dim)
 
 
 @method
@@ -103,7 +82,7 @@ def _records(running: E.Primitive, x: Value, axis: int | None, dtype: DTypeLike)
     x, axis = _along(x, axis)
     holds_record = E.equal(x, _accumulate(running, x, axis)) | is_nan(x)
     places = E.iota(x.shape, axis) if x.ndim else 0
-    positions = _accumulate(CUMMAX, E.where(holds_record, places, 0), axis)
+    positions = _accumulate(E.cumulative_max, E.where(holds_record, places, 0), axis)
     return take_along(x, positions, axis), E.cast(positions, index_dtype(dtype))
 
 
@@ -113,7 +92,7 @@ def cummax(
     x: Value, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
 ) -> tuple[Value, Value]:
     """The largest element so far, and the last position at which it was seen."""
-    return _records(CUMMAX, x, axis, dtype)
+    return _records(E.cumulative_max, x, axis, dtype)
 
 
 @method
@@ -122,7 +101,7 @@ def cummin(
     x: Value, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
 ) -> tuple[Value, Value]:
     """The smallest element so far, and the last position at which it was seen."""
-    return _records(_CUMMIN, x, axis, dtype)
+    return _records(E.cumulative_min, x, axis, dtype)
 
 
 def neighbours(x: Value, axis: int) -> tuple[Value, Value]:

@@ -17,49 +17,13 @@ from yuloh.ops.math.reduction import occupied_axes
 
 __all__ = ["argmax", "argmin", "argsort", "sort", "msort", "topk", "kthvalue", "searchsorted", "bucketize"]
 
-_PARTITION_RATIO = 8  # selecting before sorting pays only when few of the elements are wanted
-
-
-def _sorted_positions(rows: np.ndarray, descending: bool) -> np.ndarray:
-    if not descending:
-        return np.argsort(rows, kind="stable")
-    # Reversing before and after keeps ties in order, and unlike negating, suits NaN and unsigned types.
-    return rows.shape[-1] - 1 - np.argsort(rows[..., ::-1], kind="stable")[..., ::-1]
-
-
-def _ranking(rows: np.ndarray, count: int, descending: bool) -> np.ndarray:
-    """The positions of the first `count` elements of each row, in sorted order."""
-    length = rows.shape[-1]
-    if not 0 < count * _PARTITION_RATIO <= length:
-        return np.ascontiguousarray(_sorted_positions(rows, descending)[..., :count])
-    edge = length - count if descending else count - 1
-    parted = np.argpartition(rows, edge)
-    chosen = np.sort(parted[..., edge:] if descending else parted[..., :count])
-    found = np.take_along_axis(chosen, _sorted_positions(np.take_along_axis(rows, chosen, -1), descending), -1)
-    # Partitioning chooses at will among elements that tie for the last place, so such rows are sorted whole.
-    last = np.take_along_axis(rows, found[..., -1:], -1)
-    tied = np.count_nonzero(rows == last, axis=-1) != 1
-    found[tied] = _sorted_positions(rows[tied], descending)[..., :count]
-    return found
-
-
-def _positions_type(x: Value, count: int = 1, **_: Any) -> E.Type:
-    if E.is_complex(x.dtype):
-        raise TypeError(f"{x.dtype} numbers have no order")
-    return E.Type((*x.shape[:-1], count), E.INT64)
-
-
-_RANKING = E.Primitive("ranking", _positions_type, _ranking)
-ARGMAX = E.Primitive("argmax", _positions_type, lambda rows: rows.argmax(-1, keepdims=True))
-_ARGMIN = E.Primitive("argmin", _positions_type, lambda rows: rows.argmin(-1, keepdims=True))
-
 
 def ranking(x: Value, axis: int = -1, descending: bool = False, count: int | None = None) -> Value:
     """The positions that sort `x` along an axis, or the first `count` of them."""
     rows = E.move_axis(x, axis, -1)
     if not x.ndim:
         return E.constant(0, E.INT64)
-    positions = _RANKING(rows, count=rows.shape[-1] if count is None else count, descending=bool(descending))
+    positions = E.RANKING(rows, count=rows.shape[-1] if count is None else count, descending=bool(descending))
     return E.move_axis(positions, -1, axis)
 
 
@@ -82,7 +46,7 @@ def argmax(
     x: Value, axis: int | None = None, keepdim: bool = False, dtype: DTypeLike = "int64", name: str | None = None
 ) -> Value:
     """The first position of the largest element, along an axis or in the flattened tensor."""
-    return _position_of(ARGMAX, x, axis, keepdim, dtype)
+    return _position_of(E.ARGMAX, x, axis, keepdim, dtype)
 
 
 @method
@@ -91,7 +55,7 @@ def argmin(
     x: Value, axis: int | None = None, keepdim: bool = False, dtype: DTypeLike = "int64", name: str | None = None
 ) -> Value:
     """The first position of the smallest element, along an axis or in the flattened tensor."""
-    return _position_of(_ARGMIN, x, axis, keepdim, dtype)
+    return _position_of(E.ARGMIN, x, axis, keepdim, dtype)
 
 
 @method
@@ -162,6 +126,8 @@ def kthvalue(
 
 
 def _search(rows: np.ndarray, values: np.ndarray, side: Any) -> np.ndarray:
+    if rows.ndim == 1:
+        return rows.searchsorted(values, side)
     found = np.empty(values.shape, np.int64)
     for row in np.ndindex(rows.shape[:-1]):
         found[row] = np.searchsorted(rows[row], values[row], side)

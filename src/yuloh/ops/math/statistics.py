@@ -13,10 +13,10 @@ from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
-from yuloh.ops.math.cumulative import CUMMAX, neighbours
+from yuloh.ops.math.cumulative import neighbours
 from yuloh.ops.math.formulas import Axis, is_nan, take_along
 from yuloh.ops.math.reduction import count_nonzero, mean, occupied_axes
-from yuloh.ops.math.sorting import ARGMAX, ranking
+from yuloh.ops.math.sorting import ranking
 
 __all__ = ["median", "nanmedian", "quantile", "nanquantile", "mode", "bincount", "histogram"]
 
@@ -151,7 +151,7 @@ def mode(x: Value, axis: int = -1, keepdim: bool = False, name: str | None = Non
     ranks = E.iota(ranked.rows.shape, -1)
     changes = E.not_equal(*neighbours(take_along(ranked.rows, ranked.order), -1))
     starts_run = E.pad(changes, [(0, 0)] * (changes.ndim - 1) + [(1, 0)], True)
-    end_of_longest = ARGMAX(ranks - CUMMAX(E.where(starts_run, ranks, 0), axis=-1))
+    end_of_longest = E.ARGMAX(ranks - E.cumulative_max(E.where(starts_run, ranks, 0), axis=ranks.ndim - 1))
     element, position = ranked.element(end_of_longest), ranked.position(end_of_longest)
     return E.reshape(element, ranked.shape), E.reshape(position, ranked.shape)
 
@@ -195,7 +195,10 @@ def _histogram(
     if low == high and x.size:
         low, high = x.min(), x.max()
     margin = float(low == high)
-    return np.histogram(x, bins, (float(low) - margin, float(high) + margin), density, weights)[0].astype(dtype)
+    span = float(low) - margin, float(high) + margin
+    # Given edges, NumPy counts by sorting, which is quicker. It would add weights up less accurately.
+    edges = np.histogram_bin_edges(x, bins, span) if weights is None and x.size > bins else bins
+    return np.histogram(x, edges, span, density, weights)[0].astype(dtype)
 
 
 _HISTOGRAM = E.Primitive("histogram", lambda *_, bins, density, dtype: E.Type((bins,), dtype), _histogram)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from yuloh import engine as E
 from yuloh.core.operator import operator
@@ -47,31 +46,24 @@ def _pixel_position(at: Value, extent: int, padding_mode: str, align_corners: bo
     return E.where(at <= 0, 0, E.where(at >= extent - 1, extent - 1, at))
 
 
-def _taps(at: Value, mode: str) -> list[tuple[Value, Any]]:
-    """The whole positions that a position reads, with their weights."""
-    if mode == "nearest":
-        return [(E.rint(at), 1)]
-    below = E.stop_gradient(E.floor(at))
-    return [(below, 1 - (at - below)), (below + 1, at - below)]
-
-
-def _read(pixels: Value, at: Sequence[Value]) -> Value:
-    """The channels of [batch, *space, channels] at whole positions, and zeros outside the image."""
-    inside = E.constant(True)
-    for position, extent in zip(at, pixels.shape[1:]):
-        inside &= (position >= 0) & (position < extent)
-    indices = [E.cast(E.where(inside, position, 0), E.INT64) for position in at]
-    return E.where(E.expand_dims(inside, -1), E.gather(pixels, [E.iota(inside.shape), *indices]), 0)
-
-
 def read_between(pixels: Value, positions: Sequence[Value], mode: str = "bilinear") -> Value:
-    """`_read` at positions that need not be whole."""
-    terms = []
-    for corner in itertools.product(*(_taps(at, mode) for at in positions)):
-        at, weights = zip(*corner)
-        read = _read(pixels, at)
-        terms.append(read if mode == "nearest" else read * E.expand_dims(E.as_value(math.prod(weights)), -1))
-    return sum(terms[1:], terms[0])
+    """The channels of [batch, *space, channels] at positions that need not be whole, and zeros outside the image."""
+    corners = 0 if mode == "nearest" else len(positions)
+    shape = (2,) * corners + positions[0].shape  # each axis of the image adds one here, for the taps on either side
+    row, inside, weights = E.iota(shape, corners), E.constant(True), []
+    for axis, (at, extent) in enumerate(zip(positions, pixels.shape[1:])):
+        tap = E.rint(at)
+        if corners:
+            below, side = E.stop_gradient(E.floor(at)), E.iota(shape, axis, at.dtype)
+            tap = below + side
+            weights.append(E.where(side > 0, at - below, 1 - (at - below)))
+        inside &= (within := (tap >= 0) & (tap < extent))
+        row = row * extent + E.cast(E.where(within, tap, 0), E.INT64)
+    table = E.reshape(pixels, (math.prod(pixels.shape[:-1]), pixels.shape[-1]))
+    read = E.where(E.expand_dims(inside, -1), E.gather(table, [row]), 0)
+    if corners:
+        read *= E.expand_dims(functools.reduce(E.multiply, weights), -1)
+    return E.reduce_sum(read, range(corners))
 
 
 @operator("grid_sampler", outputs=["Output"])

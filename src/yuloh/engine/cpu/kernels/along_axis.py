@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator
+import math
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from yuloh.engine.cpu.jit import kernel
-from yuloh.engine.cpu.kernels.arithmetic import has_vector_type
+from yuloh.engine.cpu.kernels.arithmetic import OPERATIONS, has_vector_type
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, Variable, unravel
 from yuloh.engine.cpu.layout import Order, View, merge_axes
 from yuloh.engine.cpu.rules import Builder, on_floats, rule
@@ -17,52 +19,60 @@ from yuloh.engine.cpu.schedule import Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.cpu.threads import thread_count
 from yuloh.engine.dtypes import BOOL, INT32, INT64, DType
-from yuloh.engine.graph import Node
-from yuloh.engine.primitives.cumulative import cumulative_sum
+from yuloh.engine.graph import Node, Value
+from yuloh.engine.primitives.cumulative import (
+    Running,
+    cumulative_max,
+    cumulative_min,
+    cumulative_product,
+    cumulative_sum,
+)
 from yuloh.engine.primitives.indexing import GATHER, IN_RANGE, SCATTER, SEGMENT_IDS
+from yuloh.engine.primitives.reduction import Reduction
 
 LOOKAHEAD = 16  # rows; a large table misses the cache on each
 TASK_SIZE = 4096
+_UNSIGNED = np.dtype(np.uint64)
 _CACHE_LINE, _PREFETCHED = 64, 512  # bytes; further along a row, the hardware has caught on
 
 
 @kernel
-def _check_range(k: Kernel, dtype: DType) -> None:
-    lanes, indices = current_target().lanes(INT64), k.pointer("indices", dtype)
+def _check_range(k: Kernel, dtype: DType, result_type: DType) -> None:
+    """Copies the indices too, adding `wrap` to negative ones. Later kernels can trust that copy, as it is private."""
+    lanes, indices, result = current_target().lanes(INT64), k.pointer("indices", dtype), k.pointer("copy", result_type)
     stray = Variable(k.iota(lanes) < 0)
     for at, mask in k.vectors(0, k.integer("count"), lanes):
         index = (indices + at).load(lanes, mask).to(INT64)
         outside = ((index < k.integer("low")) | (index >= k.integer("high"))) & (index != k.integer("spare"))
         stray.value |= outside if mask is None else outside & mask
+        (result + at).store((index < 0).select(index + k.integer("wrap"), index).to(result_type), mask)
     k.leave(stray.value.fold(lambda a, b: a | b).to(INT64))
 
 
-def _checked(
-    builder: Builder, index: View, low: int, high: int, spare: int | None, explain: Callable[..., Any]
-) -> View:
-    """The indices, contiguous. If one is out of range the run stops there, and `explain` raises."""
-    index = builder.dense(index)
-    integers: dict[Hashable, int] = {"count": index.size, "low": low, "high": high}
-    integers["spare"] = low if spare is None else spare  # the first is in range anyway
-    builder.emit(Launch(_check_range(index.dtype), 1, {"indices": index}, integers, "check range", explain=explain))
-    return index
+def _check(builder: Builder, index: View, copy: View, explain: Callable[[Any], Any], **limits: int) -> View:
+    """If an index is out of range the run stops there, and `explain` raises."""
+    pointers: dict[Hashable, View] = {"indices": builder.dense(index), "copy": copy}
+    integers: dict[Hashable, int] = {"count": index.size, **limits}  # type: ignore[dict-item]
+    compiled = _check_range(index.dtype, copy.dtype)
+    builder.emit(Launch(compiled, 1, pointers, integers, "check range", explain=lambda index, _: explain(index)))
+    return copy
 
 
 @rule(IN_RANGE, lambda node: node.inputs[0].dtype in (INT32, INT64) and node.params["low"] < node.params["high"])
 def _in_range(builder: Builder, index: View, low: int, high: int, spare: int | None, **wording: Any) -> View:
     explain = functools.partial(IN_RANGE.compute, low=low, high=high, spare=spare, **wording)
-    builder.copy(result := builder.place(), _checked(builder, index, low, high, spare, explain))
-    return result
+    spare = low if spare is None else spare  # the first is in range anyway
+    return _check(builder, index, builder.result(exactly=True), explain, low=low, high=high, spare=spare, wrap=0)
 
 
 def checked_rows(builder: Builder, index: View, height: int) -> View:
-    return _checked(builder, index, -height, height, None, np.broadcast_to(0, (height,)).__getitem__)
+    """The indices as contiguous int64 in [0, height)."""
 
+    def explain(index: np.ndarray) -> None:
+        np.broadcast_to(0, (height,))[index]
 
-def row_number(index: Expr, height: Expr) -> Expr:
-    """Clamped, although checked, since another thread could be writing to the indices."""
-    index = index.to(INT64)
-    return (index < 0).select(index + height, index).at_least(0).at_most(height - 1)
+    rows = View.new(index.shape, INT64)
+    return _check(builder, index, rows, explain, low=-height, high=height, spare=0, wrap=height)
 
 
 def prefetch_row(k: Kernel, row: Pointer, width: Expr) -> None:
@@ -114,22 +124,22 @@ def _planes(k: Kernel) -> tuple[Iterator[Expr], Expr]:
 
 
 @kernel
-def _move_rows(k: Kernel, how: str, dtype: DType, index_type: DType, single: bool) -> None:
+def _move_rows(k: Kernel, how: str, dtype: DType, single: bool) -> None:
     """Between the rows of a table and a list. In writing, each task owns some table rows and keeps the list's order."""
-    indices, (planes, first) = k.pointer("indices", index_type), _planes(k)
-    count, height, inner, share = map(k.integer, ("count", "height", "inner", "share"))
+    rows, (planes, first) = k.pointer("rows", INT64), _planes(k)
+    count, share, inner = k.integer("count"), k.integer("share"), 1 if single else k.integer("inner")
     start, stop = (first, (first + share).at_most(count)) if how == "read" else (k.constant(0), count)
 
     def mine(row: Expr) -> Expr:
-        return k.constant(True, BOOL) if how == "read" else (row >= first) & (row < first + share)
+        return k.constant(True, BOOL) if how == "read" else (row - first).view(_UNSIGNED) < share.view(_UNSIGNED)
 
     for plane in planes:
         table = k.pointer("table", dtype) + plane * k.integer("plane_stride")
         for position in k.loop(start, stop):
             if not single:
-                coming = row_number(indices[(position + LOOKAHEAD).at_most(stop - 1)], height)
-                prefetch_row(k, table + mine(coming).select(coming, 0) * k.integer("row_stride"), inner)
-            with k.when(mine(row := row_number(indices[position], height))):
+                coming = rows[(position + LOOKAHEAD).at_most(stop - 1)]
+                prefetch_row(k, table + mine(coming).select(coming, 0) * k.integer("row_stride"), k.as_expr(inner))
+            with k.when(mine(row := rows[position])):
                 line, item = (
                     table + row * k.integer("row_stride"),
                     k.pointer("list", dtype) + (plane * count + position) * inner,
@@ -137,7 +147,9 @@ def _move_rows(k: Kernel, how: str, dtype: DType, index_type: DType, single: boo
                 source, target = (line, item) if how == "read" else (item, line)
                 for at, lanes, mask in _elements(k, dtype, single):
                     value = (source + at).load(lanes, mask)
-                    (target + at).store(value + (target + at).load(lanes, mask) if how == "add" else value, mask)
+                    if how in OPERATIONS:
+                        value = OPERATIONS[how]((target + at).load(lanes, mask), value)
+                    (target + at).store(value, mask)
 
 
 def _around(view: View, axis: int) -> tuple[tuple[int, ...], int] | None:
@@ -150,10 +162,25 @@ def _around(view: View, axis: int) -> tuple[tuple[int, ...], int] | None:
     return (outer[0], inner[0][0]) if len(outer) == len(inner) == inner[0][1] == 1 else None
 
 
-def _simple(builder: Builder, view: View, axis: int) -> View:
-    if _around(view, axis):
-        return view
-    builder.copy(twin := View.new(view.shape, view.dtype, view.order), view)
+def _joined(view: View, axis: int, count: int) -> tuple[View, list[int]]:
+    """The view with one axis that runs over all the memory of several, and how far along it each of those steps."""
+    if count == 1:
+        return view, [1]
+    shape, strides, stop = view.shape, view.strides, axis + count
+    moves = [stride * (size > 1) for size, stride in zip(shape[axis:stop], strides[axis:stop])]
+    unit = math.gcd(*moves) or 1
+    steps = [move // unit for move in moves]
+    span = 1 + sum((size - 1) * abs(step) for size, step in zip(shape[axis:stop], steps))
+    return view.restrided((*shape[:axis], span, *shape[stop:]), (*strides[:axis], unit, *strides[stop:])), steps
+
+
+def _indexable(builder: Builder, view: View, axis: int, count: int) -> View:
+    """The view, or a copy if these kernels cannot walk it. The copy keeps the layout where that will do."""
+    for twin in view, View.new(view.shape, view.dtype, view.order), View.new(view.shape, view.dtype):
+        joined, steps = _joined(twin, axis, count)
+        if min(steps) >= 0 and _around(joined, axis):
+            break
+    builder.copy(twin, view)
     return twin
 
 
@@ -171,31 +198,43 @@ def _list_order(table: View, axis: int, rank: int) -> Order:
     )
 
 
-def _emit_rows(builder: Builder, how: str, table: View, listed: View, index: View, axis: int) -> None:
-    height, around = table.shape[axis], _around(table, axis)
+def _as_one_axis(builder: Builder, table: View, indices: Sequence[View], axis: int) -> tuple[View, View]:
+    """The table with its indexed axes joined, and the checked positions along that one."""
+    joined, steps = _joined(table, axis, len(indices))
+    rows = [checked_rows(builder, index, size) for index, size in zip(indices, table.shape[axis:])]
+    if len(rows) == 1:
+        return joined, rows[0]
+
+    def position(*terms: Value) -> Value:
+        return functools.reduce(operator.add, map(operator.mul, terms, terms[len(rows) :]))
+
+    positions = View.new(np.broadcast_shapes(*(row.shape for row in rows)), INT64)
+    builder.compute(position, [*rows, *(View.constant(np.array(step)) for step in steps)], positions)
+    return joined, positions
+
+
+def _emit_rows(builder: Builder, how: str, table: View, listed: View, rows: View, axis: int) -> None:
+    around = _around(table, axis)
     assert around is not None
     (outer, plane_stride), inner = around
-    index = checked_rows(builder, index, height)
-    integers, tasks = _split(outer, listed.size, 64 if how == "read" else thread_count())
-    integers |= {"count": index.size, "height": height, "inner": inner}
-    integers |= {"plane_stride": plane_stride, "row_stride": table.strides[axis]}
-    integers["share"] = -(-(index.size if how == "read" else height) // integers["parts"])
-    pointers: dict[Hashable, View] = {"table": table, "list": listed, "indices": index}
-    builder.emit(
-        Launch(_move_rows(how, table.dtype, index.dtype, inner == 1), tasks, pointers, integers, f"{how} rows")
+    integers, tasks = _split(outer, listed.size, 64 if how == "read" else 1 if inner == 1 else thread_count())
+    integers |= {"count": rows.size, "inner": inner, "plane_stride": plane_stride, "row_stride": table.strides[axis]}
+    integers["share"] = -(-(rows.size if how == "read" else table.shape[axis]) // integers["parts"])
+    pointers: dict[Hashable, View] = {"table": table, "list": listed, "rows": rows}
+    builder.emit(Launch(_move_rows(how, table.dtype, inner == 1), tasks, pointers, integers, f"{how} rows"))
+
+
+def _is_indexable(node: Node, first: int) -> bool:
+    return all(index.dtype in (INT32, INT64) for index in node.inputs[first:]) and has_vector_type(
+        node.outputs[0].dtype
     )
 
 
-def _by_one_index(node: Node, first: int) -> bool:
-    indices = node.inputs[first:]
-    return len(indices) == 1 and indices[0].dtype in (INT32, INT64) and has_vector_type(node.outputs[0].dtype)
-
-
-@rule(GATHER, lambda node: _by_one_index(node, 1))
-def _gather(builder: Builder, table: View, index: View, axis: int) -> View:
-    table = _simple(builder, table, axis)
-    listed = builder.result(_list_order(table, axis, len(index.shape)), exactly=True)
-    _emit_rows(builder, "read", table, listed, index, axis)
+@rule(GATHER, lambda node: _is_indexable(node, 1))
+def _gather(builder: Builder, table: View, *indices: View, axis: int) -> View:
+    table, rows = _as_one_axis(builder, _indexable(builder, table, axis, len(indices)), indices, axis)
+    listed = builder.result(_list_order(table, axis, len(rows.shape)), exactly=True)
+    _emit_rows(builder, "read", table, listed, rows, axis)
     return listed
 
 
@@ -203,53 +242,49 @@ def _is_summable(node: Node) -> bool:
     return on_floats(node) or node.outputs[0].dtype in (INT32, INT64)
 
 
-def _has_kernel(scatter: Node) -> bool:
-    combine = scatter.params["combine"]
-    return _by_one_index(scatter, 2) and (combine == "set" or (combine == "add" and _is_summable(scatter)))
-
-
-@rule(SCATTER, _has_kernel)
-def _scatter(builder: Builder, table: View, updates: View, index: View, axis: int, combine: str) -> View:
-    rows = _simple(builder, table, axis)
-    _emit_rows(builder, combine, rows, builder.dense(updates, _list_order(rows, axis, len(index.shape))), index, axis)
-    builder.copy(table, rows)
+@rule(SCATTER, lambda node: _is_indexable(node, 2) and (node.params["combine"] == "set" or _is_summable(node)))
+def _scatter(builder: Builder, table: View, updates: View, *indices: View, axis: int, combine: str) -> View:
+    twin = _indexable(builder, table, axis, len(indices))
+    merged, rows = _as_one_axis(builder, twin, indices, axis)
+    _emit_rows(builder, combine, merged, builder.dense(updates, _list_order(merged, axis, len(rows.shape))), rows, axis)
+    builder.copy(table, twin)
     return table
 
 
 @kernel
-def _running_sum(k: Kernel, dtype: DType, single: bool) -> None:
+def _running(k: Kernel, reduction: Reduction, dtype: DType, single: bool) -> None:
     length, inner = k.integer("length"), k.integer("inner")
+    combine, identity = OPERATIONS[reduction.combine.name], k.constant(reduction.identity(dtype), dtype)
     for plane in _planes(k)[0]:
         source, target = (
             k.pointer("source", dtype) + plane * k.integer("plane_stride"),
             k.pointer("target", dtype) + plane * length * inner,
         )
-        total = k.variable(k.constant(0, dtype))
+        total = k.variable(identity)
         for row in k.loop(0, length):
             line, result = source + row * k.integer("row_stride"), target + row * inner
             if single:
-                total.value += line[0]
+                total.value = combine(total.value, line[0])
                 result[0] = total.value
                 continue
             for at, lanes, mask in _elements(k, dtype, single):
                 earlier = (row > 0).splat(lanes)
                 before = (result + (at - inner)).load(lanes, earlier if mask is None else earlier & mask)
-                (result + at).store(before + (line + at).load(lanes, mask), mask)
+                (result + at).store(combine(earlier.select(before, identity), (line + at).load(lanes, mask)), mask)
 
 
-@rule(cumulative_sum, _is_summable)
-def _cumulative_sum(builder: Builder, x: View, axis: int) -> View:
-    x = _simple(builder, x, axis)
+def _lower_running(running: Running, builder: Builder, x: View, axis: int) -> View:
+    x = _indexable(builder, x, axis, 1)
     y, around = builder.result(x.order, exactly=True), _around(x, axis)
     assert around is not None
     (outer, plane_stride), inner = around
     integers, tasks = _split(outer, x.size, 1)
-    integers |= {
-        "length": x.shape[axis],
-        "inner": inner,
-        "plane_stride": plane_stride,
-        "row_stride": x.strides[axis],
-        "share": 0,
-    }
-    builder.emit(Launch(_running_sum(x.dtype, inner == 1), tasks, {"source": x, "target": y}, integers, "running sum"))
+    integers |= {"length": x.shape[axis], "inner": inner, "share": 0}
+    integers |= {"plane_stride": plane_stride, "row_stride": x.strides[axis]}
+    compiled = _running(running.reduction, x.dtype, inner == 1)
+    builder.emit(Launch(compiled, tasks, {"source": x, "target": y}, integers, running.name))
     return y
+
+
+for _primitive in cumulative_sum, cumulative_product, cumulative_max, cumulative_min:
+    rule(_primitive, _is_summable)(functools.partial(_lower_running, _primitive))

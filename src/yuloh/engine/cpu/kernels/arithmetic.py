@@ -48,7 +48,7 @@ OPERATIONS: dict[str, Callable[..., Expr]] = {
     "multiply": operator.mul,
     "divide": operator.truediv,
     "floor_divide": _floor_divide,
-    "remainder": lambda a, b: a - _floor_divide(a, b) * b,
+    "remainder": lambda a, b: vector_math.remainder(a, b) if a.dtype.kind == "f" else a - _floor_divide(a, b) * b,
     "negative": operator.neg,
     "maximum": _extreme(operator.gt),
     "minimum": _extreme(operator.lt),
@@ -56,7 +56,7 @@ OPERATIONS: dict[str, Callable[..., Expr]] = {
     "sign": lambda x: (x > 0).select(1, (x < 0).select(-1, (x == 0).select(0, x))),
     **{name: _rounding(name) for name in ("floor", "ceil", "trunc", "rint")},
     "sqrt": lambda x: x.intrinsic("sqrt"),
-    **{name: getattr(vector_math, name) for name in ("exp", "expm1", "log", "log2", "log1p", "power", "erf")},
+    **{name: getattr(vector_math, name) for name in ("exp", "expm1", "log", "log2", "log1p", "power", "erf", "erfinv")},
     **{name: getattr(vector_math, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")},
     **{name: getattr(vector_math, name) for name in ("sinh", "cosh", "tanh", "atanh", "signbit")},
     "equal": operator.eq,
@@ -87,7 +87,7 @@ def is_fusible(node: Node) -> bool:
     primitive, dtypes = node.primitive, [value.dtype for value in (*node.inputs, *node.outputs)]
     if not isinstance(primitive, Elementwise | Reduction) or node.has_empty or not all(map(has_vector_type, dtypes)):
         return False
-    if primitive.name == "power":
+    if primitive.name in ("power", "erfinv") or (primitive.name == "remainder" and dtypes[-1].kind == "f"):
         return dtypes[-1] == FLOAT32
     if primitive.name in ("floor_divide", "remainder"):  # any other divisor might be a zero, which must raise
         divisor = node.inputs[1].made_by(CONSTANT)

@@ -13,7 +13,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from yuloh.engine.cpu.jit import kernel
-from yuloh.engine.cpu.kernels.along_axis import LOOKAHEAD, TASK_SIZE, checked_rows, prefetch_row, row_number
+from yuloh.engine.cpu.kernels.along_axis import LOOKAHEAD, TASK_SIZE, checked_rows, prefetch_row
 from yuloh.engine.cpu.kernels.arithmetic import apply, is_fusible
 from yuloh.engine.cpu.language import Expr, Kernel
 from yuloh.engine.cpu.layout import View
@@ -21,7 +21,7 @@ from yuloh.engine.cpu.rules import Builder, on_floats, rule, rule_for
 from yuloh.engine.cpu.schedule import Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.cpu.threads import thread_count
-from yuloh.engine.dtypes import DType
+from yuloh.engine.dtypes import INT64, DType
 from yuloh.engine.graph import Graph, Node, Primitive, Value
 from yuloh.engine.primitives.elementwise import Elementwise
 from yuloh.engine.primitives.indexing import GATHER, SCATTER, gather, scatter
@@ -34,7 +34,8 @@ _ROUTE = Primitive("route_rows", lambda table, *_, steps: table.type, NotImpleme
 
 
 def _is_row_move(node: Node) -> bool:
-    return node.params["axis"] == 0 and on_floats(node) and rule_for(node) is not None
+    by_one_index = len(node.inputs) == 2 + node.primitive.overwrites
+    return by_one_index and node.params["axis"] == 0 and on_floats(node) and rule_for(node) is not None
 
 
 def _is_constant_along_rows(operand: Value, result: Value, count: int) -> bool:
@@ -87,14 +88,13 @@ def route_rows(graph: Graph) -> Graph:
 
 
 @kernel
-def _route(k: Kernel, dtype: DType, index_types: tuple[DType, ...], steps: Steps, *operand_types: DType) -> None:
+def _route(k: Kernel, dtype: DType, steps: Steps, *operand_types: DType) -> None:
     """Each task owns some of the table's rows, and adds to them in the order of the indices."""
     count, width, share = map(k.integer, ("count", "width", "share"))
     lanes, first = current_target().lanes(dtype), k.task * share
 
     def row(side: str, position: Expr) -> Expr:
-        indices = k.pointer((side, "indices"), index_types[side == "source"])
-        return row_number(indices[position], k.integer(side, "height"))
+        return k.pointer((side, "indices"), INT64)[position]
 
     def lines(position: Expr) -> list[Any]:
         return [k.pointer(side, dtype) + row(side, position) * width for side in ("table", "source")]
@@ -135,8 +135,7 @@ def _lower(builder: Builder, table: View, to: View, source: View, of: View, *ope
     pointers: dict[Hashable, View] = {"table": table, "source": source, **dict(enumerate(operands))}
     pointers |= {("table", "indices"): to, ("source", "indices"): of}
     integers: dict[Hashable, int] = {"count": to.size, "width": width, "share": -(-height // tasks)}
-    integers |= {("table", "height"): height, ("source", "height"): source.shape[0]}
     integers |= {("stride", index): view.strides[0] for index, view in enumerate(operands)}
-    compiled = _route(table.dtype, (to.dtype, of.dtype), steps, *(view.dtype for view in operands))
+    compiled = _route(table.dtype, steps, *(view.dtype for view in operands))
     builder.emit(Launch(compiled, tasks, pointers, integers, "route rows"))
     return table

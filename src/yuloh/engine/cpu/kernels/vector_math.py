@@ -7,6 +7,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from statistics import NormalDist
 
 import numpy as np
 
@@ -224,3 +225,36 @@ def erf(x: Expr) -> Expr:
     series = [2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(18)]
     tail = exp(-a * a) * _polynomial(2.6 - 14.4 / (a + 3), _fitted(_erf_tail, 14))
     return (a < 1).select(a * _polynomial(a * a, series), 1 - tail).intrinsic("copysign", x)
+
+
+def _erfinv_over_x(w: float) -> float:
+    """At w = -log(1 - x * x)."""
+    x = math.sqrt(-math.expm1(-w))
+    return -NormalDist().inv_cdf(math.exp(-w) / (1 + x) / 2) / math.sqrt(2) / x
+
+
+def _erfinv_middle(t: float) -> float:
+    return _erfinv_over_x(2 * t + 2)
+
+
+def _erfinv_tail(t: float) -> float:
+    return _erfinv_over_x((t + 3) ** 2)
+
+
+def erfinv(x: Expr) -> Expr:
+    """For float32 only, in which w stays below 16."""
+    w = -log((1 - x) * (1 + x))
+    middle = _polynomial(w.fma(0.5, -1), _fitted(_erfinv_middle, 8))
+    tail = _polynomial(w.intrinsic("sqrt") - 3, _fitted(_erfinv_tail, 12))
+    return x * (w < 4).select(middle, (w == math.inf).select(w, tail))
+
+
+def remainder(a: Expr, b: Expr) -> Expr:
+    """For float32 only. It has the sign of `b`, and is exact: in float64 if the quotient is small, or else by C."""
+    a, b = a.f.unify(a, b)
+    whole = (a.to(FLOAT64) / b.to(FLOAT64)).intrinsic("trunc")
+    rest = a.f.variable((-whole).fma(b.to(FLOAT64), a.to(FLOAT64)).to(FLOAT32))
+    with a.f.when(((whole.intrinsic("fabs") > 2**28) | (b.intrinsic("fabs") == math.inf)).fold(operator.or_)):
+        rest.value = a.f.emit(f"frem {a}, {b.name}", FLOAT32, a.lanes)
+    r = rest.value
+    return (r == 0).select(r.intrinsic("copysign", b), ((r < 0) ^ (b < 0)).select(r + b, r))
