@@ -145,7 +145,6 @@ def test_epilogues(rows, columns):
     rng = np.random.default_rng(0)
     x, w, scale = rng.standard_normal((rows, 90), "f"), scrambled(rng, 90, columns), scrambled(rng, columns)
     formulas = [
-        lambda x, w, scale: E.maximum(E.matmul(x, w), 0),
         lambda x, w, scale: E.tanh(E.matmul(x, w) * scale / 9),
         lambda x, w, scale: E.standardize(E.matmul(x, w), 0, 0.1)[0] * scale,
     ]
@@ -154,6 +153,40 @@ def test_epilogues(rows, columns):
     formulas += [lambda x, w, scale: E.softmax(E.matmul(x, w) / 9), lambda x, w, scale: E.flip(E.matmul(x, w), 0) * 2]
     for formula in formulas:
         assert_kernels_agree(formula, x, w, scale, gradients=True, tolerance=1e-4)
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(700, 90, 130), (37, 600, 300), (1100, 20, 20)])
+def test_short_formulas_finish_a_product_in_its_registers(rows, depth, columns):
+    rng = np.random.default_rng(0)
+    x, w, scale = rng.standard_normal((rows, depth), "f"), scrambled(rng, depth, columns), scrambled(rng, columns)
+    other = rng.standard_normal((rows, columns), "f")
+
+    def finished(x, w, scale, other):
+        return E.maximum(E.matmul(x, w) * scale + other, 0)
+
+    def also_returned(x, w, scale, other):
+        return [product := E.matmul(x, w), E.maximum(product, 0)]
+
+    def also_viewed(x, w, scale, other):
+        return [E.maximum(product := E.matmul(x, w), 0), E.swap_axes(product) * 2]
+
+    for formula in (finished, also_returned, also_viewed):
+        assert (" with " in launches(formula, x, w, scale, other)[0].label) == (formula is finished)
+        assert_kernels_agree(formula, x, w, scale, other)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_depthwise_lines_of_any_width(seed):
+    rng = np.random.default_rng(seed)
+    size, channels, width = [3, 5, 2, 40][seed % 4], [16, 150, 7][seed % 3], int(rng.integers(50))
+    last = E.Sliding(size, *map(int, rng.integers([1, 1, 0, 0], [4, 3, 12, 12])))
+    x, w = scrambled(rng, 2, channels, 9, last.reach + width), scrambled(rng, channels, 1, 3, size)
+
+    def formula(x, w, bias):
+        return E.minimum(E.convolution(x, w, [E.Sliding(3, before=1), last], channels) + bias, 99)
+
+    assert_kernels_agree(formula, x, w, bias := scrambled(rng, channels, 1, 1), gradients=True)
+    assert_kernels_agree(formula, x, w, bias)
 
 
 @pytest.mark.parametrize("shape", [(130, 7), (3, 200, 33), (2, 17, 3, 140)])

@@ -180,6 +180,9 @@ class Pointer:
         moved = self.f.emit(f"getelementptr {_type(self._raw)}, {self}, {self.f.as_expr(offset)}", INT64)
         return Pointer(self.f, moved.name, self.dtype)
 
+    def __sub__(self, other: Pointer) -> Expr:
+        return self.f.emit(f"sdiv exact {self.address() - other.address()}, {self._raw.itemsize}", INT64)
+
     def __getitem__(self, offset: Number) -> Expr:
         return (self + offset).load()
 

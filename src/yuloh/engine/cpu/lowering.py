@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 from yuloh.engine.cpu.fusion import copying, launch_for
 from yuloh.engine.cpu.kernels import along_axis, convolution, leaders, loop, movement, pooling, products
 from yuloh.engine.cpu.kernels.arithmetic import has_vector_type, is_fusible
-from yuloh.engine.cpu.kernels.epilogue import chain_products, with_epilogue
+from yuloh.engine.cpu.kernels.epilogue import chain_products, finished, with_epilogue
 from yuloh.engine.cpu.rules import Builder, rule_for
 from yuloh.engine.cpu.schedule import Command, HostCall, Launch
 from yuloh.engine.fusion import Domain, Formula, Group
@@ -54,14 +55,35 @@ class Lowering(Builder, Walk):
             return self._followers.setdefault(int(latest), Group(domain, latest + 0.5))
         return super()._new_group(domain, formula)
 
+    def _alone_reads(self, group: Group, result: View) -> bool:
+        """Whether nothing needs a product's result, or any view of it, but one group."""
+        if result.buffer.size != result.size * result.dtype.itemsize:
+            return False
+        aliases = self._aliases[result.buffer]
+
+        def is_private(value: Value) -> bool:
+            direct = all(node in group.nodes or node.outputs[0] in aliases for node in self._readers[value])
+            kept = value in self._destinations or value in self.graph.outputs
+            return direct and not kept and set(self._groups.get(value, ())) <= {group}
+
+        return all(map(is_private, aliases)) and not any(v.node and v.node.primitive.overwrites for v in aliases)
+
+    @functools.cached_property
+    def _aliases(self) -> dict[Buffer, list[Value]]:
+        aliases = collections.defaultdict(list)
+        for value, view in self._views.items():
+            aliases[view.buffer].append(value)
+        return aliases
+
     def _generate(self, group: Group, after: Launch | None = None) -> list[Command]:
         launch, unfinished = launch_for(group, self._views, self._wanted, after.blocks if after else None)
         commands: list[Command] = [launch]
-        if after:
+        if after and launch.blocks:
             results = [self._views[value] for value in group.members if value in self._wanted]
-            commands = (
-                [with_epilogue(after, launch, [] if unfinished else results)] if launch.blocks else [after, launch]
-            )
+            inline = self._alone_reads(group, launch.blocks.result) and finished(after, launch)
+            commands = [inline or with_epilogue(after, launch, [] if unfinished else results)]
+        elif after:
+            commands = [after, launch]
         for reduction, partials, final in unfinished:
             fold = functools.partial(reduction.over, axes=0, keepdims=True)
             commands += lower_formula(fold, [partials], final[np.newaxis])

@@ -45,6 +45,8 @@ class Launch:
     explain: Callable[..., Any] | None = None
     blocks: Blocks | None = None  # what each task writes
     needs: Blocks | None = None  # and all that it reads of one operand
+    formula: Any = None  # of a fused kernel
+    finishing: Callable[[Any], Compiled] | None = None  # the same kernel with a `Finish` for what it writes
 
     def compact(self) -> None:
         """Forget the names of the integers, which are most of a schedule's memory."""

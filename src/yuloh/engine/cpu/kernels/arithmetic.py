@@ -16,9 +16,12 @@ from yuloh.engine.primitives.reduction import Reduction
 
 def _extreme(wins: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
     def extreme(a: Expr, b: Expr) -> Expr:
-        """NaN spreads, as in NumPy. Against a scalar, whose test leaves the loop, that takes a single instruction."""
-        a, b = a.f.unify(*sorted((a, b), key=lambda x: -x.lanes))
-        return (b != b).select(b, wins(b, a).select(b, a))
+        """NaN spreads, as in NumPy. The test of a scalar leaves the loop, and two quick instructions remain."""
+        a, b = sorted((a, b), key=lambda x: -x.lanes)
+        chosen = wins(b, a).select(b, a)
+        if a.dtype.kind != "f":
+            return chosen
+        return chosen + (b != b).select(b, -0.0) if b.lanes < a.lanes else (b != b).select(b, chosen)
 
     return extreme
 

@@ -13,6 +13,7 @@ import itertools
 from collections.abc import Iterator
 
 from yuloh.engine.cpu.jit import kernel, routine
+from yuloh.engine.cpu.kernels.finish import Finish
 from yuloh.engine.cpu.kernels.transposition import transposed
 from yuloh.engine.cpu.language import Expr, Function, Kernel, Pointer, Variable, unravel
 from yuloh.engine.cpu.target import current_target
@@ -91,8 +92,8 @@ class _Fetcher:
 class Task:
     """One task's share: some rows, the columns from `left` to `right`, and k from `first` to `last`."""
 
-    def __init__(self, k: Kernel, dtype: DType) -> None:
-        self.k, self.lanes = k, current_target().lanes(dtype)
+    def __init__(self, k: Kernel, dtype: DType, finish: Finish | None) -> None:
+        self.k, self.lanes, self._finish = k, current_target().lanes(dtype), finish
         counts = [k.integer("batch", axis, "size") for axis in range(RANK)]
         *batch, self.part, down, across = unravel(k.task, [*counts, *map(k.integer, ("parts", "downs", "acrosses"))])
         self.a, self.b, self.c, self.addend = (
@@ -144,15 +145,23 @@ class Task:
                 earlier = base + base_rows[i] + column
                 for v, total in enumerate(line_sums):
                     total.value += (earlier + v * lanes).load(lanes, masks[v])
-        for i, line_sums in zip(tile, sums):
-            target = self.c + self._c_rows[i] + column
+        targets = [self.c + self._c_rows[i] + column for i in tile]
+        if self._finish:
+            with k.when(start + k.integer("depth") >= self.last):
+                for target, line_sums in zip(targets, sums):
+                    offset = target - k.pointer("c", self.c.dtype)
+                    for v, total in enumerate(line_sums):
+                        total.value = self._finish.of(k, total.value, offset + v * lanes, column + v * lanes, masks[v])
+        for target, line_sums in zip(targets, sums):
             for v, total in enumerate(line_sums):
                 (target + v * lanes).store(total.value, masks[v])
 
 
 @kernel
-def contraction(k: Kernel, dtype: DType, height: int, vectors: int, constant: bool) -> None:
-    task = Task(k, dtype)
+def contraction(
+    k: Kernel, dtype: DType, height: int, vectors: int, constant: bool, finish: Finish | None = None
+) -> None:
+    task = Task(k, dtype, finish)
     b, lanes, left, right = task.b, task.lanes, task.left, task.right
     width = vectors * lanes
     for start, depth in task.blocks_of_k():

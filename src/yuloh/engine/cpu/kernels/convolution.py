@@ -1,4 +1,4 @@
-"""Convolution and its gradients, as contractions over the windows of an image, or as stencils if depthwise.
+"""Convolution and its gradients, as contractions over the windows of an image, unless depthwise.
 
 Results are channels-last. Filters are best laid out taps first, with the output channels innermost.
 """
@@ -11,9 +11,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from yuloh.engine.cpu.kernels import winograd
+from yuloh.engine.cpu.kernels import depthwise, winograd
 from yuloh.engine.cpu.kernels.products import Axis, contiguous_addend, contract
-from yuloh.engine.cpu.kernels.stencil import task_count, visit_windows
 from yuloh.engine.cpu.rules import Builder, on_floats, rule
 from yuloh.engine.graph import Node, Shape
 from yuloh.engine.layout import Order, View, channels_last
@@ -73,7 +72,7 @@ def _convolution(
     if is_depthwise(w.shape, groups):
         x, w = builder.dense(x, order), _aligned_filter(builder, w)
         y = builder.result(order, exactly=True)
-        builder.emit(visit_windows("weighted", windows, x, y, weights=w))
+        builder.emit(depthwise.convolve(windows, x, y, w))
         return y
     y = builder.result(order)
     addend = contiguous_addend(builder, addend, y, 1)
@@ -98,9 +97,8 @@ def _filter_gradient(builder: Builder, x: View, g: View, windows: Windows, group
     w = builder.result(_filter_order(rank), exactly=True)
     if is_depthwise(w.shape, groups):
         x, g = builder.dense(x, channels_last(rank)), builder.dense(g, channels_last(rank))
-        tasks, _ = task_count(g.shape, "correlated")
-        partials = View.new((tasks, *w.shape), w.dtype, (0, *(1 + axis for axis in _filter_order(rank))))
-        builder.emit(visit_windows("correlated", windows, x, g, weights=partials))
+        launch, partials = depthwise.correlate(windows, x, g, w)
+        builder.emit(launch)
         builder.compute(functools.partial(reduce_sum, axes=0, keepdims=True), [partials], w[None])
         return w
     if tiling := winograd.best_tiling(windows, groups, g, x.shape[1]):
@@ -144,7 +142,7 @@ def _input_gradient(builder: Builder, g: View, w: View, windows: Windows, groups
     if is_depthwise(w.shape, groups):
         g, w = builder.dense(g, order), _aligned_filter(builder, w)
         x = builder.result(order, exactly=True)
-        builder.emit(visit_windows("weighted", windows, g, x, transposed=True, weights=w))
+        builder.emit(depthwise.convolve(windows, g, x, w, transposed=True))
         return x
     x = builder.result(order)
     if tiling := winograd.best_tiling(windows, groups, x, g.shape[1], w.buffer.constant is not None):

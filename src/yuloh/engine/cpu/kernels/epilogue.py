@@ -1,19 +1,24 @@
-"""Fusing a loop nest into a product: each task goes on to the second kernel while its block is still in the cache.
+"""Fusing a loop nest into a product, which may also be a depthwise convolution or a pooling.
 
-The two stay separate pieces of code, so any formula can follow any product and nothing new is compiled.
+A short formula is applied in registers, by a variant of the product's kernel. Any other stays a separate piece of
+code, to which each task goes on while its block is still in the cache.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 from yuloh.engine.cpu.jit import kernel
+from yuloh.engine.cpu.kernels.arithmetic import LONG
+from yuloh.engine.cpu.kernels.finish import Finish, Role
 from yuloh.engine.cpu.language import Kernel
 from yuloh.engine.cpu.schedule import MAX_POINTERS, Blocks, Command, Launch
 from yuloh.engine.dtypes import INT64
 from yuloh.engine.layout import View
 
 _HEADER = ("first", "second", "integers", "pointers")
+_SHORT = 8  # operations; they are unrolled for each register of a tile
 
 
 @kernel
@@ -36,6 +41,41 @@ def _chained(first: Launch, second: Launch) -> Launch:
     return Launch(both, first.tasks, pointers, integers, f"{first.label} then {second.label}")
 
 
+def finished(product: Launch, epilogue: Launch) -> Launch | None:
+    """The product, writing the epilogue's result instead of its own, if the formula is short and plain enough."""
+    assert product.blocks is not None
+    sums, formula = product.blocks.result, epilogue.formula
+    (last, output), *other_stores = formula.stores
+    operations, result = (
+        [step.operation for step in formula.steps if step.operation != "load"],
+        epilogue.pointers[output],
+    )
+    plain = all(isinstance(name, str) and name not in LONG for name in operations) and len(operations) <= _SHORT
+    if not (product.finishing and plain and not other_stores and last == len(formula.steps) - 1):
+        return None
+    by_strides: dict[tuple[int, int], Role] = {
+        (0, 0): "scalar",
+        (0, 1): "columns",
+        (product.blocks.shape[1], 1): "alike",
+    }
+    roles = [
+        "sums" if view.buffer is sums.buffer else by_strides.get(_strides(epilogue, operand))
+        for operand, view in epilogue.pointers.items()
+        if operand != output
+    ]
+    if None in roles or result.dtype != sums.dtype or not _lies_like(result, epilogue, product.blocks):
+        return None
+    pointers: dict[Hashable, View] = {
+        ("finish", i): epilogue.pointers[i] for i, role in enumerate(roles) if role != "sums"
+    }
+    for name, view in product.pointers.items():
+        moved = replace(view, buffer=result.buffer, offset=view.offset - sums.offset + result.offset, step=result.step)
+        pointers[name] = moved if view.buffer is sums.buffer else view
+    code = product.finishing(Finish(formula.steps, tuple(roles)))  # type: ignore[arg-type]
+    blocks, label = product.blocks._replace(result=result), f"{product.label} with {epilogue.label}"
+    return replace(product, kernel=code, pointers=pointers, label=label, blocks=blocks, finishing=None)
+
+
 def with_epilogue(product: Launch, epilogue: Launch, results: Sequence[View]) -> Launch:
     """One launch for two that are cut into the same blocks. `results` are what the epilogue stores."""
     assert product.blocks is not None
@@ -49,10 +89,13 @@ def with_epilogue(product: Launch, epilogue: Launch, results: Sequence[View]) ->
     return launch
 
 
+def _strides(epilogue: Launch, operand: Hashable) -> tuple[int, int]:
+    return epilogue.integers["stride", operand, 0], epilogue.integers["stride", operand, 1]
+
+
 def _lies_like(view: View, epilogue: Launch, blocks: Blocks) -> bool:
     (operand,) = (name for name, other in epilogue.pointers.items() if other is view)
-    strides = epilogue.integers["stride", operand, 0], epilogue.integers["stride", operand, 1]
-    return view.size == blocks.result.size and strides == (blocks.shape[1], 1)
+    return view.size == blocks.result.size and _strides(epilogue, operand) == (blocks.shape[1], 1)
 
 
 def chain_products(commands: Sequence[Command]) -> list[Command]:

@@ -364,5 +364,5 @@ def plan(
     names = dict.fromkeys(str(step.operation) for step in steps if step.operation != "load")
     label = f"{' '.join(names) or 'copy'} {list(domain.shape)}"
     return Launch(
-        _fused(formula), math.prod(counts), dict(enumerate(views)), integers, label, blocks=blocks
+        _fused(formula), math.prod(counts), dict(enumerate(views)), integers, label, blocks=blocks, formula=formula
     ), unfinished

@@ -21,6 +21,7 @@ import numpy as np
 
 from yuloh.engine.cpu.jit import kernel, routine
 from yuloh.engine.cpu.kernels.contraction import DEPTH, Sums, Task
+from yuloh.engine.cpu.kernels.finish import Finish
 from yuloh.engine.cpu.language import Expr, Function, Kernel, Number, Pointer, Variable
 from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.cpu.target import current_target
@@ -141,8 +142,8 @@ def _tile_sums(k: Kernel, lines: list[Pointer], panel: Pointer, vectors: int, fe
 
 
 @kernel
-def contraction(k: Kernel, height: int, vectors: int) -> None:
-    task, lines = Task(k, FLOAT32), k.scratch(FLOAT32, (ROWS + height) * _LINE)
+def contraction(k: Kernel, height: int, vectors: int, finish: Finish | None = None) -> None:
+    task, lines = Task(k, FLOAT32, finish), k.scratch(FLOAT32, (ROWS + height) * _LINE)
     third, width, block_size = _third(k.integer("depth")), vectors * task.lanes, k.integer("block_size")
     panel_height, fetched = 3 * third + _HEADER, k.variable(0)
     pace = k.constant(3 * width * FLOAT32.itemsize) // ((task.rows + height - 1) // height) + 1

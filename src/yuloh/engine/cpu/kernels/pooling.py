@@ -1,12 +1,69 @@
-"""Pooling and its gradients, as stencils."""
+"""Pooling and its gradients: one loop nest, with vectors across the channels of channels-last images."""
 
 from __future__ import annotations
 
-from yuloh.engine.cpu.kernels.stencil import visit_windows
+import math
+from typing import Literal
+
+from yuloh.engine.cpu.jit import kernel
+from yuloh.engine.cpu.kernels.lines import Lines, lines_of_task, sources
+from yuloh.engine.cpu.language import Kernel, Variable
 from yuloh.engine.cpu.rules import Builder, rule
+from yuloh.engine.cpu.schedule import Launch
+from yuloh.engine.cpu.target import current_target
+from yuloh.engine.dtypes import INT32, DType
 from yuloh.engine.graph import Shape
 from yuloh.engine.layout import View, channels_last
 from yuloh.engine.primitives.pooling import MAX_POOL, MAX_UNPOOL, SUM_POOL, SUM_UNPOOL, Windows
+
+# "maximum" also stores in `winners` where the maximum is, and "routed" adds up the sources whose winner is this pixel.
+Visit = Literal["sum", "maximum", "routed"]
+
+
+@kernel
+def _pool(k: Kernel, visit: Visit, dtype: DType, rank: int, vectors: int) -> None:
+    lanes, channels, width = current_target().lanes(dtype), k.integer("channels"), k.integer("width")
+    source, target = k.pointer("source", dtype), k.pointer("target", dtype)
+    for line in lines_of_task(k, rank - 1):
+        for channel in k.loop(0, channels, vectors * lanes):
+            columns = [channel + v * lanes for v in range(vectors)]
+            masks = [k.first(channels - column, lanes) for column in columns]
+            for x in k.loop(0, width):
+                pixel = line.number * width + x
+                totals = [Variable(k.constant(-math.inf if visit == "maximum" else 0, dtype, lanes)) for _ in masks]
+                winners = [Variable(k.constant(-1, INT32, lanes)) for _ in masks]
+                for offset, label in sources(k, line.image, [*line.positions, x]):
+                    for column, mask, total, winner in zip(columns, masks, totals, winners):
+                        value, best = (source + offset + column).load(lanes, mask), total.value
+                        if visit == "sum":
+                            total.value += value
+                        elif visit == "routed":
+                            chosen = (k.pointer("winners", INT32) + offset + column).load(lanes, mask)
+                            here = pixel - line.image * k.integer("pixels")
+                            total.value += (chosen == here.to(INT32)).select(value, 0)
+                        else:
+                            wins = (winner.value < 0) | (~(value <= best) & (best == best))  # the first NaN wins
+                            total.value = wins.select(value, best)
+                            winner.value = wins.select(label.to(INT32), winner.value)
+                for column, mask, total, winner in zip(columns, masks, totals, winners):
+                    (target + pixel * channels + column).store(total.value, mask)
+                    if visit == "maximum":
+                        (k.pointer("winners", INT32) + pixel * channels + column).store(winner.value, mask)
+
+
+def _visit_windows(
+    visit: Visit, windows: Windows, source: View, target: View, transposed: bool = False, winners: View | None = None
+) -> Launch:
+    lines, needed = Lines(target.shape), -(-source.shape[1] // current_target().lanes(source.dtype))
+    vectors = min((4, 3, 2, 1), key=lambda count: -(-needed // count) * (count + 1.5))
+    pointers, integers = lines.arguments(source.shape, windows, transposed)
+    pointers |= {"source": source, "target": target, "winners": winners or target}
+    integers["pixels"] = math.prod(target.shape[2:])
+    label = f"{visit} windows {list(source.shape)} to {list(target.shape)}"
+    launch = Launch(_pool(visit, source.dtype, len(windows), vectors), lines.tasks, pointers, integers, label)
+    if visit != "maximum":  # which writes more than the target
+        launch.blocks = lines.blocks(target)
+    return launch
 
 
 @rule(SUM_POOL)
@@ -14,7 +71,7 @@ from yuloh.engine.primitives.pooling import MAX_POOL, MAX_UNPOOL, SUM_POOL, SUM_
 def _sum_pool(builder: Builder, x: View, windows: Windows, extents: Shape | None = None) -> View:
     order = channels_last(len(x.shape))
     x, y = builder.dense(x, order), builder.result(order, exactly=True)
-    builder.emit(visit_windows("sum", windows, x, y, transposed=extents is not None))
+    builder.emit(_visit_windows("sum", windows, x, y, transposed=extents is not None))
     return y
 
 
@@ -22,7 +79,7 @@ def _sum_pool(builder: Builder, x: View, windows: Windows, extents: Shape | None
 def _max_pool(builder: Builder, x: View, windows: Windows) -> list[View]:
     order = channels_last(len(x.shape))
     x, y, winners = builder.dense(x, order), builder.result(order, 0, True), builder.result(order, 1, True)
-    builder.emit(visit_windows("maximum", windows, x, y, winners=winners))
+    builder.emit(_visit_windows("maximum", windows, x, y, winners=winners))
     return [y, winners]
 
 
@@ -30,5 +87,5 @@ def _max_pool(builder: Builder, x: View, windows: Windows) -> list[View]:
 def _max_unpool(builder: Builder, g: View, winners: View, windows: Windows, extents: Shape) -> View:
     order = channels_last(len(g.shape))
     g, winners, y = builder.dense(g, order), builder.dense(winners, order), builder.result(order, exactly=True)
-    builder.emit(visit_windows("routed", windows, g, y, transposed=True, winners=winners))
+    builder.emit(_visit_windows("routed", windows, g, y, transposed=True, winners=winners))
     return y

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +42,7 @@ class Axis(NamedTuple):
 class _Method(NamedTuple):
     """A kernel, with the `b` and the integers that are particular to it."""
 
-    code: Compiled
+    code: Callable[..., Compiled]
     cut: Cut
     b: View
     integers: dict[Hashable, int]
@@ -78,7 +78,7 @@ def _packing_as_it_goes(b: View, ks: Sequence[Axis], n: Axis, sizes: Sizes, cut:
         how, run, pitch = "gathering", 0, 0
     cached = sizes.batches * sizes.depth * sizes.width < _CACHED
     integers = _fetching(run, 0 if cached else pitch, b) | {"pack": pack(b.dtype, how)}
-    return _Method(contraction(b.dtype, *cut.tile, False), cut, b, integers)
+    return _Method(functools.partial(contraction, b.dtype, *cut.tile, False), cut, b, integers)
 
 
 def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, sizes: Sizes, cut: Cut) -> _Method:
@@ -98,8 +98,13 @@ def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, s
     panels = View.constant(derived(key, make))
     if len(panels.shape) == 3:  # only balanced ones
         integers: dict[Hashable, int] = {"balance": paired.balance(), "block_size": panels.shape[-1]}
-        return _Method(paired.contraction(*cut.tile), cut, panels, integers)
-    return _Method(contraction(b.dtype, *cut.tile, True), cut, panels, _fetching(cut.panel_width, cut.panel_width, b))
+        return _Method(functools.partial(paired.contraction, *cut.tile), cut, panels, integers)
+    return _Method(
+        functools.partial(contraction, b.dtype, *cut.tile, True),
+        cut,
+        panels,
+        _fetching(cut.panel_width, cut.panel_width, b),
+    )
 
 
 def _merged(axes: Sequence[Axis]) -> list[Axis]:
@@ -151,15 +156,15 @@ def contract(
             integers |= {(name, index, field): number for field, number in zip(Axis._fields, axis)}
     target = View.new((parts, *c.shape), c.dtype, (0, *(1 + axis for axis in c.order))) if parts > 1 else c
     pointers: dict[Hashable, View] = {"a": a, "b": b, "c": target, "addend": addend or target}
-    builder.emit(launch := Launch(code, sizes.batches * parts * downs * acrosses, pointers, integers, sizes.label))
+    builder.emit(launch := Launch(code(), sizes.batches * parts * downs * acrosses, pointers, integers, sizes.label))
 
     lines, share = sizes.batches * sizes.height, min(cut.row, sizes.height)
     if parts > 1:
-        total = c.restrided((1, *c.shape), (0, *c.strides))
-        builder.compute(functools.partial(reduce_sum, axes=0, keepdims=True), [target], total)
+        summed = c.restrided((1, *c.shape), (0, *c.strides))
+        builder.compute(functools.partial(reduce_sum, axes=0, keepdims=True), [target], summed)
     elif sizes.batches == 1 or sizes.height % share == 0:  # then all batches together are one matrix of blocks
         if whole and _is_matrix([*batch, *rows], "c", n.size):
-            launch.blocks = Blocks(c, (lines, n.size), (share, cut.n))
+            launch.blocks, launch.finishing = Blocks(c, (lines, n.size), (share, cut.n)), code
         if acrosses == 1 and _is_matrix([*batch, *rows], "a", sizes.depth) and _is_matrix(ks, "a", 1):
             launch.needs = Blocks(a, (lines, sizes.depth), (share, sizes.depth))
 
