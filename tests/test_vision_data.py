@@ -16,6 +16,7 @@ from PIL import Image
 import paddle
 from paddle.vision import datasets
 from paddle.vision import transforms as T
+from yuloh.ops.spatial.resizing import resize_corner
 
 rng = np.random.default_rng(0)
 DIGITS, LABELS = rng.integers(0, 256, (3, 4, 5), "uint8"), np.array([7, 0, 9], "uint8")
@@ -304,3 +305,16 @@ def test_one_extension_may_be_a_string(tmp_path):
     for name in ("a.jpg", "b.png"):
         (tmp_path / name).touch()
     assert datasets.ImageFolder(tmp_path, extensions=".jpg").samples == [str(tmp_path / "a.jpg")]
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+def test_arrays_of_many_sizes_resize_as_tensors_do_and_share_plans(mode):
+    rng, plans = np.random.default_rng(0), resize_corner.operator.plans
+    plans.clear()
+    for height, width in rng.integers(1, 33, (12, 2)):
+        pixels = rng.random((height, width, 2), "float32")
+        expected = paddle.nn.functional.interpolate(
+            paddle.to_tensor(pixels[None]), [9, 20], mode=mode, data_format="NHWC"
+        )
+        np.testing.assert_allclose(T.resize(pixels, (9, 20), mode), expected[0].numpy(), atol=1e-5)
+    assert len(plans) <= 4

@@ -8,6 +8,8 @@ running.
 """
 
 import argparse
+import contextlib
+import functools
 import json
 import os
 import re
@@ -16,25 +18,30 @@ import subprocess
 import sys
 from pathlib import Path
 
-from worker import NAMES
+from worker import ANSWER, NAMES
 
 CONTENDERS = ("ours", "paddle", "torch")
 SLOW = 1.5
 
 
-def measure(contender, names, options):
-    """Microseconds for each of the cases, or None where a peer cannot run one."""
+@contextlib.contextmanager
+def worker(contender, options):
+    """A function that gives a case's microseconds, or None if a peer cannot run it."""
     environment = os.environ | {"OMP_NUM_THREADS": str(options.threads)}
     if contender != "ours":
         environment |= {"PYTHONPATH": "", "MKL_DEBUG_CPU_TYPE": "5"}  # on AMD, Paddle's MKL would leave AVX2 unused
     python = sys.executable if contender == "ours" else options.peers
     command = [python, "-Wignore", Path(__file__).with_name("worker.py"), contender]
-    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
-        with worker.stdin:
-            json.dump(names, worker.stdin)
-        yield from (json.loads(line) for line in worker.stdout if line.startswith('["'))
-    if worker.returncode:
-        sys.exit(f"{contender} failed")
+    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+
+        def measure(name):
+            print(name, file=child.stdin, flush=True)
+            for line in child.stdout:
+                if line.startswith(ANSWER):
+                    return json.loads(line.removeprefix(ANSWER))
+            sys.exit(f"{contender} failed on {name}")
+
+        yield measure
 
 
 def ratios(figures, peer, names):
@@ -57,6 +64,7 @@ def main():
     parser.add_argument("pattern", nargs="?", default="")
     parser.add_argument("--peers", help="a Python that has paddlepaddle and torch")
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--turns", type=int, default=1, help="how often each contender runs each case")
     parser.add_argument("--saved", type=Path, help="a file of timings, for one machine and number of threads")
     parser.add_argument(
         "--again", nargs="*", choices=CONTENDERS, default=["ours"], help="whose saved timings to retake"
@@ -72,12 +80,16 @@ def main():
     names = [name for name in NAMES if re.search(options.pattern, name)]
     if options.behind:
         names = [name for name, ratio in ratios(figures, options.behind, names).items() if ratio > SLOW]
-    with open(options.saved or os.devnull, "a", buffering=1) as log:
-        for contender in CONTENDERS if options.peers else ["ours"]:
-            wanted = [name for name in names if contender in options.again or name not in figures[contender]]
-            for name, time in measure(contender, wanted, options) if wanted else ():
-                figures[contender][name] = time
-                print(json.dumps([contender, name, time]), file=log)
+    with contextlib.ExitStack() as stack, open(options.saved or os.devnull, "a", buffering=1) as log:
+        started = functools.cache(lambda contender: stack.enter_context(worker(contender, options)))
+        for name in names:
+            present = CONTENDERS if options.peers else ["ours"]
+            due = [contender for contender in present if contender in options.again or name not in figures[contender]]
+            # By turns, since a shared machine's speed drifts.
+            turns = [{contender: started(contender)(name) for contender in due} for _ in range(options.turns)]
+            for contender in due:
+                figures[contender][name] = turns[0][contender] and min(turn[contender] for turn in turns)
+                print(json.dumps([contender, name, figures[contender][name]]), file=log)
     for peer in CONTENDERS[1:]:
         report(figures, peer, names, options.most)
 

@@ -126,15 +126,15 @@ def message_passing(P, variant):
 
 @job("from dense", "to dense", "to csr", "add", "product", "softmax")
 def sparse(P, variant):
-    dense = tensor(P, rng.standard_normal((500, 500)) * (rng.random((500, 500)) < 0.02))
-    from_dense = functools.partial(dense.to_sparse if is_torch(P) else dense.to_sparse_coo, 2)
-    coo, other = from_dense(), normal(P, 500, 32)
+    matrices = (tensor(P, rng.standard_normal((500, 500)) * (rng.random((500, 500)) < 0.02)) for _ in range(2))
+    from_dense, second = (functools.partial(x.to_sparse if is_torch(P) else x.to_sparse_coo, 2) for x in matrices)
+    coo, term, other = from_dense(), second(), normal(P, 500, 32)
     csr = coo.to_sparse_csr()
     return {
         "from dense": from_dense,
         "to dense": coo.to_dense,
         "to csr": coo.to_sparse_csr,
-        "add": lambda: coo + coo if is_torch(P) else P.sparse.add(coo, coo),
+        "add": lambda: coo + term if is_torch(P) else P.sparse.add(coo, term),
         "product": lambda: csr @ other if is_torch(P) else P.sparse.matmul(csr, other),
         "softmax": lambda: P.sparse.softmax(coo, 1) if is_torch(P) else P.sparse.nn.functional.softmax(csr),
     }[variant]

@@ -91,7 +91,7 @@ P.linalg.norm(x, axis=1) -> P.linalg.norm(x, dim=1)
 !x.argmin(0)
 x.cumsum(0)
 x.cumsum(1)
-P.cumprod(x, 1)
+P.cumprod(x[:, :64], 1)
 P.cummax(x, 1)[0]
 P.logcumsumexp(x, 1)
 P.sort(x) -> P.sort(x)[0]

@@ -1,4 +1,4 @@
-"""Times the cases whose names arrive as JSON, with one framework, and prints a line for each."""
+"""Times the cases whose names arrive a line each, with one framework, and prints a line for each."""
 
 import functools
 import importlib
@@ -9,8 +9,9 @@ import time
 from jobs import JOBS
 from operators import CASES, VARIANTS, Operands
 
+ANSWER = "microseconds:"
 _GRADIENT = ", with gradient"
-_BUDGET = 0.006  # seconds for the repeats of a quick case
+_BUDGET = 0.004  # seconds for the repeats of a quick case
 
 OPERATOR_CASES = {
     f"{case.paddle}: {variant}{suffix}": (case, variant, bool(suffix))
@@ -24,7 +25,7 @@ NAMES = [*OPERATOR_CASES, *(f"job: {name}" for name in JOBS)]
 def shortest(function):
     function()
     times = []
-    while len(times) < 200 and sum(times) < (0.1 if len(times) < 3 else _BUDGET):
+    while len(times) < 200 and sum(times) < (0.05 if len(times) < 3 else _BUDGET):
         started = time.perf_counter()
         function()
         times.append(time.perf_counter() - started)
@@ -42,15 +43,14 @@ def prepared(name, framework, operands):
 def main(contender):
     framework = importlib.import_module({"ours": "yuloh"}.get(contender, contender))
     operands = functools.lru_cache(1)(functools.partial(Operands, framework))
-    for name in json.load(sys.stdin):
+    for name in map(str.strip, sys.stdin):
         try:
             figure = shortest(prepared(name, framework, operands))
-        except Exception as error:
+        except Exception:
             if contender == "ours":
                 raise
-            print(f"{contender} cannot run {name}: {str(error).strip()[:100]!r}", file=sys.stderr)
-            figure = None
-        print(json.dumps([name, figure]), flush=True)
+            figure = None  # such as for a dtype that it has no kernel for
+        print(ANSWER, json.dumps(figure), flush=True)
 
 
 if __name__ == "__main__":

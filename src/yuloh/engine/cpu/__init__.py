@@ -14,9 +14,19 @@ from yuloh.engine.graph import DATA_DEPENDENT, Graph, Node, Shape
 from yuloh.engine.interpreter import Executable
 from yuloh.engine.primitives.indexing import GATHER, SCATTER
 from yuloh.engine.primitives.matmul import MATMUL
-from yuloh.engine.primitives.movement import RESHAPE
+from yuloh.engine.primitives.movement import CONCAT, RESHAPE
 
 _CALL_COST = 64  # what a node adds to the work of the others: a long graph gains from kernels however small its arrays
+
+
+def _is_step_of_decoding(node: Node) -> bool:
+    """Appending a row to a cache, or one row times it. NumPy does well there, and each token would need a schedule."""
+    if node.primitive is MATMUL:
+        return node.inputs[1].ndim > 2 and node.inputs[0].shape[-2] == 1 and min(node.inputs[1].shape[-2:]) >= 16
+    if node.primitive is not CONCAT or len(node.inputs) != 2:
+        return False
+    row = node.inputs[1].shape[node.params["axis"] :]
+    return row[0] == 1 and len(row) > 1 and row[-1] >= 16
 
 
 def _work(node: Node) -> float:
@@ -29,6 +39,8 @@ def _work(node: Node) -> float:
     if "body" in node.params:
         return node.inputs[node.params["states"]].shape[0] * 2048 + result.size
     size = max(value.size for value in (*node.inputs, result))
+    if _is_step_of_decoding(node):
+        return size / 16
     if primitive is MATMUL:
         return max(size, result.size * node.inputs[0].shape[-1] / 16)  # which keeps OpenBLAS from waking its threads
     return size + (1 << 20) if "windows" in node.params else size  # NumPy takes longer over the least of those

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from yuloh import engine as E
 from yuloh.core.operator import operator
-from yuloh.engine import Value
+from yuloh.engine import Operand, Value
 from yuloh.ops.spatial.adaptive_pooling import bin_means
 from yuloh.ops.spatial.geometry import Sizes, channels_first, in_format, per_axis, sizes
 
@@ -16,8 +16,6 @@ __all__ = ["interpolate", "upsample"]
 
 # The number of spatial axes that each mode needs.
 _MODES = {"nearest": None, "area": None, "linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
-
-Filter = Callable[[Value], Value]  # from a tap's distance to its weight
 
 
 def _triangle(distance: Value) -> Value:
@@ -31,9 +29,9 @@ def _cubic(distance: Value, a: float) -> Value:
     return E.where(distance <= 1, near, E.where(distance < 2, far, 0))
 
 
-def _take(x: Value, axis: int, at: Value) -> Value:
-    """The elements at whole-numbered positions along an axis, which stop at its ends."""
-    index = E.minimum(E.maximum(E.cast(at, E.INT64), 0), x.shape[axis] - 1)
+def _take(x: Value, axis: int, at: Value, extent: Operand) -> Value:
+    """The elements at whole-numbered positions along an axis, which stop at its start and at `extent`."""
+    index = E.minimum(E.maximum(E.cast(at, E.INT64), 0), extent - 1)
     return E.gather(x, [E.reshape(index, (index.size,))], axis)
 
 
@@ -46,22 +44,35 @@ def _repeated(x: Value, extents: E.Shape) -> Value:
     )
 
 
-def _filtered(x: Value, axis: int, at: Value, weigh: Filter, radius: int) -> Value:
-    taps = [E.floor(at) + offset for offset in range(1 - radius, radius + 1)]
-    return _weighted_sum(x, axis, taps, [weigh(E.absolute(tap - at)) for tap in taps])
+def _resampled(
+    x: Value,
+    axis: int,
+    new: int,
+    step: Operand,
+    extent: Operand,
+    mode: str,
+    centred: bool,
+    stretch: float | None = None,
+) -> Value:
+    """`new` samples, `step` apart, of the first `extent` elements along an axis.
 
-
-def _antialiased(x: Value, axis: int, at: Value, weigh: Filter, radius: int, stretch: float) -> Value:
-    """With the filter stretched over all that an output position stands for, and cut off at the image's edges."""
-    reach = math.ceil(radius * stretch)
+    With `stretch`, the filter covers all that an output position stands for, and is cut off at the image's edges.
+    """
+    real = E.FLOAT64 if x.dtype == E.FLOAT64 else E.FLOAT32
+    step, index = E.cast(step, real), E.iota((1,) * axis + (new,) + (1,) * (x.ndim - axis - 1), axis, real)
+    if mode == "nearest":
+        return _take(x, axis, index * step, extent)
+    at = (index + 0.5) * step - 0.5 if centred else index * step
+    weigh, radius = (partial(_cubic, a=-0.75 if stretch is None else -0.5), 2) if mode == "bicubic" else (_triangle, 1)
+    reach = radius if stretch is None else math.ceil(radius * stretch)
     taps = [E.floor(at) + offset for offset in range(1 - reach, reach + 1)]
-    weights = [E.where((tap >= 0) & (tap < x.shape[axis]), weigh(E.absolute(tap - at) / stretch), 0) for tap in taps]
-    total = sum(weights)
-    return _weighted_sum(x, axis, taps, [weight / total for weight in weights])
-
-
-def _weighted_sum(x: Value, axis: int, taps: Sequence[Value], weights: Sequence[Value]) -> Value:
-    first, *others = (_take(x, axis, tap) * weight for tap, weight in zip(taps, weights))
+    if stretch is None:
+        weights = [weigh(E.absolute(tap - at)) for tap in taps]
+    else:
+        weights = [E.where((tap >= 0) & (tap < extent), weigh(E.absolute(tap - at) / stretch), 0) for tap in taps]
+        total = sum(weights)
+        weights = [weight / total for weight in weights]
+    first, *others = (_take(x, axis, tap, extent) * weight for tap, weight in zip(taps, weights))
     return sum(others, first)
 
 
@@ -118,23 +129,24 @@ def interpolate(
     ):
         return in_format(_repeated(y, extents), data_format)
 
-    real = E.FLOAT64 if x.dtype == E.FLOAT64 else E.FLOAT32
-    weigh, radius = (partial(_cubic, a=-0.5 if antialias else -0.75), 2) if mode == "bicubic" else (_triangle, 1)
     centred = antialias or (not align_corners and (align_mode == 0 or mode == "bicubic"))
-    for axis, (own, new, scale) in enumerate(zip(y.shape[2:], extents, scales), 2):
+    # Elements are picked from the last axis one at a time, so that goes first unless it is quicker on a smaller image.
+    axes = list(enumerate(zip(y.shape[2:], extents, scales), 2))
+    for axis, (own, new, scale) in axes[:: -1 if E.estimate(extents[0]) > E.estimate(y.shape[2]) else 1]:
         if own == new and (scale in (None, 1) or align_corners):
             continue
         span, steps = (own - 1, E.larger(new - 1, 1)) if align_corners else (own, new) if scale is None else (1, scale)
-        step = E.cast(E.as_value(span) / steps, real)
-        index = E.iota((1,) * axis + (new,) + (1,) * (y.ndim - axis - 1), axis, real)
-        at = (index + 0.5) * step - 0.5 if centred else index * step
-        if mode == "nearest":
-            y = _take(y, axis, index * step)
-        elif antialias:
-            y = _antialiased(y, axis, at, weigh, radius, max(span / steps, 1))
-        else:
-            y = _filtered(y, axis, at, weigh, radius)
+        stretch = max(span / steps, 1) if antialias else None
+        y = _resampled(y, axis, new, E.as_value(span) / steps, own, mode, centred, stretch)
     return E.cast(in_format(y, data_format), x.dtype)
+
+
+@operator("resize_corner")
+def resize_corner(x: Value, height: Value, width: Value, size: Sequence[int], mode: str) -> Value:
+    """`interpolate` for the top left corner of planes. Its size is an input, so one plan serves many random crops."""
+    for axis, own, new in zip((1, 2), (height, width), size):
+        x = _resampled(x, axis, new, own / new, own, mode, centred=True)
+    return x
 
 
 def _check_options(x: Value, mode: str, align_corners: bool, align_mode: int, antialias: bool) -> None:

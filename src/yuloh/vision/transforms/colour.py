@@ -130,7 +130,8 @@ def adjust_hue(img: Picture, hue_factor: float) -> Picture:
         chroma = value - minimum(minimum(red, green), blue)
         lean = where(green == value, blue - red + 2 * chroma, red - green + 4 * chroma)
         sextant = where(red == value, green - blue, lean) / where(chroma > 0, chroma, 1) + 6 * float(hue_factor)
-        distances = ((sextant + offset) % 6 for offset in (5, 3, 1))
+        turned = (sextant + offset for offset in (5, 3, 1))
+        distances = (angle - 6 * library.floor(angle / 6) for angle in turned)  # NumPy's % is ten times as slow
         return [value - chroma * minimum(distance, 4 - distance).clip(0, 1) for distance in distances]
 
     return _recoloured(img, turn)

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from yuloh import to_tensor, where
+from yuloh import float32, to_tensor, where
+from yuloh.core.mode import current_mode
+from yuloh.core.mutation import is_recorded
 from yuloh.core.tensor import Tensor
 from yuloh.io.checks import require
 from yuloh.nn.functional import grid_sample, interpolate
+from yuloh.ops.spatial.resizing import resize_corner
 from yuloh.vision.transforms.kinds import Extent, Picture, height_and_width, is_float_tensor, is_pillow, on_pixels, pair
 
 Fill = float | Sequence[float]
@@ -46,10 +49,27 @@ def resize(img: Picture, size: Extent, interpolation: str = "bilinear") -> Pictu
         return interpolate(batch, [height, width], mode=interpolation).reshape([*planes.shape[:-2], height, width])
 
     def sample_pixels(pixels: np.ndarray) -> np.ndarray:
-        planes = to_tensor(pixels.transpose(2, 0, 1), np.result_type(pixels.dtype, np.float32))
-        return sample(planes).numpy().transpose(1, 2, 0)
+        *own, channels = pixels.shape
+        is_plain = interpolation in ("nearest", "bilinear", "bicubic") and pixels.size > 0
+        frame = np.zeros((channels, *(map(_rounded_up, own) if is_plain else own)), np.result_type(pixels, np.float32))
+        frame[:, : own[0], : own[1]] = pixels.transpose(2, 0, 1)
+        planes = to_tensor(frame, place="cpu")
+        planes = resize_corner(planes, *own, (height, width), interpolation) if is_plain else sample(planes)
+        return planes.numpy().transpose(1, 2, 0)
 
-    return sample(img) if is_float_tensor(img) else on_pixels(img, sample_pixels)
+    return sample(img) if is_float_tensor(img) and not _is_bare_image(img) else on_pixels(img, sample_pixels)
+
+
+def _is_bare_image(img: Tensor) -> bool:
+    """Whether nothing is lost if it is treated as an array."""
+    is_followed = current_mode().recorder is not None or is_recorded(img)
+    return not is_followed and img.ndim == 3 and img.dtype == float32 and img.place.is_cpu_place()
+
+
+def _rounded_up(side: int) -> int:
+    """To one of two sizes in each doubling."""
+    step = 1 << max(side.bit_length() - 2, 4)
+    return -(-side // step) * step
 
 
 def crop(img: Picture, top: int, left: int, height: int, width: int) -> Picture:
