@@ -69,7 +69,14 @@ def loops(x):
         rows.append(total * 2)
     while total.abs().sum() < 100:
         total = total * 2
-    return total, grown, paddle.stack(rows)
+    collected = rows  # a second name is no obstacle once the loops are over
+    return total, grown, paddle.stack(collected)
+
+
+def anchors(x):
+    rows = paddle.shape(x)[0]
+    centres = paddle.arange(2.5, rows * 4.0, 4.0), paddle.arange(rows * 2.0 - 2.0, -1.0, -2.0)
+    return [x + centre[:, None] for centre in centres]
 
 
 def _mask(rows):
@@ -109,7 +116,7 @@ CASES = {
     "segmenter": (Segmenter, [InputSpec([None, 3, None, None], name="x")], _floats, [(1, 3, 6, 10), (2, 3, 8, 4)]),
     "encoder": (Encoder, _TEXT, _text, [(1, 2), (3, 7)]),
     "recurrent": (Recurrent, [InputSpec([None, None, 3], name="x")], _floats, [(1, 1, 3), (2, 5, 3)]),
-    **{f.__name__: (lambda f=f: f, *_ROWS) for f in (branches, loops, optional_masks, selections)},
+    **{f.__name__: (lambda f=f: f, *_ROWS) for f in (anchors, branches, loops, optional_masks, selections)},
 }
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from yuloh import engine as E
 from yuloh.engine import Value
+from yuloh.engine.sizes import FUNCTIONS
 from yuloh.export.unknowns import Unknowns
 from yuloh.program import elements
 from yuloh.program.elements import is_small_and_whole
@@ -29,12 +30,27 @@ class Elements(elements.Elements):
         gaps = np.ravel(self.of(node.inputs[1]) - self.of(node.inputs[0]) + (node.primitive is E.less_equal))
         return [(E.smaller(E.larger(gap, 0), 1), int(holds)) for gap, holds in zip(gaps, expected)]
 
+    def _whole(self, value: Value) -> Any:
+        """A float that is a polynomial of sizes, such as `width * 8.0`, as that polynomial."""
+        if not E.is_floating(value.dtype) or (node := value.node) is None or value.size != 1:
+            return None
+        name = node.primitive.name
+        if name not in ("add", "subtract", "multiply", "cast", "reshape", "broadcast"):
+            return None
+        operands = [self.of(x).item() for x in node.inputs]
+        if any(isinstance(number, float) and number % 1 for number in operands):
+            return None
+        operands = [int(number) if isinstance(number, float) else number for number in operands]
+        return np.full(value.shape, FUNCTIONS[name](*operands) if name in FUNCTIONS else operands[0], object)
+
     def _opaque(self, value: Value) -> Any:
         try:
             if (array := evaluated(value)) is not None:
                 return array.tolist()
         except NotImplementedError:  # it depends on an unknown size
             pass
+        if (whole := self._whole(value)) is not None:
+            return whole
         if not is_small_and_whole(value):
             raise NotImplementedError(f"it takes a computed {value.type} as an attribute, where a file has only sizes")
         flat = E.reshape(E.cast(value, E.INT64), [value.size])

@@ -53,10 +53,19 @@ def _is_new(target: ast.expr, value: ast.expr) -> bool:
     return isinstance(value, ast.List | ast.ListComp | ast.BinOp)
 
 
-def private_lists(function: ast.FunctionDef) -> set[str]:
-    """The variables that only ever hold a list made on the spot, which gets no second name."""
+def _until(block: list[ast.stmt], statement: ast.stmt) -> Iterator[ast.AST]:
+    """What may run before a statement has ended for the last time."""
+    for node in walk(block):
+        if node is statement or (isinstance(node, LOOPS) and statement in walk([node])):
+            yield from walk([node])
+            return
+        yield node
+
+
+def private_lists(function: ast.FunctionDef, statement: ast.stmt) -> set[str]:
+    """The variables that, up to the end of a statement, hold only lists made on the spot that get no second name."""
     made, stores, shared = set[ast.AST](), [], {node.arg for node in ast.walk(function.args) if type(node) is ast.arg}
-    for node in walk(function.body):
+    for node in _until(function.body, statement):
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             pairs = [(targets[0], node.value)]

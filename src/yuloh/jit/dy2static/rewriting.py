@@ -51,7 +51,11 @@ class _Rewriter(ast.NodeTransformer):
         self.globals, self.nonlocals = declared(ast.Global), declared(ast.Nonlocal)
         self.receiver = [argument.arg for argument in function.args.posonlyargs + function.args.args][:1]
         self.needed = Liveness(function).needed
-        self.lists = private_lists(function) - self.globals - self.nonlocals
+        self.lists = {
+            node: names & private_lists(function, node) - self.globals - self.nonlocals
+            for node in walk(function.body)
+            if isinstance(node, ast.If | ast.For | ast.While) and (names := appended(node))
+        }
         self.numbers = itertools.count()
 
     def declarations(self, shared: set[str], at: ast.AST) -> list[ast.stmt]:
@@ -76,7 +80,7 @@ class _Rewriter(ast.NodeTransformer):
     def _variables(self, node: ast.stmt) -> ast.expr:
         """Lambdas that are never called: their closures give `runtime` the variables."""
         changed, needed = assigned(node) - self.globals, self.needed[node]
-        groups = changed & needed, changed - needed, (appended(node) & self.lists) - changed
+        groups = changed & needed, changed - needed, self.lists.get(node, set()) - changed
         return _expression(f"{RUNTIME}.Variables({', '.join(f'lambda: [{_listed(names)}]' for names in groups)})", node)
 
     def _statement(self, name: str, node: ast.stmt, functions: list[Any], *arguments: ast.expr) -> list[ast.stmt]:

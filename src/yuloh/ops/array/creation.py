@@ -148,9 +148,11 @@ def _arange(start: Value, step: Value, count: int, dtype: DTypeLike) -> Value:
 
 def _progression(bounds: list[Any], dtype: E.DType) -> tuple[Any, Any, int]:
     """The start, the step and the count, from the start, the end and the step."""
-    if not is_static(*bounds) and not any(isinstance(bound, float) and bound % 1 for bound in bounds):
-        start, end, step = (int(bound) if isinstance(bound, float) else bound for bound in bounds)
-        return start, step, E.larger(-((start - end) // step), 0)
+    if not is_static(*bounds) and not any(isinstance(bound, float) and bound % 1 for bound in bounds[1:]):
+        start, end, step = (bound if not isinstance(bound, float) else int(bound) for bound in bounds)
+        if isinstance(bounds[0], float) and E.is_inexact(dtype):  # whole steps reach a whole end just as soon from here
+            start = math.floor(bounds[0]) if step > 0 else math.ceil(bounds[0])
+        return bounds[0] if E.is_inexact(dtype) else start, step, E.larger(-((start - end) // step), 0)
     if not all(map(math.isfinite, bounds)) or not (bounds[2] if E.is_inexact(dtype) else int(bounds[2])):
         raise ValueError(f"(InvalidArgument) arange: start, end and step {bounds} give no finite range of {dtype}")
     if E.is_inexact(dtype):
