@@ -210,13 +210,15 @@ def capturing_and_compiling_an_encoder(P):
     return lambda: P.jit.to_static(_encoder(P), full_graph=True)(x).sum().backward()
 
 
+_fresh_lengths, _fresh_starts = itertools.count(40), itertools.count(100, 16)  # they go on from turn to turn
+
+
 @job("eager", "to_static")
 def training_on_a_new_length(P, variant):
     model = _encoder(P)
     if variant == "to_static":
         model = P.jit.to_static(model, input_spec=[P.static.InputSpec([4, None, 64])], full_graph=True)
-    lengths = itertools.count(40)
-    return lambda: model(normal(P, 4, next(lengths), 64)).sum().backward()
+    return lambda: model(normal(P, 4, next(_fresh_lengths), 64)).sum().backward()
 
 
 @job("new lengths", "known lengths")
@@ -224,7 +226,7 @@ def decoding_with_a_growing_cache(P, variant):
     """Sixteen tokens through four layers of attention."""
     F, width, heads = P.nn.functional, 256, 4
     layers = [[P.nn.LayerNorm(width), *(P.nn.Linear(width, width) for _ in range(4))] for _ in range(4)]
-    starts, token = itertools.count(100, 16 if variant == "new lengths" else 0), normal(P, 1, 1, width)
+    starts, token = _fresh_starts if variant == "new lengths" else itertools.repeat(100), normal(P, 1, 1, width)
     permute, memory = P.permute if is_torch(P) else P.transpose, normal(P, 1, heads, 1000, width // heads)
 
     @P.no_grad()
