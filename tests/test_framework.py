@@ -53,7 +53,7 @@ def test_the_cpu_is_the_only_device():
     assert paddle.set_device("cpu") == paddle.CPUPlace() and paddle.get_device() == "cpu"
     assert core.get_cuda_device_count() == 0 and isinstance(paddle.ones([1]).place, core.Place)
     for call in (lambda: paddle.set_device("gpu"), paddle.CUDAPlace, paddle.device.cuda.max_memory_allocated):
-        with pytest.raises(ValueError, match="the only device is 'cpu'"):
+        with pytest.raises(ValueError, match=r"'gpu:0' is not available: (CuPy cannot be imported|CUDA finds no GPU)"):
             call()
 
 

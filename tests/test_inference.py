@@ -95,7 +95,7 @@ def test_switches_are_remembered_and_change_nothing(predictor):
     np.testing.assert_array_equal(scores(inference.create_predictor(tuned), IMAGE), scores(predictor, IMAGE))
 
 
-@pytest.mark.parametrize("method", ["enable_use_gpu", "enable_tensorrt_engine", "enable_xpu", "enable_custom_device"])
+@pytest.mark.parametrize("method", ["enable_tensorrt_engine", "enable_xpu", "enable_custom_device"])
 def test_other_devices_are_refused(method):
     with pytest.raises(NotImplementedError, match="run on the CPU"):
         getattr(config(), method)(100)

@@ -8,21 +8,22 @@ import numpy as np
 
 from yuloh.core.dtype import BY_NUMPY, DTypeLike, numpy_dtype
 from yuloh.core.mode import Recorder, current_mode
-from yuloh.core.place import Place, as_place
+from yuloh.core.place import Place, as_place, current_device, is_gpu
 from yuloh.core.tensor import Tensor, copied, method, wrap
 from yuloh.engine import dtypes
+from yuloh.engine.device import on_host
 
 
 def _unwrapped(data: Any) -> Any:
     if isinstance(data, Tensor):
-        return data._data
+        return on_host(data._data)
     if isinstance(data, list | tuple) and not set(map(type, data)) <= dtypes.NUMBER_TYPES.keys():
         return [_unwrapped(item) for item in data]
     return data
 
 
 def as_array(data: Any, dtype: DTypeLike = None) -> np.ndarray:
-    """A fresh C-ordered array of a tensor dtype. Python floats take the default dtype; arrays keep their own."""
+    """A fresh C-ordered NumPy array of a tensor dtype. Python floats take the default dtype; arrays keep their own."""
     typed = isinstance(data, np.ndarray | np.generic | Tensor)
     try:
         array = np.asarray(_unwrapped(data))
@@ -68,14 +69,20 @@ def to_tensor(
 ) -> Tensor:
     """A new tensor holding a copy of a number, nested lists, an array or a tensor."""
     device, recorder = None if place is None else as_place(place).device, current_mode().recorder
-    tensor = wrap(as_array(data, dtype), device) if recorder is None else _recorded(data, dtype, recorder)
+    if recorder is not None:
+        tensor = _recorded(data, dtype, recorder)
+    elif isinstance(data, Tensor) and is_gpu(data._spec.device):
+        tensor = wrap(data._data.astype(numpy_dtype(dtype, data._spec.dtype)), device or current_device())
+    else:
+        tensor = wrap(as_array(data, dtype), device)
     if not stop_gradient:
         tensor.stop_gradient = False
     return tensor
 
 
-def as_tensor(data: Any) -> Tensor:
-    return data if isinstance(data, Tensor) else to_tensor(data)
+def as_tensor(data: Any, beside: Tensor | None = None) -> Tensor:
+    """Data that is not yet a tensor goes to the device of `beside`."""
+    return data if isinstance(data, Tensor) else to_tensor(data, place=None if beside is None else beside.place)
 
 
 def plain(argument: Any) -> Any:
@@ -104,6 +111,6 @@ def __init__(
     shares = zero_copy and isinstance(value, np.ndarray) and value.dtype == array.dtype and value.flags.aligned
     made = wrap(value if shares else array, as_place(place).device)
     self._data, self._spec = made._data, made._spec
-    if shares:
+    if shares and self._data is value:
         self._shared_data()
     self.persistable, self._name, self.stop_gradient = persistable, name, stop_gradient

@@ -14,7 +14,7 @@ from yuloh.core.dtype import dtype
 from yuloh.core.lod import LoD
 from yuloh.core.mode import using_mode
 from yuloh.core.mutation import store
-from yuloh.core.place import Place
+from yuloh.core.place import Place, as_place
 from yuloh.core.tensor import Tensor, wrap
 
 
@@ -37,7 +37,7 @@ class DenseTensor:
 
     def set(self, array: Any, place: Any = None, zero_copy: bool = False) -> None:
         """Hold a copy of an array, in the same memory and layout as before if the type is the same."""
-        new = wrap(as_array(array._held() if isinstance(array, DenseTensor) else array))
+        new = wrap(as_array(array._held() if isinstance(array, DenseTensor) else array), as_place(place).device)
         if self.tensor is None or self.tensor._spec.type != new._spec.type:
             self.tensor = new
             return
@@ -48,7 +48,7 @@ class DenseTensor:
         """Move to another's memory. A tensor that this holds moves too, and stays the same to its layer."""
         source = other._held()
         self.tensor = self.tensor if self.tensor is not None else wrap(source._data)
-        self.tensor._replace_data(source._data)
+        self.tensor._replace_data(source._data, source._spec.device)
         source._share_with(self.tensor)
         return self
 

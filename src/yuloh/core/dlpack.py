@@ -1,7 +1,7 @@
 """Sharing memory with other array libraries.
 
-NumPy does the exchange. It lacks bfloat16, which therefore travels through it as uint16, with the type code in
-the capsule changed on the way.
+CuPy does the exchange on a GPU, and NumPy on the host. NumPy lacks bfloat16, which therefore travels through it as
+uint16, with the type code in the capsule changed on the way.
 """
 
 from __future__ import annotations
@@ -14,10 +14,12 @@ import numpy as np
 
 from yuloh.core.dtype import BY_NUMPY
 from yuloh.core.place import Place, as_place
-from yuloh.core.tensor import Tensor, method, wrap
+from yuloh.core.tensor import Tensor, copied, device_of, method, wrap
+from yuloh.engine import cuda
+from yuloh.engine.device import ARRAYS
 from yuloh.engine.dtypes import BFLOAT16
 
-_CPU = (1, 0)  # DLPack's device type and number
+_CPU, _CUDA, _CUDA_MANAGED = 1, 2, 13  # DLPack's device types
 _UNSIGNED, _BFLOAT = 1, 4  # DLPack's type codes
 
 # Where the DLTensor begins, by the name of a capsule that nobody has consumed yet.
@@ -50,7 +52,9 @@ def _header(capsule: Any) -> _Header:
 
 
 def _export(x: Tensor, **options: Any) -> Any:
-    array = x._shared_data()
+    array: Any = x._shared_data()
+    if x.place.is_gpu_place():
+        return array.export(**options)
     if array.dtype != BFLOAT16:
         return array.__dlpack__(**options)
     capsule = array.view(np.uint16).__dlpack__(**options)
@@ -81,7 +85,20 @@ def __dlpack__(
 
 @method
 def __dlpack_device__(self: Tensor) -> tuple[int, int]:
-    return _CPU
+    return (_CUDA, self.place.gpu_device_id()) if self.place.is_gpu_place() else (_CPU, 0)
+
+
+@property  # type: ignore[misc]
+def _cuda_array_interface(self: Tensor) -> dict[str, Any]:
+    if not self.place.is_gpu_place():
+        raise AttributeError(f"a tensor on {self.place} has no __cuda_array_interface__")
+    if not self.stop_gradient:
+        raise RuntimeError("a tensor that records gradients cannot be exported; export tensor.detach()")
+    array: Any = self._shared_data()
+    return array.interface()
+
+
+Tensor.__cuda_array_interface__ = _cuda_array_interface  # type: ignore[attr-defined]
 
 
 def _capsule_of(producer: Any) -> Any:
@@ -106,22 +123,36 @@ def _consume(capsule: Any) -> np.ndarray:
     return array.view(BFLOAT16) if is_bfloat16 else array
 
 
+def _imported(source: Any) -> Any:
+    if isinstance(source, Tensor):
+        return source._shared_data()  # directly, so that the tape sees writes through either
+    if is_capsule := not hasattr(source, "__dlpack__"):
+        kind, index = _header(source).device
+    else:
+        kind, index = source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else (_CPU, 0)
+    if kind in (_CUDA, _CUDA_MANAGED):
+        return cuda.gpu(index).shared(source)
+    return _consume(source if is_capsule else _capsule_of(source))
+
+
 def share_array(array: np.ndarray) -> Tensor:
     """A tensor in memory that others hold too. Only a misaligned array is copied."""
-    if not isinstance(array, np.ndarray) or array.dtype not in BY_NUMPY:
+    if not isinstance(array, ARRAYS) or array.dtype not in BY_NUMPY:
         raise TypeError(f"a tensor cannot share the memory of {getattr(array, 'dtype', type(array).__name__)}")
-    tensor = wrap(np.require(array, requirements=("A", "E")).view())
+    array = np.require(array, requirements=("A", "E")).view() if isinstance(array, np.ndarray) else array
+    tensor = wrap(array, device_of(array))
     tensor._shared_data()
     return tensor
 
 
 def from_dlpack(dlpack: Any, *, device: Place | str | None = None, copy: bool | None = None) -> Tensor:
     """A tensor that shares the memory of a capsule, or of any object with `__dlpack__`."""
-    as_place(device)  # refuses all but the CPU
-    if isinstance(dlpack, Tensor):
-        array = dlpack._shared_data()  # directly, so that the tape sees writes through either
-    else:
-        array = _consume(_capsule_of(dlpack) if hasattr(dlpack, "__dlpack__") else dlpack)
-    if copy is False and not array.flags.aligned:
+    array = _imported(dlpack)
+    target = device_of(array) if device is None else as_place(device).device
+    if target is not device_of(array):
+        if copy is False:
+            raise BufferError(f"the memory is on {device_of(array).name}, so {target.name} needs a copy")
+        return wrap(array, target)
+    if copy is False and isinstance(array, np.ndarray) and not array.flags.aligned:
         raise BufferError("the memory is misaligned, so it cannot be used without a copy")
-    return wrap(np.array(array)) if copy else share_array(array)
+    return wrap(copied(array), target) if copy else share_array(array)

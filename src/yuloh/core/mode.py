@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from yuloh.core.operator import Operator
     from yuloh.core.tensor import Tensor
+    from yuloh.engine.device import Device
 
 # From an operator's registered name and the dtypes of its floating inputs, the dtype to compute in. Hashable.
 CastPolicy: TypeAlias = Callable[[str, tuple[DType, ...]], DType | None]
@@ -83,8 +84,15 @@ class Mode:
     """There is one object per combination of settings, so a mode is a cheap part of a cache key."""
 
     def __init__(
-        self, grad: bool, tracing: bool, packing: bool, casting: CastPolicy | None, recorder: Recorder | None
+        self,
+        grad: bool,
+        tracing: bool,
+        packing: bool,
+        casting: CastPolicy | None,
+        device: Device | None,
+        recorder: Recorder | None,
     ) -> None:
+        self.device = device  # where new tensors go, if not where `set_device` said
         self.grad, self.tracing, self.packing, self.casting, self.recorder = grad, tracing, packing, casting, recorder
 
     def but(self, **changes: Any) -> Mode:
@@ -94,6 +102,7 @@ class Mode:
             get("tracing", self.tracing),
             get("packing", self.packing),
             get("casting", self.casting),
+            get("device", self.device),
             get("recorder", self.recorder),
         )
         known = settings[-1].modes if settings[-1] else _modes  # so that a recorder's modes go when it does
@@ -101,7 +110,7 @@ class Mode:
 
 
 _modes: dict[Any, Mode] = {}
-_current = ContextVar("mode", default=Mode(True, False, False, None, None).but())  # noqa: B039 - a Mode never changes
+_current = ContextVar("mode", default=Mode(True, False, False, None, None, None).but())  # noqa: B039 - a Mode never changes
 current_mode = _current.get
 
 

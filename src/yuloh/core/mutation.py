@@ -12,7 +12,7 @@ from yuloh.core.errors import USER_ERRORS, blame
 from yuloh.core.history import owner
 from yuloh.core.mode import current_mode
 from yuloh.core.operator import Operator, operator
-from yuloh.core.tensor import Tensor, method, set_history, wrap
+from yuloh.core.tensor import EagerTensor, Tensor, method, set_history, wrap
 from yuloh.core.views import base_of, live_views, positions_in_base
 from yuloh.engine import Value
 from yuloh.engine.dtypes import category
@@ -57,6 +57,12 @@ def unaliased(source: Any, target: Tensor) -> Any:
 
 def store(target: Tensor, source: Any) -> None:
     """Copy elements into `target`, casting and broadcasting, and leave its history as it is."""
+    if (
+        isinstance(source, EagerTensor)
+        and source._spec.device is not target._spec.device
+        and not current_mode().recorder
+    ):
+        source = wrap(source._data, target._spec.device)
     _store(target, unaliased(source, target))
 
 
@@ -93,7 +99,7 @@ def overwrite(target: Tensor, result: Tensor) -> Tensor:
         return target
     _refuse_leaf(base)
     if base is not target:
-        history = _write_view(base, wrap(positions_in_base(target, base)), result)
+        history = _write_view(base, wrap(positions_in_base(target, base), base._spec.device), result)
     elif result._spec is target._spec.tracked(True) and not result.is_leaf:
         history = result
     else:
@@ -101,7 +107,7 @@ def overwrite(target: Tensor, result: Tensor) -> Tensor:
     store(target, result)
     set_history(base, history._node)
     for view in live_views(base):
-        set_history(view, _read_view(base, wrap(positions_in_base(view, base)))._node)
+        set_history(view, _read_view(base, wrap(positions_in_base(view, base), base._spec.device))._node)
     return target
 
 

@@ -16,8 +16,9 @@ from yuloh.core.conversion import as_tensor, plain
 from yuloh.core.errors import USER_ERRORS, blame
 from yuloh.core.mode import CastPolicy, Live, Mode, current_mode, using_mode
 from yuloh.core.packing import packing
-from yuloh.core.place import current_device
+from yuloh.core.place import Place, common_device, is_pinned
 from yuloh.core.plan import Traced, build_plan
+from yuloh.core.spec import Spec
 from yuloh.core.tensor import EagerTensor, Tensor
 from yuloh.core.watching import Watched, Watcher, watchers
 from yuloh.engine.dtypes import NUMBER_TYPES, USUAL, category
@@ -110,8 +111,9 @@ class Operator:
             return self._formula({name: self._traced(name, item) for name, item in arguments.items()})
         out = arguments.get("out")
         try:
+            beside = next((item for name in self.inputs if isinstance(item := arguments[name], EagerTensor)), None)
             for name in self.inputs:
-                arguments[name] = self._input(name, arguments[name])
+                arguments[name] = self._input(name, arguments[name], beside)
             if mode.recorder:
                 return delivered_to(mode.recorder.record(self, arguments), out)
             for name in self.attributes:
@@ -147,15 +149,15 @@ class Operator:
         """An argument as one formula passes it to another."""
         return E.as_value(item) if self.is_list.get(name) is False and item is not None else item
 
-    def _input(self, name: str, item: Any) -> Any:
+    def _input(self, name: str, item: Any, beside: Tensor | None) -> Any:
         if item is None:
             if not str(self.parameters[name].annotation).endswith("None"):
                 raise TypeError(f"{name} must be a tensor, got None")
             return None
         if self.is_list[name] and not (isinstance(item, Tensor) and item.is_dense_tensor_array_type()):
-            return [as_tensor(element) for element in item]
+            return [as_tensor(element, beside) for element in item]
         item = item.item() if isinstance(item, np.generic) else item
-        return item if type(item) in NUMBER_TYPES or type(item) is Live else as_tensor(item)
+        return item if type(item) in NUMBER_TYPES or type(item) is Live else as_tensor(item, beside)
 
     def attribute(self, name: str, item: Any) -> Any:
         if isinstance(item, Tensor) and item.size == 1 and name in self.scalars:
@@ -202,6 +204,11 @@ class Operator:
                 items |= {f"{name}[{index}]": element for index, element in enumerate(item)}
             elif item is not None:
                 items[name] = item
+        devices = [item._spec.device for item in items.values() if isinstance(item, Tensor)]
+        # What is written or viewed in pinned memory must stay there.
+        device = devices[0] if (self.view or self.updates) and len(set(devices)) == 1 else common_device(devices)
+        if any(other is not device for other in devices):
+            return self._moving_to(Place(device), arguments)
         values = {where: Value(_type_of(item)) for where, item in items.items()}
         for name in self.inputs:
             item = arguments[name]
@@ -215,7 +222,7 @@ class Operator:
                 list(values.values()),
                 [*(value for value in applied.results if value is not None), *applied.updates.values()],
             ),
-            next((tensor._spec.device for tensor in tensors.values()), current_device()),
+            device,
             list(items),
             [index for index, tensor in tensors.items() if mode.grad and tensor._spec.requires_grad],
             [list(items).index(name) for name in applied.updates],
@@ -229,6 +236,19 @@ class Operator:
 
         plan = build_plan(traced, list(self.inputs), pack)
         return packing(plan) if mode.packing else plan
+
+    def _moving_to(self, place: Place, arguments: dict[str, Any]) -> Callable[..., Any]:
+        """The plan for inputs of which some are in pinned memory."""
+        attributes = {name: item for name, item in arguments.items() if name not in self.inputs}
+
+        def moved(name: str, item: Any) -> Any:
+            if isinstance(item, list | tuple):
+                return [moved(name, element) for element in item]
+            if name in self.updates and item is not None and item.place != place:
+                raise ValueError(f"{name} is in pinned memory, so it cannot be changed by tensors on {place}")
+            return item.to(place) if isinstance(item, Tensor) else item
+
+        return lambda *inputs: self.call(attributes | dict(zip(self.inputs, map(moved, self.inputs, inputs))))
 
 
 def delivered_to(result: Any, out: Any) -> Any:
@@ -304,6 +324,17 @@ def forget_plans() -> None:
     """For when a setting changes that formulas read, such as the default dtype."""
     for registered in _with_twins():
         registered.plans.clear()
+
+
+def forget_placeless_plans() -> None:
+    """For when the default device changes. That decides where an operator runs if none of its inputs does."""
+
+    def names_device(key: Any) -> bool:
+        return any(map(names_device, key)) if type(key) is tuple else type(key) is Spec and not is_pinned(key.device)
+
+    for registered in _with_twins():
+        for key in [key for key in list(registered.plans) if not names_device(key)]:
+            registered.plans.pop(key, None)
 
 
 def _with_twins() -> list[Operator]:

@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-import numpy as np
-
 from yuloh.core.history import Branch, Node, Rule
 from yuloh.core.mode import using_mode
-from yuloh.core.tensor import Tensor, wrap
+from yuloh.core.tensor import Tensor, device_of, wrap
+from yuloh.engine.device import ARRAYS
 
 hooks: ContextVar[tuple[Callable[[Tensor], Any], Callable[[Any], Any]]] = ContextVar("packing hooks")
 
@@ -19,7 +18,7 @@ class Packed:
     """A tensor as the hooks in force keep it."""
 
     def __init__(self, tensor: Tensor) -> None:
-        (pack, self._unpack), self._type = hooks.get(), tensor._spec.type
+        (pack, self._unpack), self._type, self._place = hooks.get(), tensor._spec.type, tensor.place
         with using_mode(packing=False, grad=False):
             self._kept = pack(tensor)
 
@@ -29,7 +28,7 @@ class Packed:
         if not isinstance(found, Tensor) or found._spec.type != self._type:
             got = found._spec.type if isinstance(found, Tensor) else type(found).__name__
             raise ValueError(f"(InvalidArgument) unpack_hook must give back a {self._type} tensor, got {got}")
-        return found
+        return found.detach().to(self._place)
 
 
 def _arrays(saved: Sequence[Any]) -> list[Any]:
@@ -57,7 +56,7 @@ def packing(plan: Callable[..., Any]) -> Callable[..., Any]:
         results = returned if isinstance(returned, list | tuple) else [returned]
         if node := next((result._node for result in results if result is not None and result._node), None):
             node = node.parents[0] if isinstance(node.rule, Branch) else node
-            node.saved = tuple(Packed(wrap(item)) if isinstance(item, np.ndarray) else item for item in node.saved)
+            node.saved = tuple(Packed(wrap(x, device_of(x))) if isinstance(x, ARRAYS) else x for x in node.saved)
             node.rule = _Unpacking(node.rule)
         return returned
 

@@ -10,6 +10,7 @@ import numpy as np
 from yuloh.core.conversion import as_array
 from yuloh.core.names import unique_name
 from yuloh.core.tensor import EagerTensor, Tensor, wrap
+from yuloh.engine.device import Device
 from yuloh.engine.dtypes import DType
 
 
@@ -50,7 +51,8 @@ class Parameter(Trainable, EagerTensor):
         # NumPy would pickle in C order, and a convolution's weight has a layout of its own.
         order = np.argsort([-stride for stride in self._data.strides], kind="stable")
         stored = self._data.transpose(order)
-        return _restore, (type(self), stored, np.argsort(order).tolist(), self.trainable), super().__reduce__()[2]
+        _, (_, _, _, *elsewhere), state = super().__reduce__()
+        return _restore, (type(self), stored, np.argsort(order).tolist(), self.trainable, *elsewhere), state
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
         # Optimizer state goes by name, so a copy needs its own.
@@ -60,8 +62,10 @@ class Parameter(Trainable, EagerTensor):
         return twin
 
 
-def _restore(kind: type[Parameter], stored: np.ndarray, axes: list[int], trainable: bool) -> Tensor:
-    parameter = wrap(stored.transpose(axes), kind=kind)
+def _restore(
+    kind: type[Parameter], stored: np.ndarray, axes: list[int], trainable: bool, device: Device | None = None
+) -> Tensor:
+    parameter = wrap(stored.transpose(axes), device, kind)
     parameter.stop_gradient = not trainable
     return parameter
 
@@ -74,3 +78,13 @@ def convert(tensor: Tensor, dtype: DType) -> None:
     tensor._replace_data(tensor._data.astype(dtype))
     if grad is not None:
         tensor.grad = wrap(grad._data.astype(dtype), grad._spec.device)
+
+
+def move(tensor: Tensor, device: Device) -> None:
+    """Likewise change their device."""
+    if tensor._spec.device is device:
+        return
+    grad = tensor.grad if tensor.is_leaf else None
+    tensor._replace_data(tensor._data, device)
+    if grad is not None:
+        tensor.grad = wrap(grad._data, device)

@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
+import os
+import re
+from collections.abc import Iterable
 from typing import Any
 
+from yuloh.core.mode import current_mode
+from yuloh.engine import cuda
 from yuloh.engine.cpu import CPU
 from yuloh.engine.device import Device
+
+_default: Device = CPU
+
+
+def is_gpu(device: Device) -> bool:
+    return device.name.startswith("gpu:")
+
+
+def is_pinned(device: Device) -> bool:
+    return device.name == "gpu_pinned"
 
 
 class Place:
@@ -18,12 +33,18 @@ class Place:
         return self.device is CPU
 
     def is_gpu_place(self) -> bool:
-        return self.device.name.startswith("gpu")
+        return is_gpu(self.device)
 
     def is_cuda_pinned_place(self) -> bool:
+        return is_pinned(self.device)
+
+    def is_xpu_place(self) -> bool:
         return False
 
-    is_xpu_place = is_custom_place = is_cuda_pinned_place
+    is_custom_place = is_xpu_place
+
+    def gpu_device_id(self) -> int:
+        return int(self.device.name.partition(":")[2] or 0)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Place) and other.device is self.device
@@ -45,17 +66,57 @@ class CPUPlace(Place):
         super().__init__(CPU)
 
 
+class CUDAPlace(Place):
+    def __init__(self, device_id: int = 0) -> None:
+        super().__init__(cuda.gpu(int(device_id)))
+
+    get_device_id = Place.gpu_device_id
+
+
+class CUDAPinnedPlace(Place):
+    """Host memory that a GPU copies from at full speed. Operators move a tensor from there to where they run."""
+
+    def __init__(self) -> None:
+        super().__init__(cuda.pinned())
+
+
 def current_device() -> Device:
     """Where new tensors go."""
-    return CPU
+    return current_mode().device or _default
+
+
+def set_default_device(device: Device) -> bool:
+    """For all threads. Whether it was another before."""
+    global _default
+    before, _default = _default, device
+    return before is not device
+
+
+def own_gpu() -> int:
+    """The GPU that "gpu" alone means: the current one, or else the one that a launcher chose for this process."""
+    if is_gpu(device := current_device()):
+        return Place(device).gpu_device_id()
+    return int(os.environ.get("FLAGS_selected_gpus", "").partition(",")[0] or 0)  # noqa: SIM112 - Paddle's name
 
 
 def as_place(spelling: Place | str | None) -> Place:
     """The place that a `place` or `device` argument names. None means the current one."""
-    if spelling is None:
-        return Place(current_device())
     if isinstance(spelling, Place):
         return spelling
-    if str(spelling).lower() in ("cpu", "cpu:0"):
+    name = current_device().name if spelling is None else str(spelling).lower()
+    if name in ("cpu", "cpu:0"):
         return CPUPlace()
-    raise ValueError(f"(InvalidArgument) device {spelling!r} is not available; the only device is 'cpu'")
+    if name == "gpu_pinned":
+        return CUDAPinnedPlace()
+    if match := re.fullmatch(r"(?:gpu|cuda)(?::(\d+))?", name):
+        return CUDAPlace(int(match[1] or own_gpu()))
+    raise ValueError(f"(InvalidArgument) device {spelling!r} is not available; the kinds are 'cpu' and 'gpu'")
+
+
+def common_device(devices: Iterable[Device]) -> Device:
+    """Where to compute with tensors from these devices. Pinned memory goes with any."""
+    found = [device for device in dict.fromkeys(devices) if not is_pinned(device)]
+    if len(found) > 1:
+        names = " and ".join(device.name for device in found)
+        raise ValueError(f"the tensors are on {names}, but must all be on one device. Move them with Tensor.to")
+    return found[0] if found else current_device()

@@ -23,7 +23,7 @@ from yuloh.core.tensor import EagerTensor, Tensor, set_history, wrap
 from yuloh.core.views import link_view
 from yuloh.engine import constants, residuals
 from yuloh.engine.derivatives import influenced, pull_back
-from yuloh.engine.device import Device
+from yuloh.engine.device import ARRAYS, Device
 from yuloh.engine.graph import Graph, Value
 from yuloh.engine.interpreter import QUIET
 from yuloh.engine.passes import lower, own_outputs, source_of
@@ -62,7 +62,7 @@ class Gradient(Rule):
         self.parents = traced.tracked
         gradients = [E.zeros_like(source) if gradient is None else gradient for source, gradient in zip(sources, found)]
 
-        both = lower(Graph([*graph.inputs, *seeds.values()], [*graph.outputs, *gradients]))
+        both = lower(Graph([*graph.inputs, *seeds.values()], [*graph.outputs, *gradients]), self.device.half_primitives)
         inputs, cotangents = both.inputs[: self.input_count], both.inputs[self.input_count :]
         results, updates = both.outputs[:shown], both.outputs[shown : len(graph.outputs)]
         lowered_gradients = both.outputs[len(graph.outputs) :]
@@ -99,7 +99,7 @@ class Gradient(Rule):
         ]
 
     def run_releasing(self, saved: list[Any], cotangent: Any) -> Sequence[Any]:
-        cotangents = self._filled(cotangent, np.asarray) if self.joint else [cotangent]
+        cotangents = self._filled(cotangent) if self.joint else [cotangent]
         arrays = dict(zip(self._lowered.inputs, [*saved, *cotangents]))
         saved.clear()
         for part, compiled, finished in self._stages:
@@ -108,11 +108,11 @@ class Gradient(Rule):
                 del arrays[value]
         return [arrays[value] for value in self._lowered.outputs]
 
-    def _filled(self, cotangents: dict[int, Any], make: Callable[[np.ndarray], Any]) -> list[Any]:
+    def _filled(self, cotangents: dict[int, Any], make: Callable[[Any], Any] = lambda zeros: zeros) -> list[Any]:
         """The cotangents of a joint node in order, with zeros for the results that nothing used."""
         types = [value.type for value in self._formula.inputs[len(self._visible) :]]
         return [
-            cotangents[index] if index in cotangents else make(np.broadcast_to(np.zeros((), type.dtype), type.shape))
+            cotangents[index] if index in cotangents else make(self.device.uniform(0, type.shape, type.dtype))
             for index, type in zip(self.outputs, types)
         ]
 
@@ -121,7 +121,7 @@ class Gradient(Rule):
             compiled = self.device.compile(_keeping(self._lowered, wanted))
 
             def adapted(*arrays: Any) -> Sequence[Any]:
-                cotangents = self._filled(arrays[-1], np.asarray) if self.joint else arrays[-1:]
+                cotangents = self._filled(arrays[-1]) if self.joint else arrays[-1:]
                 return _spread(compiled(*arrays[:-1], *cotangents), wanted)
 
             self._variants[wanted] = adapted if self.joint or not all(wanted) else compiled
@@ -130,7 +130,7 @@ class Gradient(Rule):
     def differentiably(self, node: Node, cotangent: Any, wanted: tuple[bool, ...]) -> Sequence[Any]:
         saved = dict(zip(self.saves, node.saved or ()))
         arguments = [self._revived(node, index, saved[index]) for index in self._visible]
-        arguments += self._filled(cotangent, wrap) if self.joint else [cotangent]
+        arguments += self._filled(cotangent, lambda zeros: wrap(zeros, self.device)) if self.joint else [cotangent]
         tracked = [i for i, item in enumerate(arguments) if isinstance(item, Tensor) and item._spec.requires_grad]
         if (key := (wanted, *tracked)) not in self._variants:
             names = [f"a{index}" for index in range(len(arguments))]
@@ -140,7 +140,7 @@ class Gradient(Rule):
 
     def _revived(self, node: Node, index: int, array: Any) -> Any:
         """A saved input or result as a tensor again, with the history that it had."""
-        if not isinstance(array, np.ndarray):
+        if not isinstance(array, ARRAYS):
             return array
         history, result = dict(zip(self.parents, node.parents)).get(index), index - self.input_count
         tensor = wrap(array, self.device)
@@ -169,9 +169,9 @@ def _differentiable(traced: Traced) -> tuple[Traced, list[int]]:
     return replace(traced, tracked=[index for index in traced.tracked if graph.inputs[index] in reached]), outputs
 
 
-def optimize(graph: Graph) -> Graph:
+def optimize(graph: Graph, device: Device) -> Graph:
     """Ready a graph that needs no gradient for a back end."""
-    return constants.fold(lower(graph))
+    return constants.fold(lower(graph, device.half_primitives))
 
 
 def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[str]], str]) -> Callable[..., Any]:
@@ -180,7 +180,7 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
     gradient = Gradient(traced, outputs) if outputs else None
     forward, shown = gradient.forward if gradient else traced.graph, traced.result_count
     if not (gradient or traced.optimized):
-        forward = optimize(forward)
+        forward = optimize(forward, traced.device)
     returned = len(forward.outputs) - len(traced.updates)
     # An update that is a view of another updated input must be read before that one is written.
     targets = {forward.inputs[index] for index in traced.updates}
@@ -203,7 +203,7 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
     if gradient and (overwritten := [index for index in traced.updates if index in gradient.saves]):
         for index in overwritten:  # the gradient needs them as they were
             arrays[index] = f"_old{index}"
-            source.add(f"_old{index} = {source.call(np.array, inputs[index])}")
+            source.add(f"_old{index} = {source.call(np.copy, inputs[index])}")
     blamed = source.call(blame, source.refer(traced.name), "_error")
     source.add(
         f"try: {listed(results)} = {call}",

@@ -10,6 +10,7 @@ import numpy as np
 
 from yuloh.core.parameter import Parameter
 from yuloh.core.tensor import Tensor, method
+from yuloh.engine.device import on_host
 
 _INDENT = len("Tensor(")
 
@@ -87,6 +88,7 @@ def _block(array: np.ndarray, indent: int, edge: int | None, cell: Callable[[Any
 
 
 def elements_text(array: np.ndarray, indent: int = _INDENT) -> str:
+    array = on_host(array)
     if not array.ndim:
         return _text(array.item())
     edge = _options.edgeitems if array.size > _options.threshold else None

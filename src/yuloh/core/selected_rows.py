@@ -13,6 +13,7 @@ from yuloh.core.operator import operator
 from yuloh.core.spec import spec_for
 from yuloh.core.tensor import EagerTensor, Tensor, wrap
 from yuloh.engine import Value
+from yuloh.engine.device import on_host
 
 
 @operator("get_tensor_from_selected_rows")
@@ -72,7 +73,7 @@ class SelectedRows(EagerTensor):
         """The sum of the two."""
         indices = np.concatenate([self.row_indices._data, other.row_indices._data])
         values = np.concatenate([self.row_values._data, other.row_values._data])
-        return SelectedRows(wrap(indices), wrap(values), len(self))
+        return SelectedRows(wrap(indices, self._spec.device), wrap(values, self._spec.device), len(self))
 
     def merged(self, padded: bool = False) -> SelectedRows:
         """The same tensor with each row listed once, in order.
@@ -82,19 +83,20 @@ class SelectedRows(EagerTensor):
         """
         rows, sums, count = self._grouped(_power_of_two)
         if not padded:
-            rows, sums = rows[:count], wrap(sums._data[:count])
-        return SelectedRows(wrap(rows), sums, len(self))
+            rows, sums = rows[:count], wrap(sums._data[:count], self._spec.device)
+        return SelectedRows(wrap(rows, self._spec.device), sums, len(self))
 
     def whole_rows(self, rounded: Callable[[int], int] = _power_of_two) -> tuple[Tensor, Tensor]:
         """Indices, and the whole value of the row at each. They are padded as in `merged`, but with true repeats."""
         rows, sums, count = self._grouped(rounded)
         sums._data[count:] = sums._data[count - 1 : count]
-        return wrap(rows), sums
+        return wrap(rows, self._spec.device), sums
 
     def _grouped(self, rounded: Callable[[int], int]) -> tuple[np.ndarray, Tensor, int]:
-        distinct, groups = np.unique(self.row_indices._data, return_inverse=True)
+        distinct, groups = np.unique(on_host(self.row_indices._data), return_inverse=True)
         height = rounded(count := len(distinct))
-        return distinct.take(np.arange(height), mode="clip"), _sum_rows(wrap(groups), self.row_values, height), count
+        sums = _sum_rows(wrap(groups, self._spec.device), self.row_values, height)
+        return distinct.take(np.arange(height), mode="clip"), sums, count
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SelectedRows, (self.row_indices, self.row_values, len(self))
@@ -102,7 +104,7 @@ class SelectedRows(EagerTensor):
 
 def all_rows(x: Tensor) -> SelectedRows:
     """A program may give a dense tensor for selected rows, such as the zeros of a branch that did not run."""
-    return x if isinstance(x, SelectedRows) else SelectedRows(wrap(np.arange(len(x))), x, len(x))
+    return x if isinstance(x, SelectedRows) else SelectedRows(wrap(np.arange(len(x)), x._spec.device), x, len(x))
 
 
 def _merge(x: Tensor) -> tuple[Tensor, Tensor]:

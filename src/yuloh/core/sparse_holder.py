@@ -9,6 +9,7 @@ import numpy as np
 from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.selected_rows import SelectedRows, all_rows
 from yuloh.core.tensor import Tensor, wrap
+from yuloh.engine.device import on_host
 
 
 class SparseHolder(DenseTensor):
@@ -40,7 +41,7 @@ class SparseHolder(DenseTensor):
     def tensor(self) -> Tensor | None:
         if (values := self._values.tensor) is None:
             return None
-        rows = self._indices._data
+        rows = on_host(self._indices._data)
         if values._spec.shape[:1] != rows.shape or not np.all((rows >= 0) & (rows < self._height)):
             raise ValueError(
                 f"(InvalidArgument) values of shape {list(values.shape)} cannot be the rows "

@@ -233,7 +233,8 @@ class _Pass:
         if not (output._spec.requires_grad and is_inexact(output._spec.dtype)):
             return None
         if seed is None:
-            ones = np.ones_like(array) if (array := output._data).ndim else np.array(1, array.dtype)
+            array = output._data
+            ones = np.ones_like(array) if array.ndim or type(array) is not np.ndarray else np.array(1, array.dtype)
             return wrap(ones, output._spec.device) if self.create_graph else ones
         return self._enter(_checked(seed, output._spec, "the caller"))
 

@@ -16,7 +16,8 @@ from yuloh.core.history import ZEROS, Node, new_leaf, writes
 from yuloh.core.mode import CaptureError, current_mode, recording_tape
 from yuloh.core.place import Place, current_device
 from yuloh.core.spec import Spec, spec_for
-from yuloh.engine.device import Device
+from yuloh.engine.cpu import CPU
+from yuloh.engine.device import Device, DeviceArray, on_host
 from yuloh.engine.dtypes import BFLOAT16, DType
 from yuloh.engine.graph import Shape
 
@@ -187,6 +188,8 @@ class Tensor:
         if tape := recording_tape():
             tape.set_grad(self, grad)
             return
+        if grad is not None and grad._spec.device is not self._spec.device:
+            raise ValueError(f"(InvalidArgument) a tensor on {self.place} cannot have a gradient on {grad.place}")
         if self._node is None:
             self._node = new_leaf(self._spec)
         self._node.grad = grad
@@ -232,14 +235,15 @@ class Tensor:
             raise ValueError("the tensor's memory is read-only")
         return self._data
 
-    def _replace_data(self, array: np.ndarray) -> None:
-        """Move to other memory, perhaps of another type, staying the same tensor to layers and optimizers."""
+    def _replace_data(self, array: np.ndarray, device: Device | None = None) -> None:
+        """Move to other memory, perhaps of another type or device, staying the same tensor to layers and optimizers."""
         if recording_tape():
             raise CaptureError(f"a program cannot move {self.name} to other memory; use set_value")
-        before, self._data = self._spec, array
-        self._spec = spec_for(array.shape, array.dtype, before.device, before.requires_grad)
+        before, device = self._spec, device or self._spec.device
+        self._data = device.adopt(array)
+        self._spec = spec_for(array.shape, array.dtype, device, before.requires_grad)
         self._base = self._sharers = None
-        if self._node is not None and self._spec.type != before.type:
+        if self._node is not None and self._spec is not before:
             former, self._node = self._node, new_leaf(self._spec)
             self._node.hooks, self._node.on_grad = former.hooks, former.on_grad
 
@@ -250,7 +254,7 @@ class Tensor:
         """The array, for Python to read. A capture must learn that it depends on these elements."""
         if recorder := current_mode().recorder:
             recorder.inspecting(self)
-        return self._data
+        return self._data if self._spec.device is CPU else on_host(self._data)
 
     def numpy(self) -> np.ndarray:
         """A copy of the elements. bfloat16 comes as its bit patterns in uint16, as in Paddle."""
@@ -299,7 +303,8 @@ class Tensor:
         """Copies and pickles hold the elements and the attributes, but no history."""
         skipped = ("_data", "_spec", "_node", "_base", "_sharers")
         state = {key: item for key, item in vars(self).items() if key not in skipped}
-        return _restore, (type(self), self._data, self.stop_gradient), state
+        elsewhere = () if self._spec.device is current_device() else (self._spec.device,)
+        return _restore, (type(self), self._data, self.stop_gradient, *elsewhere), state
 
 
 if TYPE_CHECKING:  # operators are annotated with the base, and their results must pass for `paddle.Tensor`
@@ -314,9 +319,13 @@ else:
 EagerTensor.__module__, EagerTensor.__name__, EagerTensor.__qualname__ = "yuloh", "Tensor", "Tensor"
 
 
+def device_of(array: np.ndarray) -> Device:
+    return array.device if isinstance(array, DeviceArray) else CPU
+
+
 def copied(array: np.ndarray, device: Device | None = None) -> np.ndarray:
-    """A row-major copy in memory from the device's allocator."""
-    twin = (device or current_device()).empty(array.shape, array.dtype)
+    """A row-major copy in memory from a device's allocator, by default the array's own."""
+    twin = (device or device_of(array)).empty(array.shape, array.dtype)
     twin[...] = array
     return twin
 
@@ -330,15 +339,22 @@ def zeroed(shape: Shape, dtype: DType, device: Device | None, order: Sequence[in
 
 
 def wrap(array: np.ndarray, device: Device | None = None, kind: type[Tensor] = EagerTensor) -> Tensor:
-    """A tensor that takes over `array`, which must be aligned and have a dtype of `core.dtype`."""
+    """A tensor that takes over `array`, which must be aligned and have a dtype of `core.dtype`.
+
+    An array on another device is copied. By default one on a GPU stays there, and any other goes to the current device.
+    """
+    if isinstance(array, DeviceArray):
+        array = (device := device or array.device).adopt(array)
+    elif (device := device or current_device()) is not CPU:
+        array = device.adopt(array)
     tensor = object.__new__(kind)
     tensor._data = array
-    tensor._spec = spec_for(array.shape, array.dtype, device or current_device(), False)
+    tensor._spec = spec_for(array.shape, array.dtype, device, False)
     return tensor
 
 
-def _restore(kind: type[Tensor], array: np.ndarray, stop_gradient: bool) -> Tensor:
-    tensor = wrap(array, kind=kind)
+def _restore(kind: type[Tensor], array: np.ndarray, stop_gradient: bool, device: Device | None = None) -> Tensor:
+    tensor = wrap(array, device, kind)
     tensor.stop_gradient = stop_gradient
     return tensor
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yuloh.core.tensor import Tensor
+from yuloh.engine.device import ARRAYS
 
 
 class Call(NamedTuple):
@@ -32,7 +33,7 @@ watchers: dict[Watcher, bool] = {}
 
 
 def _arrays(item: Any) -> Iterator[np.ndarray]:
-    if isinstance(item, np.ndarray):
+    if isinstance(item, ARRAYS):
         yield item
     elif isinstance(item, Tensor):
         yield item.row_values._data if item.is_selected_rows() else item._data

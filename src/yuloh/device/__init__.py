@@ -1,14 +1,20 @@
-"""Choosing a device, and asking which there are. The answers are those of Paddle's CPU build."""
+"""Choosing a device, and asking which there are."""
 
 from yuloh.core.place import CPUPlace
 from yuloh.device import cuda
 from yuloh.device.cuda import (
     device_count,
     empty_cache,
+    get_device_capability,
+    get_device_name,
+    get_device_properties,
     max_memory_allocated,
     max_memory_reserved,
+    memory_allocated,
+    memory_reserved,
     reset_max_memory_allocated,
     reset_max_memory_reserved,
+    reset_peak_memory_stats,
 )
 from yuloh.device.random import *
 from yuloh.device.selection import *

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
-from yuloh.core.place import Place, as_place, current_device
+from yuloh.core.mode import change_mode, current_mode, using_mode
+from yuloh.core.operator import forget_placeless_plans
+from yuloh.core.place import CUDAPinnedPlace, CUDAPlace, Place, as_place, current_device, set_default_device
 from yuloh.core.tensor import Tensor
+from yuloh.device.cuda import get_device_capability
+from yuloh.engine import cuda
 
 __all__ = [
     "set_device",
@@ -36,7 +41,18 @@ __all__ = [
 
 def set_device(device: Place | str) -> Place:
     """Choose where new tensors go. Naming a device that is not available is a ValueError."""
-    return as_place(device)
+    place = as_place(device)
+    if place.is_cuda_pinned_place():
+        raise ValueError("(InvalidArgument) set_device: pinned memory is not a device that computes")
+    if current_mode().device:  # inside a guard, which puts back the device before it
+        change_mode(device=place.device)
+    elif set_default_device(place.device):
+        forget_placeless_plans()
+    return place
+
+
+# CUDA does not survive a fork, so a loader's workers compute on the CPU.
+os.register_at_fork(after_in_child=lambda: set_device("cpu"))
 
 
 def get_device(input: Tensor | None = None) -> Any:
@@ -46,18 +62,11 @@ def get_device(input: Tensor | None = None) -> Any:
     return int(input.place.device.name.partition(":")[2] or -1)
 
 
-class device_guard:
-    """Choose where new tensors go inside a `with` block."""
+class device_guard(using_mode):
+    """Choose where this thread's new tensors go inside a `with` block."""
 
-    def __init__(self, device: Place | str | None = None) -> None:
-        self._place = as_place(device)
-
-    def __enter__(self) -> None:
-        self._before = get_device()
-        set_device(self._place)
-
-    def __exit__(self, *exception: object) -> None:
-        set_device(self._before)
+    def __init__(self, device: Place | str | int | None = None) -> None:
+        super().__init__(device=(CUDAPlace(device) if isinstance(device, int) else as_place(device)).device)
 
 
 device = device_guard
@@ -70,17 +79,12 @@ def is_available() -> bool:
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
     """Whether operators run on bfloat16. The CPU emulates it, by computing in float32."""
-    return including_emulation
+    return including_emulation or (is_available() and get_device_capability() >= (8, 0))
 
 
 def synchronize(device: Place | str | None = None) -> None:
     """Wait until a device has finished its work. The CPU has by the time an operator returns."""
-    as_place(device)
-
-
-class CUDAPlace(Place):
-    def __init__(self, device_id: int = 0) -> None:
-        super().__init__(as_place(f"gpu:{device_id}").device)
+    as_place(device).device.synchronize()
 
 
 class XPUPlace(Place):
@@ -93,13 +97,9 @@ class CustomPlace(Place):
         super().__init__(as_place(f"{device_type}:{device_id}").device)
 
 
-class CUDAPinnedPlace(Place):
-    def __init__(self) -> None:
-        raise RuntimeError("(PermissionDenied) CUDAPinnedPlace: pinned memory needs a GPU, and there is none")
-
-
 def is_compiled_with_cuda() -> bool:
-    return False
+    """Whether CuPy is installed and finds a GPU."""
+    return cuda.device_count() > 0
 
 
 def is_compiled_with_rocm() -> bool:
@@ -133,7 +133,7 @@ def get_cudnn_version() -> int | None:
 
 def get_all_device_type() -> list[str]:
     """The kinds of accelerator. As in Paddle, the CPU is not listed."""
-    return []
+    return ["gpu"] * is_compiled_with_cuda()
 
 
 def get_all_custom_device_type() -> list[str]:
@@ -142,7 +142,7 @@ def get_all_custom_device_type() -> list[str]:
 
 def get_available_device() -> list[str]:
     """The accelerators, by name. As in Paddle, the CPU is not listed."""
-    return []
+    return [f"gpu:{index}" for index in range(cuda.device_count())]
 
 
 def get_available_custom_device() -> list[str]:

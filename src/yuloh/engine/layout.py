@@ -41,7 +41,7 @@ class View:
     path: tuple[Callable[[Any], Any], ...] = ()  # what makes this view from an array that was handed to us
 
     @classmethod
-    def of(cls, array: np.ndarray, buffer: Buffer) -> View:
+    def of(cls, array: Any, buffer: Buffer) -> View:
         return cls(buffer, array.dtype, array.shape, tuple(stride // array.itemsize for stride in array.strides))
 
     @classmethod
@@ -59,6 +59,19 @@ class View:
     @property
     def byte_strides(self) -> Shape:
         return tuple(stride * self.dtype.itemsize for stride in self.strides)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """Where its bytes start, counted from the first element, and how far they extend."""
+        reach = [stride * (size - 1) for size, stride in zip(self.shape, self.byte_strides)]
+        return (
+            (sum(min(part, 0) for part in reach), sum(map(abs, reach)) + self.dtype.itemsize) if self.size else (0, 0)
+        )
+
+    @property
+    def repeats(self) -> bool:
+        """Whether it is broadcast, so that several of its elements are one in memory."""
+        return any(size > 1 and not stride for size, stride in zip(self.shape, self.strides))
 
     @property
     def order(self) -> Order:

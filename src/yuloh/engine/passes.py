@@ -16,17 +16,19 @@ from yuloh.engine.primitives.movement import BROADCAST, RESHAPE, broadcast_to, r
 from yuloh.engine.sizes import Bindings, Size, evaluator, is_static
 
 
-def lower(graph: Graph) -> Graph:
-    """Ready a differentiated graph for a back end."""
+def lower(graph: Graph, halves: Collection[Primitive] = ()) -> Graph:
+    """Ready a differentiated graph for a back end, which has the primitives in `halves` in half precision too."""
     observed("traced", graph)
-    for rewrite in (inline_composites, widen_halves, sink_views, merge_duplicates):
+    graph = observed("inline_composites", inline_composites(graph, halves))
+    graph = observed("widen_halves", widen_halves(graph, halves))
+    for rewrite in (sink_views, merge_duplicates):
         graph = observed(rewrite.__name__, rewrite(graph))
     return graph
 
 
-def _lower_region(graph: Graph) -> Graph:
+def _lower_region(graph: Graph, halves: Collection[Primitive]) -> Graph:
     with observing(None):  # it is shown as a part of the graph around it
-        return lower(graph)
+        return lower(graph, halves)
 
 
 def _map_regions(node: Node, transform: Any) -> dict[str, Any]:
@@ -37,7 +39,7 @@ def _is_inlined(primitive: Primitive) -> bool:
     return primitive is stop_gradient or primitive is alias or isinstance(primitive, Composite)
 
 
-def inline_composites(graph: Graph) -> Graph:
+def inline_composites(graph: Graph, halves: Collection[Primitive] = ()) -> Graph:
     """Replace what exists only to steer differentiation by what it computes."""
     if not any(_is_inlined(node.primitive) or Graph in map(type, node.params.values()) for node in graph.nodes):
         return graph
@@ -47,13 +49,13 @@ def inline_composites(graph: Graph) -> Graph:
             return inputs
         if isinstance(node.primitive, Composite):
             return Graph(inputs, [node.primitive.compute(*inputs, **node.params)])(*inputs, rewrite=rewrite)
-        params = _map_regions(node, _lower_region)
+        params = _map_regions(node, lambda region: _lower_region(region, halves))
         return Node(node.primitive, inputs, params, [value.type for value in node.outputs]).outputs
 
     return graph.rewritten(rewrite)
 
 
-def widen_halves(graph: Graph) -> Graph:
+def widen_halves(graph: Graph, halves: Collection[Primitive] = ()) -> Graph:
     """Compute half precision in float32, and round only where a value is stored or explicitly cast."""
     if all(value.dtype not in HALVES for node in graph.nodes for value in node.outputs) and all(
         value.dtype not in HALVES for value in graph.inputs
@@ -72,7 +74,7 @@ def widen_halves(graph: Graph) -> Graph:
             if result.dtype in HALVES and not result.shape:
                 unrounded[narrow] = cast(inputs[0] if inputs else node.params["value"], FLOAT32)
             return [narrow]
-        if node.primitive.exact or any(isinstance(param, Graph) for param in node.params.values()):
+        if node.primitive.exact or node.primitive in halves or Graph in map(type, node.params.values()):
             outputs = node.on(inputs)
             if node.primitive.view and inputs[0] in unrounded:
                 unrounded.update(zip(outputs, node.primitive.results(unrounded[inputs[0]], **node.params)))

@@ -15,6 +15,7 @@ from yuloh.core.operator import stand_in
 from yuloh.core.parameter import Trainable
 from yuloh.core.tensor import Tensor
 from yuloh.engine import Type, Value
+from yuloh.engine.device import on_host
 from yuloh.engine.dtypes import NUMBER_TYPES
 from yuloh.engine.sizes import is_static
 from yuloh.export import arrays, operators, verbatim
@@ -95,9 +96,11 @@ class ProgramTracer(Tracer):
             raise unset(var, reader)
         owner = next((item for item in (var.tensor, var) if isinstance(item, Trainable)), None)
         value = self._values.maps[-1][name] = Value(tensor._spec.type)
-        self.stored[value] = Stored(name, tensor._data, owner is not None, owner is not None and owner.trainable)
+        self.stored[value] = Stored(
+            name, on_host(tensor._data), owner is not None, owner is not None and owner.trainable
+        )
         if owner is None and tensor.size <= 64:
-            self._elements.fix(value, tensor._data)
+            self._elements.fix(value, on_host(tensor._data))
         return value
 
     def _tensor(self, reference: Reference) -> Tensor:

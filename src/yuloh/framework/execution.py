@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from yuloh.core.mode import change_mode, current_mode
 from yuloh.core.place import Place, as_place
+from yuloh.device import set_device
 
 __all__ = ["in_dynamic_mode", "enable_static", "disable_static", "disable_signal_handler"]
 
@@ -30,7 +31,8 @@ def enable_static() -> None:
 
 def disable_static(place: Place | str | None = None) -> None:
     """From now on, operators run at once, on `place`."""
-    as_place(place)
+    if place is not None:
+        set_device(place)
     change_mode(recorder=None)
 
 

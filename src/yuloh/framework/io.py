@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, TypeAlias
 from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.parameter import Parameter
 from yuloh.core.tensor import Tensor, wrap
+from yuloh.engine.device import on_host
 from yuloh.formats import checkpoint, safe_tensors, tensor_record
 from yuloh.formats.files import Reader, replacing
 
@@ -51,9 +52,9 @@ def save(obj: Any, path: Location, protocol: int = 4, **configs: Any) -> None:
         raise ValueError(f"(InvalidArgument) save: the path {path!r} has no file name")
     with contextlib.nullcontext(target) if is_stream else replacing(target) as stream:
         if binary and isinstance(obj, DenseTensor):
-            tensor_record.write(stream, obj._held()._data, obj.checked_offsets())
+            tensor_record.write(stream, on_host(obj._held()._data), obj.checked_offsets())
         elif binary:
-            tensor_record.write(stream, obj._data)
+            tensor_record.write(stream, on_host(obj._data))
         elif safe:
             safe_tensors.write(stream, obj)
         else:

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias
 
+from yuloh.core.place import CUDAPlace
 from yuloh.formats.reading import Source, model_files
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -66,7 +67,7 @@ def _getter(key: str, default: Any = False) -> Callable[..., Any]:
 
 def _refusal(what: str) -> Callable[..., NoReturn]:
     def refuse(self: Config, *args: Any, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError(f"(Unimplemented) {what} is not available: predictors run on the CPU")
+        raise NotImplementedError(f"(Unimplemented) {what} is not available: predictors run on the CPU or on CUDA")
 
     return refuse
 
@@ -134,6 +135,20 @@ class Config:
             raise ValueError(f"(NotFound) {self._directory} must hold one .pdiparams file, but holds {len(found)}")
         return model_files(found[0].removesuffix(".pdiparams"))
 
+    def enable_use_gpu(
+        self, memory_pool_init_size_mb: int, device_id: int = 0, precision_mode: PrecisionType = PrecisionType.Float32
+    ) -> None:
+        """Run on a GPU. Its pool of memory grows as needed, whatever size is given."""
+        CUDAPlace(device_id)  # refuses one that is not available
+        if precision_mode != PrecisionType.Float32:
+            raise NotImplementedError(
+                "(Unimplemented) a predictor does not convert a model's precision; save the model in that precision"
+            )
+        self._switches |= {"gpu": True, "gpu_device_id": device_id, "memory_pool_mb": memory_pool_init_size_mb}
+
+    disable_gpu, use_gpu = _setter("gpu", False), _getter("gpu")
+    gpu_device_id, memory_pool_init_size_mb = _getter("gpu_device_id", 0), _getter("memory_pool_mb", 100)
+
     def pass_builder(self) -> PassBuilder:
         return self._passes
 
@@ -176,10 +191,9 @@ class Config:
     disable_glog_info, glog_info_disabled = _setter("glog_disabled"), _getter("glog_disabled")
     exp_disable_mixed_precision_ops = _setter("full_precision_ops")
     exp_enable_mixed_precision_ops = _setter("mixed_precision_ops")
-    disable_gpu = _setter("gpu", False)
     disable_onnxruntime = _setter("onnxruntime", False)
 
-    enable_use_gpu = exp_enable_use_cutlass = _refusal("a GPU")
+    exp_enable_use_cutlass = _refusal("CUTLASS")
     enable_xpu = set_xpu_config = set_xpu_device_id = _refusal("an XPU")
     enable_ipu = _refusal("an IPU")
     enable_custom_device = _refusal("a custom device")
@@ -187,4 +201,4 @@ class Config:
     enable_openvino_engine = _refusal("OpenVINO")
     enable_tensorrt_engine = enable_tuned_tensorrt_dynamic_shape = set_trt_dynamic_shape_info = _refusal("TensorRT")
     collect_shape_range_info = exp_disable_tensorrt_ops = enable_tensorrt_memory_optim = _refusal("TensorRT")
-    use_gpu = use_xpu = tensorrt_engine_enabled = onnxruntime_enabled = openvino_engine_enabled = _never
+    use_xpu = tensorrt_engine_enabled = onnxruntime_enabled = openvino_engine_enabled = _never

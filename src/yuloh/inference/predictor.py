@@ -8,6 +8,8 @@ from typing import Any
 
 from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.mode import using_mode
+from yuloh.core.parameter import move
+from yuloh.core.place import CPUPlace, CUDAPlace, Place
 from yuloh.core.tensor import Tensor
 from yuloh.formats.reading import Model, load_model
 from yuloh.inference import handles
@@ -15,20 +17,24 @@ from yuloh.inference.config import Config
 from yuloh.program.execution import Frame, compiled, unset
 
 
-def _freeze(model: Model) -> None:
-    """Let the compiler fold and pack the parameters that no operator writes."""
-    written = {*model.feeds} | {
-        name for block in model.program.blocks for op in block.ops for name in op.output_arg_names
-    }
+def _settle(model: Model, place: Place) -> None:
+    """Let the compiler fold and place the parameters that no operator writes, and move the others."""
+    ops = [op for block in model.program.blocks for op in block.ops]
+    held = {*model.feeds, *(name for op in ops for name in op.output_arg_names)}
+    if place.is_gpu_place():  # these are handed over as tensors
+        held |= {*model.fetches, *(name for op in ops if op.definition.on_host for name in op.reads)}
     for var in model.program.list_vars():
-        if var.name in model.parameters and var.name not in written:
+        if var.name in model.parameters and var.name not in held:
             var.is_constant, model.parameters[var.name]._data.flags.writeable = True, False
+    for name in held & model.parameters.keys():
+        move(model.parameters[name], place.device)
 
 
-def _compute(model: Model, inputs: dict[str, Tensor], offsets: Sequence[str]) -> list[Any]:
+def _compute(model: Model, place: Place, inputs: dict[str, Tensor], offsets: Sequence[str]) -> list[Any]:
     """The outputs, followed by those `offsets`."""
     block, values = model.program.global_block(), model.parameters | inputs
-    with using_mode(recorder=None, grad=False, casting=None):
+    with using_mode(recorder=None, grad=False, casting=None, device=place.device):
+        values |= {name: x.to(place) for name, x in inputs.items() if x._spec.device is not place.device}
         compiled(block, [*model.fetches, *filter(block.has_var, offsets)]).run(Frame(values))
     if missing := [name for name in model.fetches if name not in values]:
         raise unset(block.var(missing[0]), "fetch")
@@ -41,8 +47,10 @@ class Predictor:
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
             raise TypeError(f"a predictor is made from a Config, got {type(config).__name__}")
-        self._model = load_model(*config._sources())
-        _freeze(self._model)
+        self._place = CUDAPlace(config.gpu_device_id()) if config.use_gpu() else CPUPlace()
+        with using_mode(device=CPUPlace().device):
+            self._model = load_model(*config._sources())
+        _settle(self._model, self._place)
         self._inputs, self._outputs = handles.PerThread(), handles.PerThread()
         find = self._model.program.global_block().var
         self._sequences = [var for var in map(find, self._model.feeds) if var.lod_level]
@@ -89,7 +97,7 @@ class Predictor:
             levels = {name: level for name in var.offsets if (level := self._inputs.get(name)) is not None}
             DenseTensor(given.get(var.name), levels.values()).checked_offsets(var.name)
             given |= levels
-        outputs = _compute(self._model, given, self._offsets)
+        outputs = _compute(self._model, self._place, given, self._offsets)
         self._outputs.update(dict(zip((*self._model.fetches, *self._offsets), outputs)))
         if inputs is None:
             return None

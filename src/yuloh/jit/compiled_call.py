@@ -14,9 +14,11 @@ import numpy as np
 from yuloh.core.history import ZEROS
 from yuloh.core.mode import CaptureError, current_mode, using_mode
 from yuloh.core.mutation import clone, overwrite, store
+from yuloh.core.place import current_device
 from yuloh.core.rng import default_generator
 from yuloh.core.tensor import EagerTensor, Tensor
 from yuloh.decomposition.decomp import decompose_as_switched
+from yuloh.engine.device import on_host
 from yuloh.jit import dy2static
 from yuloh.jit.autograd import CLEARED, held_by
 from yuloh.jit.capture import ConcreteProgram
@@ -49,6 +51,7 @@ class CompiledCall:
         full_graph: bool,
     ) -> None:
         self.concrete = concrete = ConcreteProgram(function, checked=True)
+        self._device = current_device()
         recorder, before, printed = concrete.recorder, Watch([function, *objects], settled=False), HeldOutput()
         try:
             with dy2static.watching() as called, contextlib.redirect_stdout(sys.stdout if full_graph else printed):
@@ -60,7 +63,7 @@ class CompiledCall:
             self.watch = Watch([function, *objects, *called, *concrete.parameters])
             self._effects = Effects(before, self.watch) if changes else None
             for tensor in recorder.inspected:
-                self.watch.add_array(lambda tensor=tensor: tensor._data, tensor.name)  # type: ignore[misc]
+                self.watch.add_array(lambda tensor=tensor: on_host(tensor._data), tensor.name)  # type: ignore[misc]
             with using_mode(recorder=recorder):
                 self._prepare()
         except BaseException:
@@ -174,10 +177,11 @@ class CompiledCall:
             values[gradient] = given[name].grad
 
         execute = self._block.run if not self._is_checked or (is_proven and not self._depends_on_data) else self._try
-        if (mode := current_mode()).grad == self._is_recorded and mode.casting is None:
+        mode, device = current_mode(), self._device if tensors else current_device()
+        if mode.grad == self._is_recorded and mode.casting is None and device is current_device():
             execute(Frame(values))
         else:
-            with using_mode(grad=self._is_recorded, casting=None):
+            with using_mode(grad=self._is_recorded, casting=None, device=device):
                 execute(Frame(values))
 
         for name, in_history in self._written.items():

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from yuloh.core.tensor import Tensor
+from yuloh.engine.device import on_host
 from yuloh.program.definitions import Definition
 from yuloh.program.ir import OpDesc, Slots
 from yuloh.program.variable import Variable
@@ -33,7 +34,7 @@ class Assume(Definition):
             shape, sizes = inputs["X"][0].shape, attrs["sizes"]
             holds = len(shape) == len(sizes) and all(size in (-1, found) for size, found in zip(sizes, shape))
         else:
-            holds = tuple(attrs["value"]._data.ravel().tolist()) == attrs["expected"]
+            holds = tuple(on_host(attrs["value"]._data).ravel().tolist()) == attrs["expected"]
         if not holds:
             raise BrokenAssumption(op.origin)
         return {}

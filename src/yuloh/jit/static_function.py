@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from yuloh.core.conversion import to_tensor
-from yuloh.core.mode import CaptureError, current_mode
+from yuloh.core.mode import CaptureError, current_mode, using_mode
+from yuloh.core.place import common_device
 from yuloh.core.tensor import Tensor
 from yuloh.jit import log
 from yuloh.jit.capture import ConcreteProgram, capture, is_input, users_line
@@ -140,7 +141,8 @@ class StaticFunction:
                     self._explain(f"it has been captured {MAX_CAPTURES} times, as its arguments or state keep changing")
                     break
                 try:
-                    call = self._capture(family, arguments, objects, tensors)
+                    with using_mode(device=common_device(tensor._spec.device for tensor in tensors)):
+                        call = self._capture(family, arguments, objects, tensors)
                 except Exception as error:
                     if self._full_graph:
                         raise _located(error) from None
@@ -163,7 +165,7 @@ class StaticFunction:
         return self._eagerly(args, kwargs)
 
     def _family(self, key: Any, args: Any, leaves: list[Any], tensors: list[Tensor]) -> _Family:
-        kinds = [(x.ndim, x.dtype, x.stop_gradient) if is_input(x) else _signature(x) for x in leaves]
+        kinds = [(x.ndim, x.dtype, x.place, x.stop_gradient) if is_input(x) else _signature(x) for x in leaves]
         shapes = [tensor._spec.shape for tensor in tensors]
         if (family := self._families.get(name := (*key[:2], *kinds))) is None:
             pairs = (pair for both in zip(self._input_spec or (), args) for pair in zip(*map(leaves_of, both)))

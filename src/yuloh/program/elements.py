@@ -11,6 +11,7 @@ import numpy as np
 from yuloh import engine as E
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.engine import Value
+from yuloh.engine.cpu import CPU
 from yuloh.engine.sizes import FUNCTIONS, Size, is_static
 from yuloh.program.tracing import UnknownValueError, evaluated
 
@@ -37,7 +38,7 @@ class Elements:
     def tensor(self, value: Value) -> Tensor:
         """It has the value's own dtype, unless an element is symbolic."""
         elements = self.of(value)
-        return wrap(elements.astype(value.dtype) if is_static(*elements.flat) else elements)
+        return wrap(elements.astype(value.dtype) if is_static(*elements.flat) else elements, CPU)
 
     def _computed(self, value: Value) -> Any:
         if (node := value.node) is None or not all(map(is_small_and_whole, [value, *node.inputs])):

@@ -11,8 +11,9 @@ from typing import Any
 
 from yuloh import engine as E
 from yuloh.core.conversion import plain
+from yuloh.core.errors import blame
 from yuloh.core.mode import Live, current_mode, using_mode
-from yuloh.core.place import current_device
+from yuloh.core.place import common_device, current_device
 from yuloh.core.plan import Traced, build_plan
 from yuloh.core.watching import Watched, watchers
 from yuloh.engine import Graph, Value
@@ -65,6 +66,8 @@ class _Stretch:
         self.stored = [name for name in written if owner.block._var_recursive(name).is_stored]
         self.kept = [name for name in written if name in self.stored or owner.last_read.get(name, -1) >= stop]
         self.constants = {name for name in self.readers if owner.block._var_recursive(name).is_constant}
+        operands = {name for op in self.ops for name in op.input_arg_names}
+        self.anywhere = self.constants | (self.steering.keys() - operands)  # read by the host, whatever their device
         self.names = [name for name in self.readers if name not in self.constants or name in self.steering]
         self.names += [name for name in self.stored if name not in self.readers]
         self.dying = [
@@ -80,10 +83,10 @@ class _Stretch:
         values = frame.values
         tensors = list(map(values.get, self.names))
         specs = [None if tensor is None else tensor._spec for tensor in tensors]
-        key = (current_mode().grad, *specs, *[plain(values.get(name)) for name in self.steering])
+        key = (current_mode().grad, current_device(), *specs, *[plain(values.get(name)) for name in self.steering])
         with self._planning:  # threads share the plans, and one compiles for all
             if (entry := self.plans.pop(key, None)) is None:
-                entry = self._plan(tensors, values, key[1 + len(specs) :])
+                entry = self._plan(tensors, values, key[2 + len(specs) :])
                 if len(self.plans) >= MAX_PLANS:
                     del self.plans[next(iter(self.plans))]
             plan, (_, lives, results, updates) = self.plans[key] = entry
@@ -126,17 +129,19 @@ class _Stretch:
         given = {name: tensor for name, tensor in zip(self.names, tensors) if tensor is not None}
         types = [tensor._spec.type for tensor in given.values()]
         tracked = [i for i, tensor in enumerate(given.values()) if current_mode().grad and tensor._spec.requires_grad]
+        try:
+            device = common_device(x._spec.device for name, x in given.items() if name not in self.anywhere)
+        except ValueError as error:
+            raise blame(self.name, error) from None
         general = None
         if not tracked:
             general = self._generalizer.specialized(
-                (*given, steering), types, lambda types: self._trace(given, values, types, SymbolicTracer)
+                device, (*given, steering), types, lambda types: self._trace(given, values, types, SymbolicTracer)
             )
         trace = general or self._trace(given, values, types, Tracer)
         arguments = [f"tensors[{index}]" for index, tensor in enumerate(tensors) if tensor is not None]
         arguments += [f"numbers[{index}]" for index in range(len(trace.lives))]
-        traced = Traced(
-            self.name, trace.graph, current_device(), arguments, tracked, trace.updates, optimized=bool(general)
-        )
+        traced = Traced(self.name, trace.graph, device, arguments, tracked, trace.updates, optimized=bool(general))
         plan = build_plan(traced, ["tensors", "numbers"], lambda names: f"[{', '.join(names)}]")
         return plan, trace._replace(graph=None)
 

@@ -13,6 +13,7 @@ from yuloh.core.mode import Live
 from yuloh.core.plan import optimize
 from yuloh.core.tensor import Tensor
 from yuloh.engine import Type
+from yuloh.engine.device import Device
 from yuloh.engine.passes import specialize
 from yuloh.engine.sizes import BrokenAssumptionError, Symbols
 from yuloh.program.elements import Elements
@@ -57,9 +58,11 @@ class Generalizer:
         self._generals: list[_General] = []
         self._attempts = 0
 
-    def specialized(self, key: Hashable, types: Sequence[Type], trace: Callable[[list[Type]], Trace]) -> Trace | None:
+    def specialized(
+        self, device: Device, key: Hashable, types: Sequence[Type], trace: Callable[[list[Type]], Trace]
+    ) -> Trace | None:
         """An optimized trace for these types, if a symbolic one serves. `key` is all else that tracing depends on."""
-        key, sizes = (key, *((len(type.shape), type.dtype) for type in types)), _sizes(types)
+        key, sizes = (device, key, *((len(type.shape), type.dtype) for type in types)), _sizes(types)
         for general in self._generals:
             if general.key == key and general.fixed.items() <= sizes.items():
                 try:
@@ -80,7 +83,7 @@ class Generalizer:
         )
         try:
             symbolic = trace([type._replace(shape=tuple(next(known) for _ in type.shape)) for type in types])
-            symbolic = symbolic._replace(graph=optimize(symbolic.graph))
+            symbolic = symbolic._replace(graph=optimize(symbolic.graph, device))
         except USER_ERRORS:  # tracing with plain sizes will either do better, or say what is wrong with them
             return None
         self._generals.append(_General(key, fixed, symbolic, symbols))

@@ -9,8 +9,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from yuloh.core.selected_rows import SteadySize
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.program.execution import CompiledBlock
@@ -66,7 +64,11 @@ class Padding:
 
 def _lengthened(tensor: Tensor, size: int) -> Tensor:
     array = tensor._data
-    return tensor if len(array) == size else wrap(np.concatenate([array, array[-1:].repeat(size - len(array), 0)]))
+    if len(array) == size:
+        return tensor
+    longer = tensor._spec.device.empty((size, *array.shape[1:]), array.dtype)
+    longer[: len(array)], longer[len(array) :] = array, array[-1:]
+    return wrap(longer, tensor._spec.device)
 
 
 def pad_feeds(runnable: CompiledBlock, values: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from yuloh import engine as E
 from yuloh.core.tensor import wrap
+from yuloh.engine.device import on_host
 from yuloh.program.definitions import Definition
 from yuloh.program.ir import Block, OpDesc, Reference, Slots
 from yuloh.program.variable import Variable
@@ -43,7 +44,9 @@ class _Locate(Definition):
 
     def run(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Any) -> Slots:
         axis, start, stop = self.move
-        first, last = (int(tensor._data.flat[at.position]) for tensor, at in zip(inputs["Bounds"], (start, stop)))
+        first, last = (
+            int(on_host(tensor._data).flat[at.position]) for tensor, at in zip(inputs["Bounds"], (start, stop))
+        )
         (x,) = inputs["X"]
         return {"Out": [wrap(np.arange(*slice(first, last).indices(x._spec.shape[axis])), x._spec.device)]}
 

@@ -13,6 +13,7 @@ from yuloh.core.errors import USER_ERRORS, blame
 from yuloh.core.mode import Live
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.engine import Graph, Value, interpreter
+from yuloh.engine.cpu import CPU
 from yuloh.engine.dtypes import NUMBER_TYPES
 from yuloh.engine.passes import lower
 from yuloh.program.definitions import gather_slots, named_results
@@ -70,7 +71,7 @@ class Tracer:
             return self._tensors[reference.name]
         if (array := evaluated(self.value(reference.name))) is None:
             raise UnknownValueError(reference.name)
-        return wrap(array)
+        return wrap(array, CPU)
 
     def _live(self, live: Live) -> Value:
         return self.lives.setdefault(live, Value(E.Type((), NUMBER_TYPES[live.type], weak=True)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,12 @@ import numpy as np
 from yuloh.core.conversion import as_array
 from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.mode import using_mode
+from yuloh.core.parameter import move
 from yuloh.core.place import Place, as_place
 from yuloh.core.selected_rows import SelectedRows
 from yuloh.core.sparse_holder import SparseHolder
 from yuloh.core.tensor import Tensor, wrap
+from yuloh.engine.cuda import used_gpus
 from yuloh.lists import as_list, leaves
 from yuloh.program import regions  # noqa: F401 - defines the control-flow operators
 from yuloh.program.defaults import default_main_program
@@ -41,6 +43,16 @@ def _fed(var: Variable, data: Any) -> Tensor:
             f"but was fed {tensor._spec.type}"
         )
     return tensor
+
+
+def _bring(values: dict[str, Any], fed: Collection[str], place: Place) -> None:
+    """What is fed is copied to the executor's place, and what is stored moves there for good."""
+    for name, tensor in values.items():
+        if isinstance(tensor, Tensor) and tensor._spec.device is not place.device:
+            if name in fed:
+                values[name] = tensor.to(place)
+            else:
+                move(tensor, place.device)
 
 
 def _fetch_name(block: Block, item: Any) -> str:
@@ -107,7 +119,7 @@ class Executor(DatasetRuns):
         offsets = [] if return_numpy else [n for name in names for n in block.var(name).offsets if n in block.vars]
         runnable = compiled(block, names + forced + offsets, effects=not use_prune or not fetched)
 
-        with using_mode(recorder=None, grad=False, casting=None):
+        with using_mode(recorder=None, grad=False, casting=None, device=self.place.device):
             holdings = self._holdings
             if not (holdings and holdings.serves(runnable.stored, scope)):
                 holdings = self._holdings = Holdings(runnable.stored, scope)
@@ -115,6 +127,8 @@ class Executor(DatasetRuns):
             fed = {name: _fed(block.vars[name], data) for name, data in (feed or {}).items() if name in block.vars}
             values |= {name: tensor.clone() if block.vars[name].is_stored else tensor for name, tensor in fed.items()}
             values |= fed_offsets(block, feed or {})
+            if used_gpus():
+                _bring(values, fed, self.place)
             pad_feeds(runnable, values)
             runnable.run(Frame(values))
             holdings.keep(values)

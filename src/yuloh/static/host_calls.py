@@ -12,6 +12,7 @@ from yuloh.core.conversion import to_tensor
 from yuloh.core.mode import current_mode, using_mode
 from yuloh.core.mutation import clone
 from yuloh.core.tensor import Tensor
+from yuloh.engine.device import on_host
 from yuloh.lists import as_list
 from yuloh.ops.array import zeros_like
 from yuloh.program.definitions import Definition
@@ -63,7 +64,7 @@ def _like(var: Tensor) -> Variable:
 
 
 def _first_elements(x: Tensor, count: int) -> str:
-    return f"[{' '.join(map(str, x._data.ravel()[: None if count < 0 else count]))}]"
+    return f"[{' '.join(map(str, on_host(x._data).ravel()[: None if count < 0 else count]))}]"
 
 
 def Assert(cond: Tensor, data: Sequence[Tensor] | None = None, summarize: int = 20, name: str | None = None) -> Any:

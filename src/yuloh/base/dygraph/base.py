@@ -25,8 +25,8 @@ __all__ = ["guard", "to_variable", "enabled", "enable_dygraph", "disable_dygraph
 @contextlib.contextmanager
 def guard(place: Place | str | None = None) -> Iterator[None]:
     """Eager mode for a while, with default programs and a numbering of layers of its own."""
-    as_place(place)
-    with program_guard(Program(), Program()), unique_name.guard(), using_mode(recorder=None):
+    device = as_place(place).device
+    with program_guard(Program(), Program()), unique_name.guard(), using_mode(recorder=None, device=device):
         yield
 
 

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from yuloh.engine.graph import Primitive, Shape, Type, Value
 from yuloh.engine.primitives.elementwise import cast
 from yuloh.engine.primitives.movement import broadcast_to, iota
 
-__all__ = ["noise", "sample"]
+__all__ = ["noise", "sample", "Standard"]
 
 
 def _mix(bits: Value) -> Value:
@@ -54,6 +55,17 @@ def _sample(seed: np.ndarray, *arguments: np.ndarray, draw: Callable[..., Any], 
 
 
 SAMPLE = Primitive("sample", lambda *_, draw, shape, dtype: Type(shape, dtype), _sample)
+
+
+@dataclass(frozen=True)
+class Standard:
+    """A `draw` from "random", "standard_normal" or "standard_exponential", which a back end may do in its own way."""
+
+    distribution: str
+    dtype: DType
+
+    def __call__(self, generator: np.random.Generator, shape: Shape) -> np.ndarray:
+        return getattr(generator, self.distribution)(shape, self.dtype)
 
 
 def sample(draw: Callable[..., Any], seed: Value, shape: Shape, dtype: DType, *arguments: Value) -> Value:

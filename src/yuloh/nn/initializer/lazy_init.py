@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from yuloh.core.tensor import Tensor, method
+from yuloh.engine.device import on_host
 from yuloh.nn.initializer.initializer import initializing
 
 __all__ = ["LazyGuard"]
@@ -26,7 +27,7 @@ class LazyGuard:
 @method
 def _is_initialized(self: Tensor) -> bool:
     """False only for a parameter that `LazyGuard` left blank, and to which nothing has been written since."""
-    return "_postponed" not in vars(self) or self.inplace_version > 0 or bool(self._data.any())
+    return "_postponed" not in vars(self) or self.inplace_version > 0 or bool(on_host(self._data).any())
 
 
 @method

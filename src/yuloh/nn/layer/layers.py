@@ -16,7 +16,7 @@ from yuloh.core.conversion import as_tensor
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mode import current_mode, using_mode
 from yuloh.core.names import unique_name
-from yuloh.core.parameter import Parameter, convert
+from yuloh.core.parameter import Parameter, convert, move
 from yuloh.core.place import Place, as_place
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.engine import is_floating, is_inexact
@@ -324,7 +324,10 @@ class Layer(Members):
             device, dtype = device.place, device.dtype
         elif dtype is None and _names_a_dtype(device):
             device, dtype = None, device
-        as_place(device)  # with one device, there is nothing to move
+        if device is not None:
+            target = as_place(device).device
+            for tensor in (*self.parameters(), *self.buffers()):
+                move(tensor, target)
         return self if dtype is None else self._cast_members(dtype, lambda _: True)
 
     def astype(self, dtype: DTypeLike = None) -> Self:
@@ -359,7 +362,7 @@ class Layer(Members):
         return self.to("cpu")
 
     def cuda(self, device: int | Place | None = None) -> Self:
-        return self.to(device if isinstance(device, Place) else f"gpu:{device or 0}")
+        return self.to(device if isinstance(device, Place) else "gpu" if device is None else f"gpu:{device}")
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows."""

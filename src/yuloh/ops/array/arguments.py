@@ -64,7 +64,7 @@ def attach(**members: Any) -> None:
 def delivered(tensor: Tensor, out: Tensor | None, device: PlaceLike, requires_grad: bool) -> Tensor:
     """A new tensor, as the keywords common to the creation functions ask for it."""
     if device is not None:
-        as_place(device)  # refuses all but the CPU
+        tensor = tensor.to(as_place(device))
     if out is not None:
         out._receive(tensor)
         tensor = out

@@ -33,16 +33,12 @@ if TYPE_CHECKING:
 
 def _standard(distribution: str) -> Callable[[Value, Ints, E.DType], Value]:
     """Draws from a parameterless NumPy distribution, in float32 unless the dtype to come is wider."""
-    draws = {
-        dtype: lambda rng, shape, dtype=dtype: getattr(rng, distribution)(shape, dtype)
-        for dtype in (E.FLOAT32, E.FLOAT64)
-    }
 
     def draw(seed: Value, shape: Ints, dtype: E.DType) -> Value:
         if not E.is_floating(dtype):
             raise TypeError(f"the dtype must be floating, got {dtype}")
         working = join(dtype, E.FLOAT32)
-        return E.sample(draws[working], seed, as_ints(shape), working)
+        return E.sample(E.Standard(distribution, working), seed, as_ints(shape), working)
 
     return draw
 

@@ -22,6 +22,7 @@ from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method, wrap
 from yuloh.core.views import link_view
 from yuloh.engine import Value
+from yuloh.engine.device import ARRAYS
 from yuloh.ops.array.joining import unbind
 from yuloh.ops.array.selection import masked_fill, nonzero
 from yuloh.ops.array.shaping import moveaxis
@@ -122,12 +123,12 @@ def _view(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     # With no gradient to derive, the array can slice itself. A plan for each key would make a walk through a
     # data set compile at every step.
     array = x._data[key]
-    view = wrap(array if type(array) is np.ndarray else x._data[(*key, ...)], x._spec.device)
+    view = wrap(array if isinstance(array, ARRAYS) else x._data[(*key, ...)], x._spec.device)
     link_view(view, x)
     return view
 
 
-def _item(item: Any) -> Any:
+def _item(item: Any, x: Tensor) -> Any:
     """One item of a key, as one of the basic types, a mask, or an integer tensor with at least one axis."""
     if type(item) in _BASIC:
         return item
@@ -135,7 +136,7 @@ def _item(item: Any) -> Any:
         return int(item)
     if not isinstance(item, Tensor | np.ndarray | np.bool_ | bool | list | tuple | range):
         raise ValueError(f"a tensor cannot be indexed by {item!r}")
-    index = as_tensor(item)
+    index = as_tensor(item, x)
     if index._spec.dtype == E.BOOL:
         return index
     if E.is_integer(index._spec.dtype):
@@ -169,7 +170,7 @@ def _resolve(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, list[Tensor], int, 
 
     Then how the view was made: by which basic key, if any, and by moving which axes to the front.
     """
-    key = [_item(item) for item in key]
+    key = [_item(item, x) for item in key]
     if len(key) == 1 and isinstance(key[0], Tensor) and not _is_mask(key[0]) and x.ndim:  # the usual case, quickly
         return x, [key[0]], 0, (), []
     widths = [item.ndim if _is_mask(item) else item is not None and item is not ... for item in key]

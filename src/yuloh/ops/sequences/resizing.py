@@ -9,6 +9,7 @@ from yuloh.core import lod
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.engine import Value
+from yuloh.engine.device import on_host
 from yuloh.ops.array import gather, reshape
 
 __all__ = ["sequence_expand", "sequence_slice", "sequence_unpad", "sequence_erase"]
@@ -18,12 +19,12 @@ _OUTPUTS = ("Out", "OutOffsets")
 
 def _spans(x: Tensor | None, offsets: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Where each sequence starts, and its length."""
-    (level,) = lod.checked(lod.as_levels([offsets._data]), None if x is None else len(x), 0)
+    (level,) = lod.checked(lod.as_levels([on_host(offsets._data)]), None if x is None else len(x), 0)
     return level[:-1], np.diff(level)
 
 
 def _one_each(numbers: Tensor, count: int, what: str) -> np.ndarray:
-    (found,) = lod.as_levels([numbers._data.reshape(-1)])
+    (found,) = lod.as_levels([on_host(numbers._data).reshape(-1)])
     if len(found) != count:
         raise ValueError(f"there are {count} sequences, but {len(found)} {what}")
     return found
@@ -32,7 +33,8 @@ def _one_each(numbers: Tensor, count: int, what: str) -> np.ndarray:
 def _taken(x: Tensor, starts: np.ndarray, lengths: np.ndarray) -> tuple[Tensor, Tensor]:
     """Runs of rows as sequences, and the offsets of those."""
     offsets = lod.offsets_from(lengths)
-    return gather(x, wrap(np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths))), wrap(offsets)
+    rows = np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)
+    return gather(x, wrap(rows, x._spec.device)), wrap(offsets, x._spec.device)
 
 
 def _described(row: E.Shape, x: Value, levels: int) -> tuple[Value, Value]:
@@ -90,8 +92,8 @@ def sequence_unpad(x: Value, length: Value) -> tuple[Value, Value]:
 
 def _erase(x: Tensor, offsets: Tensor, tokens: tuple[int, ...]) -> tuple[Tensor, Tensor]:
     _spans(x, offsets)
-    kept = ~np.isin(x._data.reshape(len(x)), tokens)
-    return wrap(x._data[kept]), wrap(lod.offsets_from(kept)[offsets._data])
+    kept, device = ~np.isin(on_host(x._data).reshape(len(x)), tokens), x._spec.device
+    return gather(x, wrap(np.flatnonzero(kept), device)), wrap(lod.offsets_from(kept)[on_host(offsets._data)], device)
 
 
 @operator("sequence_erase", outputs=_OUTPUTS, run=_erase)
