@@ -62,8 +62,10 @@ class Cpu(Device):
         return interpreter.compile(graph, updates)
 
     def _suits_kernels(self, graph: Graph) -> bool:
-        floor = len(graph.nodes) * _CALL_COST
-        heavy = [node for node in graph.nodes if max(_work(node), floor) >= self.kernel_threshold]
+        floor, works = len(graph.nodes) * _CALL_COST, list(map(_work, graph.nodes))
+        if sum(works) >= 2 * self.kernel_threshold:  # many passes that one kernel would make at once
+            works = [4 * work for work in works]
+        heavy = [node for node, work in zip(graph.nodes, works) if max(work, floor) >= self.kernel_threshold]
         if not heavy or any(DATA_DEPENDENT in value.shape for value in graph.outputs):
             return False
         from yuloh.engine.cpu.native import is_native  # LLVM loads only now

@@ -205,6 +205,11 @@ class Pointer:
     def load(self, lanes: int = 1, mask: Expr | None = None, stride: Expr | None = None) -> Expr:
         if mask is None and stride is None:
             raw = self.f.emit(f"load {_type(self._raw, lanes)}, {self}, align {self._raw.itemsize}", self._raw, lanes)
+        elif mask is None and stride is not None:  # a gather would spend longer on its vector of addresses
+            raw = Expr(self.f, "poison", self._raw, lanes)
+            for lane in range(lanes):
+                item = self.f.emit(f"load {_type(self._raw)}, {self + stride * lane}, align 1", self._raw)
+                raw = self.f.emit(f"insertelement {raw}, {item}, i32 {lane}", self._raw, lanes)
         else:
             name, arguments = self._access(("load", "gather"), lanes, mask, stride)
             raw = self.f.intrinsic(name, [*arguments, self.f.constant(0, self._raw, lanes)], self._raw, lanes)

@@ -163,7 +163,10 @@ def nll_loss(
 ) -> Value:
     """`cross_entropy` for log-probabilities, with classes along the second axis."""
     labels = Labels(label, input, 1, ignore_index)
-    picked = E.gather(input, E.along_axis(E.where(labels.counted, labels.classes, 0), 1))
+    if E.estimate(input.shape[1]) < 512:
+        picked = labels.pick(input)
+    else:  # nothing here fuses with a pass over all the classes
+        picked = E.gather(input, E.along_axis(E.where(labels.counted, labels.classes, 0), 1))
     losses = E.where(labels.counted, -picked, 0)
     return _weighted(losses, labels.weights(weight, input.dtype), input.shape[:1] + input.shape[2:], reduction)
 

@@ -12,6 +12,8 @@ from yuloh.ops.spatial.geometry import Sizes, channels_first, in_format, sizes, 
 
 __all__ = ["pixel_shuffle", "pixel_unshuffle", "channel_shuffle", "temporal_shift", "unfold", "fold"]
 
+Windows = tuple[E.Sliding, ...]
+
 
 def _divided(size: int, what: str, parts: int) -> int:
     if parts < 1 or size % parts:
@@ -64,20 +66,33 @@ def temporal_shift(
     return in_format(E.reshape(E.concat(shifted, 2), x.shape), data_format)
 
 
-def _patches(
-    extents: E.Shape, kernel_sizes: Sizes, strides: Sizes, paddings: Sizes, dilations: Sizes
-) -> tuple[list[tuple[int, int]], E.Shape, list[Value]]:
-    """The padding of each axis, the shape [*taps, *positions], and for each of those its row and column when padded."""
+def _windows(extents: E.Shape, kernel_sizes: Sizes, strides: Sizes, paddings: Sizes, dilations: Sizes) -> Windows:
     if isinstance(paddings, Sequence) and len(paddings) == 4:
         top, left, bottom, right = paddings
         paddings = (top, bottom, left, right)
-    windows = sliding_windows(extents, kernel_sizes, strides, paddings, dilations, "NCHW")
-    shape = (*(window.size for window in windows), *map(E.Sliding.positions, windows, extents))
-    indices = [
-        E.iota(shape, axis) * window.dilation + E.iota(shape, axis + 2) * window.stride
-        for axis, window in enumerate(windows)
-    ]
-    return [(0, 0), (0, 0), *((window.before, window.after) for window in windows)], shape, indices
+    return tuple(sliding_windows(extents, kernel_sizes, strides, paddings, dilations, "NCHW"))
+
+
+@E.Composite
+def _patches(x: Value, windows: Windows) -> Value:
+    """[batch, channels, *taps, *positions]. Each tap is a slice, and these are taken an axis at a time."""
+    x = E.pad(x, [(0, 0), (0, 0), *((window.before, window.after) for window in windows)])
+    for axis, window in zip((-1, -2), reversed(windows)):
+        count = window.positions(x.shape[axis] - window.before - window.after)
+        x = E.stack([E.narrow(x, axis, tap * window.dilation, count, window.stride) for tap in range(window.size)], 2)
+    return x
+
+
+def _overlaid(patches: Value, windows: Windows, extents: E.Shape) -> Value:
+    """The transpose of `_patches`. The gradients of its slices would each fill a whole array with zeros."""
+    shape = patches.shape[2:]
+    indices = [E.iota(shape, a) * w.dilation + E.iota(shape, a + 2) * w.stride for a, w in enumerate(windows)]
+    padded = [window.before + extent + window.after for window, extent in zip(windows, extents)]
+    frame = E.scatter(E.full((*patches.shape[:2], *padded), 0, patches.dtype), indices, patches, 2, "add")
+    return E.pad(frame, [(0, 0), (0, 0), *((-window.before, -window.after) for window in windows)])
+
+
+_patches.derivative(lambda g, y, x, windows: _overlaid(g, windows, x.shape[2:]))
 
 
 @operator("unfold", outputs=["Y"])
@@ -91,8 +106,8 @@ def unfold(
 ) -> Value:
     """Sliding patches as columns: [batch, channels * taps, positions]. Four `paddings` are top, left, bottom, right."""
     n, c, h, w = channels_first(x, "NCHW", 2).shape
-    widths, shape, indices = _patches((h, w), kernel_sizes, strides, paddings, dilations)
-    return E.reshape(E.gather(E.pad(x, widths), indices, 2), (n, c * math.prod(shape[:2]), math.prod(shape[2:])))
+    patches = _patches(x, windows=_windows((h, w), kernel_sizes, strides, paddings, dilations))
+    return E.reshape(patches, (n, c * math.prod(patches.shape[2:4]), math.prod(patches.shape[4:])))
 
 
 @operator("fold", outputs=["Y"])
@@ -107,11 +122,9 @@ def fold(
 ) -> Value:
     """The transpose of `unfold`: patches go back to their places, and add up where they overlap."""
     extents = sizes(output_sizes, 2, "output_sizes")
-    widths, shape, indices = _patches(extents, kernel_sizes, strides, paddings, dilations)
+    windows = _windows(extents, kernel_sizes, strides, paddings, dilations)
+    shape = (*(window.size for window in windows), *map(E.Sliding.positions, windows, extents))
     taps, positions = math.prod(shape[:2]), math.prod(shape[2:])
     if x.ndim != 3 or x.shape[1] % taps or x.shape[2] != positions:
         raise ValueError(f"expected shape [batch, channels * {taps}, {positions}], got {list(x.shape)}")
-    leading = (x.shape[0], x.shape[1] // taps)
-    frame = E.full([size + sum(pair) for size, pair in zip(leading + extents, widths)], 0, x.dtype)
-    padded = E.scatter(frame, indices, E.reshape(x, leading + shape), 2, "add")
-    return E.pad(padded, [(-before, -after) for before, after in widths])
+    return _overlaid(E.reshape(x, (x.shape[0], x.shape[1] // taps, *shape)), windows, extents)

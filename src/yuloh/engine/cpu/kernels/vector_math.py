@@ -142,12 +142,18 @@ def _split_angle(x: Expr) -> tuple[Expr, Expr, Expr]:
     return shifted.view(_bits_type(x)), rest * sine, cosine
 
 
-def _unless_far(x: Expr, name: str, near: Expr) -> Expr:
-    """The C library takes the rare angles that need more digits of pi."""
-    far, result = x.intrinsic("fabs") > _LARGEST_ANGLE, x.f.variable(near)
-    with x.f.when(far.fold(operator.or_)):
-        result.value = far.select(x.intrinsic(name), near)
+def _unless(rare: Expr, usual: Expr, slow: Callable[[], Expr]) -> Expr:
+    """What `slow` gives in the lanes where `rare` holds. It runs only if there is one."""
+    result = usual.f.variable(usual)
+    with usual.f.when(rare.fold(operator.or_)):
+        usual.f.intrinsic("llvm.sideeffect", [])  # or LLVM would run it anyway, to save the branch
+        result.value = rare.select(slow(), usual)
     return result.value
+
+
+def _unless_far(x: Expr, name: str, near: Expr) -> Expr:
+    """The C library takes the angles that need more digits of pi."""
+    return _unless(x.intrinsic("fabs") > _LARGEST_ANGLE, near, lambda: x.intrinsic(name))
 
 
 def _turned(turns: Expr, sine: Expr, cosine: Expr) -> Expr:
@@ -253,8 +259,7 @@ def remainder(a: Expr, b: Expr) -> Expr:
     """For float32 only. It has the sign of `b`, and is exact: in float64 if the quotient is small, or else by C."""
     a, b = a.f.unify(a, b)
     whole = (a.to(FLOAT64) / b.to(FLOAT64)).intrinsic("trunc")
-    rest = a.f.variable((-whole).fma(b.to(FLOAT64), a.to(FLOAT64)).to(FLOAT32))
-    with a.f.when(((whole.intrinsic("fabs") > 2**28) | (b.intrinsic("fabs") == math.inf)).fold(operator.or_)):
-        rest.value = a.f.emit(f"frem {a}, {b.name}", FLOAT32, a.lanes)
-    r = rest.value
+    rest = (-whole).fma(b.to(FLOAT64), a.to(FLOAT64)).to(FLOAT32)
+    is_far = (whole.intrinsic("fabs") > 2**28) | (b.intrinsic("fabs") == math.inf)
+    r = _unless(is_far, rest, lambda: a.f.emit(f"frem {a}, {b.name}", FLOAT32, a.lanes))
     return (r == 0).select(r.intrinsic("copysign", b), ((r < 0) ^ (b < 0)).select(r + b, r))
