@@ -66,7 +66,7 @@ def test_workers_wake_from_sleep_and_the_pool_survives_fork():
 def test_a_table_runs_whichever_way_has_lately_been_quicker(monkeypatch):
     clock, pools = [0.0], []
 
-    def run(table, arrays, pool):
+    def run(table, arrays, pool, bookmark):
         clock[0] += costs[pool]
         pools.append(pool)
 
@@ -74,7 +74,7 @@ def test_a_table_runs_whichever_way_has_lately_been_quicker(monkeypatch):
     choosing = threads.AloneIfQuicker(run)
     for costs in ([2e-4, 3e-4], [2e-4, 1e-4], [9e-3, 1e-4]):
         for _ in range(2000):
-            choosing(None, None, 1)
+            choosing(None, None, 1, 1)
         assert pools[-1000:].count(np.argmin(costs)) > 950
 
 

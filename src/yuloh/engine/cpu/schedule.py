@@ -21,6 +21,7 @@ from yuloh.engine.layout import Buffer, View
 from yuloh.engine.memory_plan import MemoryPlan
 
 MAX_POINTERS = 128
+_UNBROKEN = 250_000  # microseconds
 Slots: TypeAlias = list[Any]  # the arrays of one run
 
 
@@ -97,16 +98,25 @@ class HostCall:
 Command: TypeAlias = Launch | Repeat | HostCall
 
 
-@routine(3)
+@routine(4)
 def _runner(f: Function) -> None:
-    """Run a table of commands on a tuple of arrays. Gives 0, or the position in the table of a launch that failed."""
-    table, arrays, pool = (argument.as_pointer(INT64) for argument in f.arguments)
+    """Run a table of commands on a tuple of arrays, from a bookmark, which holds a turn and a position in the table.
+
+    Gives 0, or the position of a launch that failed. A long run gives minus a bookmark, so that Python can see Ctrl-C.
+    """
+    table, arrays, pool = (argument.as_pointer(INT64) for argument in f.arguments[:3])
     first_item, data_field = tuple.__basicsize__ // 8, object.__basicsize__ // 8
-    pointers, at = f.scratch(INT64, MAX_POINTERS), f.variable(1)
-    for _ in f.loop(0, table[0]):
+    pointers, bookmark = f.scratch(INT64, MAX_POINTERS), f.arguments[3]
+    at, first_turn, turns, deadline = map(f.variable, (bookmark & 0xFFFFFFFF, bookmark >> 32, 0, 2**62))
+    with f.as_long_as(lambda: at.value < table[0]):
         times, count, start = table[at.value], table[at.value + 1], at.value + 2
-        for turn in f.loop(0, times):
-            at.value = start
+        for turn in f.loop(first_turn.value, times):
+            is_costly = (turns.value & 15 == 0) | (table[start + 1] > 1)  # enough to hide a look at the clock
+            with f.when(is_costly & (turns.value > 0) & (pool.address() != 0)):
+                with f.when((now := threads.now(f, pool)) > deadline.value):
+                    f.leave(-(turn << 32 | start - 2))
+                deadline.value = deadline.value.at_most(now + _UNBROKEN)
+            at.value, first_turn.value, turns.value = start, 0, turns.value + 1
             for _ in f.loop(0, count):
                 kernel, tasks, pointer_count, length = (table[at.value + field] for field in range(4))
                 for index in f.loop(0, pointer_count):
@@ -126,7 +136,9 @@ def _runner(f: Function) -> None:
 
 @functools.cache
 def _run_table() -> Callable[..., int]:
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(_runner())
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_int64)(
+        _runner()
+    )
 
 
 class Schedule(MemoryPlan):
@@ -201,22 +213,26 @@ class Schedule(MemoryPlan):
         return step
 
     def _native_step(self, blocks: Sequence[Repeat]) -> Callable[[Slots], None]:
-        words, launches = [len(blocks)], {}
-        for block in blocks:
+        words, launches = [0], {}  # the first is their number
+        for block in (block for block in blocks if block.times and block.launches):
             words += [block.times, len(block.launches)]
             for launch in block.launches:
                 kernel, launches[len(words)] = launch.kernel, launch
                 tail = [word for name in kernel.pointers for word in self._address(launch.pointers[name])]
                 tail += [launch.integers[name] for name in kernel.integers]
                 words += [kernel.address, launch.tasks, len(kernel.pointers), 4 + len(tail), *tail]
+        words[0] = len(words)
         table, run, pool = (ctypes.c_int64 * len(words))(*words), _run_table(), threads.pool_address
         if len(launches) >= threads.MANY_LAUNCHES:
             run = threads.AloneIfQuicker(run)
         failures = {at: (c.explain, [self._getter(v) for v in c.views()]) for at, c in launches.items() if c.explain}
 
         def step(slots: Slots) -> None:
-            if failed := run(table, tuple(slots), pool()):
-                explain, getters = failures[failed]
+            status = run(table, tuple(slots), pool(), 1)
+            while status < 0:
+                status = _run_table()(table, tuple(slots), pool(), -status)
+            if status:
+                explain, getters = failures[status]
                 explain(*[get(slots) for get in getters])
                 raise RuntimeError("a kernel refused indices that changed while it ran")
 

@@ -169,11 +169,11 @@ class AloneIfQuicker:
     def __init__(self, run: Callable[..., int]) -> None:
         self._run, self._alone, self._settled_until, self._seconds = run, False, 0.0, list[float]()
 
-    def __call__(self, table: Any, arrays: Any, pool: int) -> int:
+    def __call__(self, table: Any, arrays: Any, pool: int, bookmark: int) -> int:
         if (start := time.perf_counter()) < self._settled_until:
-            return self._run(table, arrays, 0 if self._alone else pool)
+            return self._run(table, arrays, 0 if self._alone else pool, bookmark)
         seconds = self._seconds
-        status = self._run(table, arrays, 0 if self._alone != (len(seconds) >= _TRIAL) else pool)
+        status = self._run(table, arrays, 0 if self._alone != (len(seconds) >= _TRIAL) else pool, bookmark)
         seconds.append(time.perf_counter() - start)
         if len(seconds) >= _TRIAL:
             usual, others = statistics.median(seconds[:_TRIAL]), seconds[_TRIAL:]
