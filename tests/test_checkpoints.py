@@ -117,7 +117,7 @@ class TestRoundTrips:
         raw = pickle.loads(data)
         assert raw["UnpackBigParamInfor@@"] == {"w": {"OriginShape": (2, 3), "slices": ["w@@.0", "w@@.1"]}}
         assert {key: tensor.tolist() for key, tensor in loaded(data).items()} == {"w": WEIGHT}
-        for damage, message in [({"w@@.1": np.ones(9)}, "13 elements"), ({"w@@.1": None}, "inconsistent")]:
+        for damage, message in [({"w@@.1": np.ones(9)}, "size 13"), ({"w@@.1": None}, "inconsistent")]:
             with pytest.raises(ValueError, match=message):
                 loaded(pickle.dumps(raw | damage))
 

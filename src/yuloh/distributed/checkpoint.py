@@ -11,6 +11,7 @@ from typing import Any
 from yuloh.core.tensor import Tensor
 from yuloh.distributed.collective import deliver
 from yuloh.distributed.group import Group, get_group
+from yuloh.formats.files import all_or_none, replacing
 from yuloh.framework.io import load, save
 
 
@@ -35,14 +36,15 @@ def save_state_dict(
     folder.mkdir(parents=True, exist_ok=True)
     number = group.broadcast_object(max(_complete(folder), default=-1) + 1 if unique_id is None else unique_id, 0)
     marker = folder / f"{number}.metadata"
-    marker.unlink(missing_ok=True)  # a checkpoint that is being replaced is not whole
-    group.barrier().wait()
-    save(state_dict, str(folder / f"{group.rank}_{number}.distcp"))
+    with all_or_none():
+        save(state_dict, str(folder / f"{group.rank}_{number}.distcp"))
+        group.barrier().wait()
+        marker.unlink(missing_ok=True)  # a checkpoint is not whole while the new parts take their places
+        group.barrier().wait()
     group.barrier().wait()
     if group.rank == max(group.get_group_rank(coordinator_rank), 0):
-        draft = marker.with_suffix(".draft")
-        draft.write_text(json.dumps({"ranks": group.nranks}))
-        draft.replace(marker)
+        with replacing(marker) as stream:
+            stream.write(json.dumps({"ranks": group.nranks}).encode())
     group.barrier().wait()
 
 

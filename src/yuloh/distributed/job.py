@@ -23,6 +23,7 @@ INSTALL = "pip install 'yuloh[distributed]'"
 
 # A short wait only offers the core to others. A longer one naps, though briefly, since MPI moves data only when polled.
 _BUSY_SECONDS, _PATIENT_SECONDS, _SHORT_NAP, _LONG_NAP = 0.01, 1.0, 5e-5, 5e-4
+_offer_core = getattr(os, "sched_yield", lambda: time.sleep(0))  # Windows has only the second
 
 
 def wait_until(is_done: Callable[[], Any], check: Callable[[], None] = lambda: None) -> None:
@@ -30,7 +31,7 @@ def wait_until(is_done: Callable[[], Any], check: Callable[[], None] = lambda: N
     start = time.monotonic()
     while not is_done():
         if (waited := time.monotonic() - start) < _BUSY_SECONDS:
-            os.sched_yield()
+            _offer_core()
         elif waited < _PATIENT_SECONDS:
             time.sleep(_SHORT_NAP)
         else:
@@ -54,7 +55,8 @@ def _fail(process: int, report: Callable[..., Any], *error: Any) -> None:
     if is_connected():
         connect().abort(1)
     _flush_output()
-    signal.raise_signal(signal.SIGKILL)  # mpiexec overlooks a plain exit before MPI has started, and the others wait
+    # mpiexec overlooks a plain exit before MPI has started, and the others wait.
+    signal.raise_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
 
 
 def _end_job_on_error() -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from yuloh.distributed.fleet.optimizers import ShardedOptimizer, skip_together
 from yuloh.distributed.group import Group, get_group
 from yuloh.distributed.parallel import DataParallel
+from yuloh.formats.files import all_or_none
 from yuloh.framework.io import save
 from yuloh.nn import Layer
 
@@ -50,7 +51,8 @@ def save_group_sharded_model(model: Layer, output: str, optimizer: Any = None) -
             for key, item in share.items():
                 state[key] = state.get(key, {}) | item if isinstance(item, dict) else item
     if get_group().rank == 0:
-        save(model.state_dict(), os.path.join(output, "model.pdmodel"))
-        if optimizer is not None:
-            save(state, os.path.join(output, "model.pdopt"))
+        with all_or_none():
+            save(model.state_dict(), os.path.join(output, "model.pdmodel"))
+            if optimizer is not None:
+                save(state, os.path.join(output, "model.pdopt"))
     get_group().barrier().wait()

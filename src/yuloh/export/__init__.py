@@ -23,7 +23,7 @@ from yuloh.core.tensor import Tensor
 from yuloh.export.operators import RestingDropout
 from yuloh.export.tracing import ProgramTracer
 from yuloh.formats import pdiparams
-from yuloh.formats.files import replacing
+from yuloh.formats.files import all_or_none, replacing
 from yuloh.program.ir import Block, Program
 from yuloh.program.pruning import for_inference
 from yuloh.program.state import held
@@ -47,10 +47,12 @@ class Exported:
     def save(self, prefix: str | os.PathLike[str]) -> None:
         """Write the files. None replaces an older one until all are complete."""
         prefix = os.fspath(prefix)
-        with contextlib.ExitStack() as files:
-            files.enter_context(replacing(prefix + self.format)).write(self.program)
+        with all_or_none():
+            with replacing(prefix + self.format) as stream:
+                stream.write(self.program)
             if self.format != ".onnx" and self.arrays:  # Paddle refuses an empty parameter file
-                pdiparams.write(files.enter_context(replacing(f"{prefix}.pdiparams")), self.arrays)
+                with replacing(f"{prefix}.pdiparams") as stream:
+                    pdiparams.write(stream, self.arrays)
         if self.format != ".onnx" and not self.arrays:
             Path(f"{prefix}.pdiparams").unlink(missing_ok=True)
 

@@ -7,7 +7,6 @@ stored as a pair of its name and its array.
 from __future__ import annotations
 
 import inspect
-import math
 import pickle
 import warnings
 from collections.abc import Callable, Iterator
@@ -85,12 +84,15 @@ def _split_big_arrays(state: dict[Any, Any]) -> None:
             state.setdefault(SPLIT_TABLE, {})[key] = {"OriginShape": array.shape, "slices": list(pieces)}
 
 
-def _join_big_arrays(state: dict[Any, Any]) -> None:
+def _join_big_arrays(state: dict[Any, Any], reader: Reader) -> None:
     for key, entry in state.pop(SPLIT_TABLE, {}).items():
-        pieces, shape = [state.pop(name) for name in entry["slices"]], entry["OriginShape"]
-        if (size := sum(piece.size for piece in pieces)) != math.prod(shape):
-            raise ValueError(f"the pieces of {key!r} hold {size} elements, but its shape is {list(shape)}")
-        state[key] = np.concatenate(pieces).reshape(shape)
+        if not all(isinstance(name, str) for name in entry["slices"]):
+            raise TypeError("a piece of an array has no name")
+        pieces = [state.pop(name) for name in entry["slices"]]
+        if not all(map(_is_numeric, pieces)):
+            raise TypeError("a piece of an array is something else")
+        reader.spend(sum(piece.size * 16 for piece in pieces))  # in the widest dtype that they could be promoted to
+        state[key] = np.concatenate(pieces).reshape(entry["OriginShape"])
 
 
 def write(stream: BinaryIO, item: Any, protocol: int) -> None:
@@ -132,12 +134,13 @@ def _replaced(root: Any, matches: Callable[[Any], bool], convert: Callable[[Any]
     return visit(root)
 
 
-def _restored(item: Any, as_numpy: bool, keep_name_table: bool) -> Any:
+def _restored(reader: Reader, item: Any, as_numpy: bool, keep_name_table: bool) -> Any:
     taken: set[int] = set()
 
     def restore(name: str | None, array: np.ndarray) -> Any:
         shared = id(array) in taken  # as tied weights are in the file
         taken.add(id(array))
+        reader.spend(array.nbytes)
         array = array.astype(array.dtype.newbyteorder("="), order="C", copy=shared)
         if as_numpy:
             return array
@@ -155,7 +158,7 @@ def _restored(item: Any, as_numpy: bool, keep_name_table: bool) -> Any:
 
     item = _replaced(item, lambda part: isinstance(part, safe_pickle.Sequences), sequences)
     if isinstance(item, dict):
-        _join_big_arrays(item)
+        _join_big_arrays(item, reader)
         if NAME_TABLE in item:
             names = item[NAME_TABLE] if keep_name_table else item.pop(NAME_TABLE)
             # Tools that edit a checkpoint as a dict of arrays often leave its table stale.
@@ -170,6 +173,6 @@ def read(reader: Reader, as_numpy: bool, keep_name_table: bool) -> Any:
     """The next object. Bare arrays become tensors too, unless it marks its tensors with names."""
     item = safe_pickle.load(reader)
     try:
-        return _restored(item, as_numpy, keep_name_table)
+        return _restored(reader, item, as_numpy, keep_name_table)
     except (AttributeError, LookupError, TypeError, RecursionError) as error:
         raise ValueError(f"its contents are inconsistent ({type(error).__name__}: {error})") from error

@@ -7,8 +7,30 @@ import os
 import shutil
 import struct
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
+
+MAX_GROWTH, ALLOWANCE = 256, 256 << 20  # what a file may unfold into: so many times its size, and so many bytes more
+
+_drafts = ContextVar[list[tuple[Path, Path]] | None]("drafts", default=None)
+
+
+@contextlib.contextmanager
+def all_or_none() -> Iterator[list[tuple[Path, Path]]]:
+    """Files that belong together. Those written in the block replace the earlier ones only once all are on disk."""
+    if (drafts := _drafts.get()) is not None:
+        yield drafts
+        return
+    token = _drafts.set(drafts := [])
+    try:
+        yield drafts
+        for draft, target in drafts:
+            os.replace(draft, target)
+    finally:
+        _drafts.reset(token)
+        for draft, _ in drafts:
+            draft.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -21,16 +43,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
-    try:
-        with open(draft, "xb") as stream:
-            with contextlib.suppress(OSError):  # no earlier file, or a file system without modes
-                shutil.copymode(target, draft)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with all_or_none() as drafts:
+        try:
+            with open(draft, "xb") as stream:
+                with contextlib.suppress(OSError):  # no earlier file, or a file system without modes
+                    shutil.copymode(target, draft)
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            drafts.append((draft, target))
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
 
 
 class Reader:
@@ -40,6 +64,13 @@ class Reader:
         self._stream, start = stream, stream.tell()
         self.remaining = stream.seek(0, os.SEEK_END) - start
         stream.seek(start)
+        self._allowance = ALLOWANCE + MAX_GROWTH * self.remaining
+
+    def spend(self, size: int) -> None:
+        """Account for bytes that are about to be copied or walked again, since the file refers to them again."""
+        self._allowance -= size
+        if self._allowance < 0:
+            raise ValueError(f"it repeats its parts so often that it would grow more than {MAX_GROWTH} times")
 
     def read(self, size: int) -> bytes:
         if not 0 <= size <= self.remaining:

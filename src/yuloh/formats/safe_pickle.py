@@ -2,20 +2,27 @@
 
 Each name that a file may mention stands for a function here that checks its arguments. That includes NumPy's
 reconstructors, which trust theirs: given a forged dtype, they would take bytes from the file for pointers.
+
+A pickle can refer to an object many times, so a few bytes can spell a tuple that takes years to hash. Whatever is
+about to be hashed or copied is therefore measured first, against an allowance that follows the file's size.
 """
 
 from __future__ import annotations
 
 import collections
 import math
+import operator
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from yuloh.formats.files import Reader
+
+MAX_DEPTH = 100  # of tuples in a key, and of arrays in arrays; CPython and NumPy recurse through those unchecked
+_OBJECT_BYTES = 64
 
 
 def _dtype(code: str, *flags: Any) -> np.dtype:
@@ -38,7 +45,8 @@ def _raw(data: Any) -> bytes:
 
 def _fill(array: np.ndarray, state: tuple[Any, ...]) -> None:
     shape, dtype, fortran, data = state[-4:]
-    if not isinstance(dtype, np.dtype) or not dtype.itemsize or not all(type(n) is int and n >= 0 for n in shape):
+    is_shape = len(shape) <= 64 and all(type(size) is int and 0 <= size < 2**63 for size in shape)
+    if not (is_shape and isinstance(dtype, np.dtype) and dtype.itemsize):
         raise ValueError("an array has an invalid shape or dtype")
     data, unit = (list(data), 1) if dtype.hasobject else (_raw(data), dtype.itemsize)
     if len(data) != math.prod(shape) * unit:
@@ -47,6 +55,8 @@ def _fill(array: np.ndarray, state: tuple[Any, ...]) -> None:
 
 
 def _from_buffer(data: Any, dtype: np.dtype, shape: Any, order: Any = "C", axis_order: Any = None) -> np.ndarray:
+    if not isinstance(dtype, np.dtype):
+        raise ValueError("an array has an invalid dtype")
     array = np.frombuffer(_raw(data), dtype)
     if axis_order is not None:
         return array.reshape(shape).transpose(axis_order).copy()
@@ -56,7 +66,7 @@ def _from_buffer(data: Any, dtype: np.dtype, shape: Any, order: Any = "C", axis_
 def _encode(text: str, encoding: str) -> bytes:
     """Protocol 2 has no bytes, and spells them as text to be encoded."""
     if encoding != "latin1":
-        raise ValueError(f"bytes are spelled in the encoding {encoding!r}")
+        raise ValueError("bytes are spelled in another encoding than Latin-1")
     return _raw(text)
 
 
@@ -69,7 +79,8 @@ def _look_up(expression: str, variables: dict[str, Any]) -> Any:
     """Paddle spells a DenseTensor as `eval("data", {"data": array})`."""
     if expression != "data":
         raise ValueError("it asks for Python code to be evaluated")
-    return Sequences(variables["data"], variables["lod"]) if variables.get("lod") else variables["data"]
+    lod = [list(map(operator.index, level)) for level in variables.get("lod") or ()]
+    return Sequences(variables["data"], lod) if lod else variables["data"]
 
 
 _STAND_INS: dict[str, Callable[..., Any]] = {
@@ -103,18 +114,70 @@ class _Instructions(dict[int, Callable[..., None]]):
         raise ValueError(f"byte {code:#04x} is not an instruction that a checkpoint can hold")
 
 
+def _members(item: Any, even_if_mutable: bool) -> Iterable[Any]:
+    if isinstance(item, tuple | frozenset) or (even_if_mutable and isinstance(item, list | set)):
+        return item
+    if even_if_mutable and isinstance(item, dict):
+        return (*item, *item.values())
+    if isinstance(item, slice):
+        return item.start, item.stop, item.step
+    return item.flat if isinstance(item, np.ndarray) and item.dtype.hasobject else ()
+
+
+def _measure(reader: Reader, item: Any, reach: int, depth: int = 0) -> None:
+    """Spend what it could cost to hash an object, and to copy its lists and dicts down to a depth of `reach`."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"its tuples or arrays nest more than {MAX_DEPTH} deep")
+    size = _OBJECT_BYTES
+    if depth < min(reach, 2) and isinstance(item, str | bytes | bytearray):
+        size += len(item)
+    elif depth < min(reach, 2) and isinstance(item, np.ndarray):  # whose rows may be many, though they are empty
+        size += item.nbytes + _OBJECT_BYTES * sum(item.shape[:1])
+    reader.spend(size)
+    for member in _members(item, depth < reach):
+        _measure(reader, member, reach, depth + 1)
+
+
+def _filling(code: bytes, kind: type, keys: slice, target: Callable[[Any], Any]) -> dict[int, Callable[..., None]]:
+    """An instruction that hashes some items of the stack, to put them in a container."""
+
+    def run(self: _Unpickler) -> None:
+        if not isinstance(container := target(self), kind):
+            raise ValueError(f"it takes a {type(container).__name__} for a {kind.__name__}")
+        for key in self.stack[keys]:
+            if type(key) is not str:
+                _measure(self.reader, key, 0)
+        pickle._Unpickler.dispatch[code[0]](self)
+
+    return {code[0]: run}
+
+
+# These go round `find_class`, or call things in ways that plain data never needs.
+_UNUSED = pickle.EXT1 + pickle.EXT2 + pickle.EXT4 + pickle.INST + pickle.OBJ + pickle.NEWOBJ + pickle.NEWOBJ_EX
+
+
 class _Unpickler(pickle._Unpickler):
     """Python's own implementation, since the one in C allocates whatever a length or a memo index asks for."""
 
     stack: list[Any]
+    metastack: list[list[Any]]
     read: Callable[[int], bytes]
+
+    def __init__(self, reader: Reader) -> None:
+        super().__init__(reader, encoding="latin1")
+        self.reader = reader
 
     def find_class(self, module: str, name: str) -> Any:
         if (found := stand_in(module, name)) is None:
             raise ValueError(f"it refers to {module}.{name}, and only tensors, arrays and plain Python data are loaded")
         return found
 
+    def _reduce(self) -> None:
+        _measure(self.reader, arguments := self.stack.pop(), 4)  # which reaches the offsets of a DenseTensor
+        self.stack[-1] = self.stack[-1](*arguments)
+
     def _build(self) -> None:
+        _measure(self.reader, self.stack[-1], 2)
         state, target = self.stack.pop(), self.stack[-1]
         if isinstance(target, np.ndarray):
             _fill(target, state)
@@ -130,11 +193,13 @@ class _Unpickler(pickle._Unpickler):
 
     dispatch: ClassVar[Any] = _Instructions(
         {
-            **{
-                code: run
-                for code, run in pickle._Unpickler.dispatch.items()
-                if code not in pickle.EXT1 + pickle.EXT2 + pickle.EXT4  # these go round `find_class`
-            },
+            **{code: run for code, run in pickle._Unpickler.dispatch.items() if code not in _UNUSED},
+            **_filling(pickle.SETITEM, dict, slice(-2, -1), lambda self: self.stack[-3]),
+            **_filling(pickle.SETITEMS, dict, slice(0, None, 2), lambda self: self.metastack[-1][-1]),
+            **_filling(pickle.DICT, dict, slice(0, None, 2), lambda self: {}),
+            **_filling(pickle.ADDITEMS, set, slice(None), lambda self: self.metastack[-1][-1]),
+            **_filling(pickle.FROZENSET, set, slice(None), lambda self: set()),
+            pickle.REDUCE[0]: _reduce,
             pickle.BUILD[0]: _build,
             pickle.BYTEARRAY8[0]: _bytearray,
         }
@@ -144,7 +209,7 @@ class _Unpickler(pickle._Unpickler):
 def load(reader: Reader) -> Any:
     """The next pickled object. Whatever is wrong with it, the error is a ValueError."""
     try:
-        return _Unpickler(reader, encoding="latin1").load()
+        return _Unpickler(reader).load()
     except (OSError, MemoryError, ValueError):
         raise
     except Exception as error:  # a damaged pickle can fail in any of the steps that it spells out

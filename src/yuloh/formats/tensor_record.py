@@ -14,6 +14,7 @@ from yuloh.core.lod import LoD, fault
 from yuloh.formats.files import Reader
 
 VERSION = bytes(4)  # how every record starts, and no pickle does
+MAX_RANK = 64  # as in NumPy
 
 _DTYPES = {code: BY_NAME[name].numpy for name, code in TYPE_CODES.items()}
 _DTYPE_FIELD, _SIZE_FIELD = 0x08, 0x10  # protobuf's tags for the integer fields 1 and 2
@@ -49,6 +50,8 @@ def _read_description(message: bytes) -> tuple[np.dtype, list[int]]:
         fields[tag].append(_read_varint(reader))
     if len(codes := fields[_DTYPE_FIELD]) != 1:
         raise ValueError(f"a tensor has {len(codes)} dtypes")
+    if len(fields[_SIZE_FIELD]) > MAX_RANK:
+        raise ValueError(f"a tensor has more than {MAX_RANK} axes")
     return dtype_of(codes[0]), fields[_SIZE_FIELD]
 
 

@@ -17,6 +17,7 @@ from yuloh import nn
 from yuloh.core.conversion import as_tensor
 from yuloh.core.tensor import Tensor
 from yuloh.distributed import get_world_size
+from yuloh.formats.files import all_or_none
 from yuloh.hapi.callbacks import Callback, CallbackList, EarlyStopping, LRScheduler, ModelCheckpoint, ProgBarLogger
 from yuloh.hapi.compiled_step import EAGER_STEPS, CompiledStep
 from yuloh.hapi.model_summary import summary
@@ -318,8 +319,9 @@ class Model:
             )
             seen = [InputSpec([None, *tensor.shape[1:]][: tensor.ndim], tensor.dtype) for tensor in self._last_inputs]
             return yuloh.jit.save(self.network, path, self._inputs or seen)
-        for suffix, owner in {".pdparams": self.network, **self._training_state()}.items():
-            yuloh.save(owner.state_dict(), f"{path}{suffix}")
+        with all_or_none():
+            for suffix, owner in {".pdparams": self.network, **self._training_state()}.items():
+                yuloh.save(owner.state_dict(), f"{path}{suffix}")
 
     def load(self, path: str | os.PathLike[str], skip_mismatch: bool = False, reset_optimizer: bool = False) -> None:
         """Read what `save` wrote. With `skip_mismatch`, weights that are missing or of another shape are left alone."""

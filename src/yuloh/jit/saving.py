@@ -11,6 +11,7 @@ from yuloh.core.mode import using_mode
 from yuloh.core.tensor import Tensor
 from yuloh.distributed.parallel import DataParallel
 from yuloh.export import Exported, export, split_format
+from yuloh.formats.files import all_or_none
 from yuloh.jit.capture import capture
 from yuloh.jit.nesting import filled, outline
 from yuloh.jit.static_function import StaticFunction
@@ -115,5 +116,6 @@ def save(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | N
     for name in dir(type(layer)) if isinstance(layer, Layer) else ():
         if name != "forward" and isinstance(getattr(type(layer), name), StaticFunction):
             files[f"{prefix}.{name}"] = exported(getattr(layer, name), None, format)
-    for name, file in files.items():
-        file.save(name)
+    with all_or_none():  # the methods share weights
+        for name, file in files.items():
+            file.save(name)

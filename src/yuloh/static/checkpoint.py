@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from yuloh.formats.files import all_or_none
 from yuloh.framework import io
 from yuloh.program.ir import Program
 from yuloh.program.state import persistables, restore, value_of
@@ -25,15 +26,16 @@ def _program(program: Any) -> Program:
 
 
 def save(program: Program, model_path: Path, protocol: int = 4, **configs: Any) -> None:
-    """Write the values that a program has in the global scope. Each file is replaced only once it is complete."""
+    """Write the values that a program has in the global scope. Neither file is replaced until both are complete."""
     if not os.path.basename(model_path):
         raise ValueError(f"(InvalidArgument) save: the path {model_path!r} has no file name")
     states = {
         suffix: {var.name: value_of(var).numpy() for var in persistables(_program(program), mode)}
         for mode, suffix in _SUFFIXES.items()
     }
-    for suffix, state in states.items():
-        io.save(state, os.fspath(model_path) + suffix, protocol, **configs)
+    with all_or_none():
+        for suffix, state in states.items():
+            io.save(state, os.fspath(model_path) + suffix, protocol, **configs)
 
 
 def load_program_state(model_path: Path, var_list: Iterable[Variable] | None = None) -> dict[str, np.ndarray]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import fcntl
 import json
 import math
 import os
@@ -21,6 +20,9 @@ from typing import NamedTuple
 from yuloh.distributed.group import is_available
 from yuloh.distributed.job import INSTALL
 from yuloh.engine.cpu.threads import thread_count
+
+if sys.platform != "win32":
+    import fcntl
 
 # Ranks on one machine need no network interface. These settings keep MPICH to shared memory.
 SHARED_MEMORY_ONLY = {"MPIR_CVAR_CH4_NETMOD": "ucx", "UCX_TLS": "self,sm", "FI_TCP_IFACE": "lo"}
@@ -59,6 +61,8 @@ class LocalJob:
         log_dir: Path | None = None,
         variables: Mapping[str, str] | None = None,
     ) -> None:
+        if os.name != "posix":
+            raise NotImplementedError("(Unimplemented) on Windows, start the ranks of a job with mpiexec")
         self.size, self._log_dir = workers + servers, log_dir
         starter = [mpiexec(), "-n", str(self.size)] if self.size > 1 else []
         self._temporary = tempfile.TemporaryDirectory(prefix="yuloh-job-")

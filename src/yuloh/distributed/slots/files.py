@@ -13,6 +13,7 @@ from yuloh.formats import multislot
 from yuloh.formats.multislot import Samples, Slot
 
 _REMOTE = ("hdfs:", "afs:")
+_CUT_OFF = -getattr(signal, "SIGPIPE", 0)  # the status of a command when a later one, like `head`, has had enough
 
 
 class Source(NamedTuple):
@@ -52,5 +53,5 @@ def _output_of(command: str | list[str], given: IO[bytes] | None, path: str) -> 
         except BaseException:
             process.kill()
             raise
-    if process.returncode not in (0, -signal.SIGPIPE):  # a later command, like `head`, may have had enough
+    if process.returncode not in (0, _CUT_OFF):
         raise RuntimeError(f"(External) {command!r} ended with status {process.returncode} while reading {path}")

@@ -24,13 +24,19 @@ from yuloh.io.dataloader.worker import WorkerInfo, serve
 _GRACE = 2  # seconds that an idle worker gets to flush its output and exit
 
 
+def _context() -> Any:
+    """Programs written for Paddle on Linux count on `fork`, which stopped being Python's default in 3.14."""
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    return multiprocessing.get_context(chosen or ("fork" if sys.platform == "linux" else "spawn"))
+
+
 class Worker:
     """A process that answers requests in order."""
 
     def __init__(self, id: int, *arguments: Any) -> None:
         self.id, self.unanswered = id, 0
         self.connection, far_end = multiprocessing.Pipe()
-        self.process = multiprocessing.Process(target=serve, args=(far_end, *arguments), daemon=True)
+        self.process = _context().Process(target=serve, args=(far_end, *arguments), daemon=True)
         with far_end:  # once only the worker holds this end, its death shows here as the end of the data
             self.process.start()
 
