@@ -24,7 +24,7 @@ from yuloh.core.views import link_view
 from yuloh.engine import Value
 from yuloh.engine.device import ARRAYS
 from yuloh.ops.array.joining import unbind
-from yuloh.ops.array.selection import masked_fill, nonzero
+from yuloh.ops.array.selection import masked_fill, masked_select, nonzero
 from yuloh.ops.array.shaping import moveaxis
 
 __all__ = ["index_put", "index_put_"]
@@ -165,14 +165,25 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, Tensor) and item._spec.dtype == E.BOOL
 
 
+def _is_pick(item: Any) -> bool:
+    return isinstance(item, Tensor) and item._spec.dtype != E.BOOL
+
+
+def _masks_all(key: Sequence[Any], x: Tensor) -> bool:
+    return len(key) == 1 and _is_mask(key[0]) and key[0]._spec.shape == x._spec.shape
+
+
 def _resolve(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, list[Tensor], int, tuple[Any, ...], list[int]]:
     """A view of `x`, the indices that pick from it, and the first of the adjacent axes that they index.
 
     Then how the view was made: by which basic key, if any, and by moving which axes to the front.
     """
     key = [_item(item, x) for item in key]
-    if len(key) == 1 and isinstance(key[0], Tensor) and not _is_mask(key[0]) and x.ndim:  # the usual case, quickly
-        return x, [key[0]], 0, (), []
+    first = 0
+    while first < len(key) and _is_whole(key[first]):
+        first += 1
+    if first < len(key) <= x.ndim and all(map(_is_pick, key[first:])):  # the usual cases, quickly
+        return x, key[first:], first, (), []
     widths = [item.ndim if _is_mask(item) else item is not None and item is not ... for item in key]
     basic: list[Any] = []
     picks: dict[int, Tensor] = {}  # by axis of the view
@@ -218,6 +229,8 @@ def __getitem__(x: Tensor, key: Any) -> Tensor:
             return _view(x, key)
         if (axis := _position_axis(key)) is not None:
             return _select(x, key[-1], axis)
+        if _masks_all(key, x):
+            return masked_select(x, key[0])
         view, indices, axis, _, _ = _resolve(x, key)
         return _pick(view, indices, axis) if indices else view
     except USER_ERRORS as error:
@@ -232,8 +245,8 @@ def _assign(x: Tensor, key: tuple[Any, ...], value: Any) -> None:
             overwrite(x, _setitem(x, value, _frozen(key)))
         else:
             _put_in_place(_view(x, key), (), unaliased(value, x), 0)
-    elif len(key) == 1 and _is_mask(mask := key[0]) and mask.shape == x.shape and not getattr(value, "ndim", 0):
-        overwrite(x, masked_fill(x, mask, value))  # one pass, and no sizes that depend on the mask
+    elif _masks_all(key, x) and not getattr(value, "ndim", 0):
+        overwrite(x, masked_fill(x, key[0], value))  # one pass, and no sizes that depend on the mask
     elif recorded:
         overwrite(x, _replaced(x, key, value))
     else:
