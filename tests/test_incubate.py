@@ -180,3 +180,14 @@ def test_an_offloaded_tensor_comes_back_as_it_left():
     task.cpu_wait()
     x.zero_()
     assert async_reload(parked, loader)[0].tolist() == [1, 2]
+
+
+def test_the_balance_loss_is_one_for_even_loads_and_the_count_of_experts_for_one_alone():
+    from paddle.incubate.nn.functional import cal_aux_loss
+
+    def balance(gate, kept=None):
+        return cal_aux_loss(gate, gate.astype("int64"), kept, None, 4, False, 1, 1e-6)[0].item()
+
+    even, lopsided = paddle.eye(4), paddle.eye(4)[[2] * 6]
+    assert (balance(even), balance(lopsided)) == (1, 4)
+    assert balance(paddle.concat([even, paddle.zeros([2, 4])]), paddle.to_tensor([1, 1, 1, 1, 0, 0])) == 1

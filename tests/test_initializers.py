@@ -79,3 +79,11 @@ def test_an_attr_beats_the_global_initializer_which_beats_the_default():
 def test_bad_input(call, exception, pattern):
     with pytest.raises(exception, match=pattern):
         call()
+
+
+def test_an_initializer_takes_the_block_of_an_eager_parameter():
+    weight = paddle.nn.Linear(2, 3).weight
+    paddle.nn.initializer.Constant(7)(weight, weight.block)
+    assert weight.tolist() == [[7] * 3] * 2
+    assert weight.type == paddle.base.core.VarDesc.VarType.DENSE_TENSOR
+    assert not weight.block.ops

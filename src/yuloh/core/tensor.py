@@ -73,6 +73,7 @@ class Sharers:
 class Tensor:
     """What operators take: an `EagerTensor`, or a variable of a program. All methods are attached here."""
 
+    _is_variable = False
     _data: np.ndarray
     _spec: Spec
     _node: Node | None = None

@@ -3,6 +3,7 @@
 from yuloh.autograd import no_grad
 from yuloh.core.place import CPUPlace
 from yuloh.device import CUDAPinnedPlace, CUDAPlace, CustomPlace, XPUPlace
+from yuloh.framework import traits as _traits
 from yuloh.framework.dtype import *
 from yuloh.framework.execution import *
 from yuloh.framework.execution import _current_expected_place, in_pir_mode, use_pir_api

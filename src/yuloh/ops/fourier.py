@@ -23,7 +23,9 @@ _OPPOSITES = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 def _scipy(name: str, x: np.ndarray, **options: Any) -> np.ndarray:
     import scipy.fft
 
-    return getattr(scipy.fft, name)(x, **options)
+    from yuloh.engine.cpu.threads import thread_count
+
+    return getattr(scipy.fft, name)(x, workers=thread_count() if x.size > 1 << 16 else 1, **options)
 
 
 def _resized_type(x: Value, axis: int, size: int, dtype: E.DType) -> E.Type:

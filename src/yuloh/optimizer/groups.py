@@ -17,7 +17,7 @@ Decay: TypeAlias = Scalar | WeightDecayRegularizer | None
 
 def is_variable(item: Any) -> bool:
     """Whether it belongs to a program. This way of asking keeps programs from being loaded for eager training."""
-    return hasattr(item, "block")
+    return isinstance(item, Tensor) and item._is_variable
 
 
 def _as_regularizer(weight_decay: Any) -> Any:

@@ -57,6 +57,7 @@ class Variable(Tensor):
 
     desc = property(desc_of)
 
+    _is_variable = True
     kind = Kind.DENSE_TENSOR
     lod_level = 0
     _offsets: tuple[str, ...] = ()

@@ -36,7 +36,7 @@ class Assign(Initializer):
         self._value = as_array(value if isinstance(value, Tensor) else np.asarray(value))
 
     def forward(self, param: Tensor, block: Any = None) -> None:
-        if param._spec.shape != self._value.shape and not hasattr(param, "block"):
+        if param._spec.shape != self._value.shape and not param._is_variable:
             param._replace_data(np.empty(self._value.shape, param._spec.dtype))
         super().forward(param, block)
 

@@ -40,7 +40,7 @@ class Initializer:
         def make() -> Tensor:
             return self._values(param._spec.shape, param.dtype)
 
-        if hasattr(param, "block") and (param.persistable or block is not None):
+        if param._is_variable and (param.persistable or block is not None):
             from yuloh.program.persistent import initialize
 
             initialize(param, make, block)
