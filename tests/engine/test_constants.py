@@ -35,7 +35,7 @@ def conv_with_norm(groups, inputs, outputs, size):
 @pytest.mark.parametrize(("groups", "inputs", "outputs", "size"), [(1, 40, 70, 3), (2, 40, 24, 1), (40, 40, 40, 3)])
 def test_folded_and_packed_weights_give_the_same_results(groups, inputs, outputs, size):
     formula, x = conv_with_norm(groups, inputs, outputs, size), scrambled(np.random.default_rng(1), 2, inputs, 31, 29)
-    np.testing.assert_allclose(planned(formula, x)(x)[0], by_numpy(formula, x)[0], atol=2e-4)
+    np.testing.assert_allclose(planned(formula, x).runner()(x)[0], by_numpy(formula, x)[0], atol=2e-4)
     assert not any(word in command.label for command in planned(formula, x).commands for word in ("sqrt", "divide"))
 
 
@@ -46,7 +46,7 @@ def test_a_constant_matrix_may_be_any_view():
     def formula(x):
         return E.matmul(x, E.swap_axes(E.flip(E.narrow(E.constant(w), 2, 5, 2095), 1))) * 0.5
 
-    np.testing.assert_allclose(planned(formula, x)(x)[0], by_numpy(formula, x)[0], atol=1e-3)
+    np.testing.assert_allclose(planned(formula, x).runner()(x)[0], by_numpy(formula, x)[0], atol=1e-3)
 
 
 def test_all_sizes_share_one_set_of_weights_which_goes_with_them():
@@ -71,4 +71,4 @@ def test_attention_is_one_launch():
 
     schedule = planned(attention, q, k, v)
     assert len(schedule.commands) == 1
-    np.testing.assert_allclose(schedule(q, k, v)[0], by_numpy(attention, q, k, v)[0], atol=1e-5)
+    np.testing.assert_allclose(schedule.runner()(q, k, v)[0], by_numpy(attention, q, k, v)[0], atol=1e-5)

@@ -22,7 +22,7 @@ def run(formula, x, weights, pairs=True):
     graph = rewrites.prepare(constants.fold(graph_of(lambda x: formula(x, E.constant(weights)), [x])), {})
     schedule = native.schedule(graph, [x], {})
     assert any(paired.balance() in command.integers for command in schedule.commands) == pairs
-    return schedule(x)[0]
+    return schedule.runner()(x)[0]
 
 
 def assert_accurate(x, weights):

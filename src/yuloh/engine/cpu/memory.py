@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import itertools
 import mmap
 import threading
@@ -22,6 +23,7 @@ _HUGE_PAGE = 2 << 20
 _BYTE = np.dtype(np.uint8)
 
 
+@functools.lru_cache(1024)
 def _size_class(size: int) -> int:
     """Rounded up to one of four sizes in each doubling."""
     step = 1 << (size.bit_length() - 3)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,31 +17,34 @@ from yuloh.engine.layout import Buffer, View
 from yuloh.engine.memory_plan import with_updates
 from yuloh.engine.observer import observed
 from yuloh.engine.primitives.elementwise import copy
+from yuloh.engine.source import Source, listed
 
 __all__ = ["compile", "schedule", "is_native"]
 
 _MAX_LAYOUTS = 64
-_STRIDES = operator.attrgetter("strides")
 
 
 def compile(graph: Graph, updates: dict[int, int]) -> Executable:
     """Plans a schedule for each combination of strides that the inputs come in."""
     graph = observed("prepare", rewrites.prepare(graph, updates))
-    numbers = [(index, value.dtype) for index, value in enumerate(graph.inputs) if value.type.weak]
-    schedules: dict[Any, Executable] = {}
+    runners: dict[Any, Executable] = {}
 
-    def run(*inputs: Any) -> tuple[Any, ...]:
-        arrays = list(inputs)
-        for index, dtype in numbers:
-            arrays[index] = np.array(arrays[index], dtype)
-        key = tuple(map(_STRIDES, arrays))
-        if (planned := schedules.get(key)) is None:
-            if len(schedules) >= _MAX_LAYOUTS:
-                schedules.clear()
-            planned = schedules[key] = observed("schedule", schedule(graph, arrays, updates))
-        return planned(*arrays)
+    def planned(key: Any, *arrays: np.ndarray) -> Executable:
+        if len(runners) >= _MAX_LAYOUTS:
+            runners.clear()
+        runner = runners[key] = observed("schedule", schedule(graph, arrays, updates)).runner()
+        return runner
 
-    return run
+    names = [f"input{index}" for index in range(len(graph.inputs))]
+    source = Source(names)
+    for name, value in zip(names, graph.inputs):
+        if value.type.weak:
+            source.add(f"{name} = {source.call(np.array, name, source.refer(value.dtype))}")
+    source.add(
+        f"key = {listed(f'{name}.strides' for name, value in zip(names, graph.inputs) if value.shape)}",
+        f"return ({source.call(runners.get, 'key')} or {source.call(planned, 'key', *names)})({', '.join(names)})",
+    )
+    return source.build()
 
 
 def schedule(graph: Graph, arrays: Sequence[np.ndarray], updates: dict[int, int]) -> Schedule:

@@ -17,8 +17,10 @@ from yuloh.engine.cpu.jit import Compiled, routine
 from yuloh.engine.cpu.language import Function
 from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.dtypes import INT64
+from yuloh.engine.interpreter import Executable
 from yuloh.engine.layout import Buffer, View
 from yuloh.engine.memory_plan import MemoryPlan
+from yuloh.engine.source import Source, listed
 
 MAX_POINTERS = 128
 _UNBROKEN = 250_000  # microseconds
@@ -153,26 +155,34 @@ class Schedule(MemoryPlan):
         super().__init__(commands, inputs, outputs, merged)
         given = [view.buffer for command in commands if isinstance(command, HostCall) for view in command.results]
         self._homes |= {buffer: (slot, 0) for slot, buffer in enumerate(given, len(inputs) + len(self.sizes) + 1)}
-        self._vacant = [None] * len(given)
+        self._vacant = len(given)
         for command in commands:
             for launch in command.launches if isinstance(command, Repeat) else [command]:
                 if isinstance(launch, Launch):
                     launch.compact()
         self._steps = list(self._compile(commands))
-        self._outputs = [self._getter(view) for view in outputs]
+        self._outputs = outputs
 
-    def __call__(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
-        arena = ALLOCATOR.borrow_scratch(self.arena_size) if self.arena_size else None
-        slots = [*inputs, *map(ALLOCATOR.allocate, self.sizes), arena, *self._vacant]
-        if timings.listeners:
-            for command, step in zip(self.commands, self._single_steps):
-                timings.measure(command.label, step, slots)
-        else:
-            for step in self._steps:
-                step(slots)
-        if arena is not None:
-            ALLOCATOR.scratch.append(arena)
-        return tuple([get(slots) for get in self._outputs])
+    def runner(self) -> Executable:
+        """The function that runs it. It is straight-line code, as many a kernel takes only a microsecond."""
+        inputs = [f"input{index}" for index in range(self._input_count)]
+        source = Source(inputs)
+        arena = source.call(ALLOCATOR.borrow_scratch, source.refer(self.arena_size)) if self.arena_size else "None"
+        blocks = [source.call(ALLOCATOR.allocate, source.refer(size)) for size in self.sizes]
+        source.add(
+            f"arena = {arena}",
+            f"slots = [{', '.join([*inputs, *blocks, 'arena', *['None'] * self._vacant])}]",
+            f"if {source.refer(timings.listeners)}: {source.call(self._run_timed, 'slots')}",
+            f"else: {'; '.join(source.call(step, 'slots') for step in self._steps) or 'pass'}",
+        )
+        if self.arena_size:
+            source.add(source.call(ALLOCATOR.scratch.append, "arena"))
+        source.add(f"return {listed(source.call(self._getter(view), 'slots') for view in self._outputs)}")
+        return source.build()
+
+    def _run_timed(self, slots: Slots) -> None:
+        for command, step in zip(self.commands, self._single_steps):
+            timings.measure(command.label, step, slots)
 
     @functools.cached_property
     def _single_steps(self) -> list[Callable[[Slots], None]]:
