@@ -10,6 +10,7 @@ import pytest
 
 import paddle
 from paddle import inference
+from yuloh.engine.timings import timing_kernels
 
 OLD, NEW = (Path(__file__).parent / "fixtures" / f"paddle-{version}" for version in ("2.6.2", "3.3.1"))
 ARRAYS = np.load(NEW / "convnet.npz")
@@ -155,3 +156,13 @@ def test_a_clone_has_its_own_inputs(predictor):
     handles(predictor)[0].copy_from_cpu(IMAGE)
     with pytest.raises(ValueError, match="not fed"):
         predictor.clone().run()
+
+
+@pytest.mark.parametrize("folder", [OLD, NEW])
+def test_batch_norm_is_folded_into_the_weights(folder):
+    program = next(path for path in folder.glob("convnet.*") if path.suffix in (".json", ".pdmodel"))
+    predictor = inference.create_predictor(inference.Config(str(program), str(folder / "convnet.pdiparams")))
+    assert any(op.type == "batch_norm" for op in predictor._model.program.global_block().ops)
+    with timing_kernels() as log:
+        scores(predictor, np.ones((8, 3, 64, 64), "float32"))
+    assert log and not any("sqrt" in timing.label for timing in log)

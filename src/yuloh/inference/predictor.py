@@ -15,11 +15,15 @@ from yuloh.formats.reading import Model, load_model
 from yuloh.inference import handles
 from yuloh.inference.config import Config
 from yuloh.program.execution import Frame, compiled, unset
+from yuloh.program.vocabulary.normalization import uses_running_statistics
 
 
 def _settle(model: Model, place: Place) -> None:
     """Let the compiler fold and place the parameters that no operator writes, and move the others."""
     ops = [op for block in model.program.blocks for op in block.ops]
+    for op in ops:
+        if "MeanOut" in op.outputs and uses_running_statistics(op.attrs):  # it only writes back what it read
+            op.outputs |= {out: [] for out in ("MeanOut", "VarianceOut") if op.output(out) == op.input(out[:-3])}
     held = {*model.feeds, *(name for op in ops for name in op.output_arg_names)}
     if place.is_gpu_place():  # these are handed over as tensors
         held |= {*model.fetches, *(name for op in ops if op.definition.on_host for name in op.reads)}

@@ -21,16 +21,9 @@ from yuloh.program.recorder import Literal
 from yuloh.program.state import held
 from yuloh.program.tracing import Tracer, evaluated
 from yuloh.program.variable import Kind, Variable
+from yuloh.program.vocabulary.normalization import uses_running_statistics
 
 _SMALL = 4096  # elements; a larger result is folded only if it is no larger than what it is computed from
-
-
-def _uses_running_statistics(op: OpDesc) -> bool:
-    """Of a batch norm: as recorded, or with the attributes that Paddle's files have."""
-    attrs = op.attrs
-    if "training" in attrs:
-        return bool(not attrs["training"] if attrs.get("use_global_stats") is None else attrs["use_global_stats"])
-    return bool(attrs.get("use_global_stats") or (attrs.get("is_test") and not attrs.get("trainable_statistics")))
 
 
 def _frozen_weights(graph: Graph) -> dict[str, Any]:
@@ -43,7 +36,7 @@ def _frozen_weights(graph: Graph) -> dict[str, Any]:
                 for op in ops
                 for slot in op.outputs
                 for name in op.outputs[slot]
-                if not (op.type == "batch_norm" and slot != "Y" and _uses_running_statistics(op))
+                if not (op.type == "batch_norm" and slot != "Y" and uses_running_statistics(op.attrs))
             }
             for name, var in graph.program.global_block().vars.items():
                 tensor = held(var, graph.scope) if var.is_stored else None
@@ -139,7 +132,7 @@ def _fold_batch_norm(match: Match) -> dict[str, Variable] | None:
     channels_last = {
         str(op.attrs.get(key)).endswith("C") for op, key in [(convolution, "data_format"), (norm, "data_layout")]
     }
-    if len(channels_last) > 1 or not _uses_running_statistics(norm) or not weights.keys() >= set(given.values()):
+    if len(channels_last) > 1 or not uses_running_statistics(norm.attrs) or not weights.keys() >= set(given.values()):
         return None
     axis = image.ndim - 1 if True in channels_last else 1
     if add and not _is_per_channel(add, match["added"], image, axis):

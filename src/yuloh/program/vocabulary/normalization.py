@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from yuloh import engine as E
@@ -40,6 +41,13 @@ def _instance_norm(x: Value, scale: Value, bias: Value, epsilon: float) -> Value
     return S.instance_norm(x, weight=scale, bias=bias, eps=epsilon)
 
 
+def uses_running_statistics(attrs: Mapping[str, Any]) -> bool:
+    """Whether a batch norm, with Paddle's attributes or with those of the public function, leaves them as they are."""
+    if "training" in attrs:
+        return bool(not attrs["training"] if attrs.get("use_global_stats") is None else attrs["use_global_stats"])
+    return bool(attrs.get("use_global_stats") or (attrs.get("is_test") and not attrs.get("trainable_statistics")))
+
+
 @defines(
     "batch_norm sync_batch_norm",
     "X Mean Variance Scale? Bias? -> Y MeanOut VarianceOut SavedMean SavedVariance ReserveSpace",
@@ -55,7 +63,8 @@ def _batch_norm(
     trainable_statistics: bool = False,
     **rates: Any,
 ) -> tuple[Value, ...]:
-    training = not use_global_stats and (trainable_statistics or not is_test)
+    flags = {"is_test": is_test, "use_global_stats": use_global_stats, "trainable_statistics": trainable_statistics}
+    training = not uses_running_statistics(flags)
     return S.batch_norm(*inputs, training=training, data_format=layout(data_layout), **rates)
 
 
