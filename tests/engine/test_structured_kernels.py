@@ -175,6 +175,31 @@ def test_short_formulas_finish_a_product_in_its_registers(rows, depth, columns):
         assert_kernels_agree(formula, x, w, scale, other)
 
 
+@pytest.mark.parametrize(("rank", "channels", "size"), [(1, 5, 3), (2, 1, 2), (2, 24, 2), (3, 3, 2)])
+def test_transposed_convolution_of_abutting_windows(rank, channels, size):
+    rng = np.random.default_rng(rank)
+    x, w = scrambled(rng, 2, 9, *[5] * rank), scrambled(rng, 9, channels, *[size] * rank)
+    windows, extents = [E.Sliding(size, size)] * rank, (5 * size,) * rank
+    assert_kernels_agree(lambda x, w: E.transposed_convolution(x, w, windows, extents), x, w)
+
+
+@pytest.mark.parametrize("columns", [64, 100, 20])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_loop_packs_its_weights_once(columns, transposed):
+    rng = np.random.default_rng(0)
+    h, xs, w = scrambled(rng, 30, columns), scrambled(rng, 4, 30, columns), scrambled(rng, columns, columns) / 9
+
+    def step(h, x, w):
+        return E.tanh(E.matmul(h, E.swap_axes(w) if transposed else w) + x)
+
+    def looped(h, xs, w):
+        return E.scan(lambda states, items, fixed: ([step(*states, *items, *fixed)], []), [h], [xs], [w])[0][0]
+
+    labels = [command.label for command in launches(looped, h, xs, w)]
+    assert "turns" in labels[-1] and sum("copy" in label for label in labels[:-1]) > 1
+    assert_kernels_agree(looped, h, xs, w, gradients=True, tolerance=1e-4)
+
+
 @pytest.mark.parametrize("seed", range(16))
 def test_depthwise_lines_of_any_width(seed):
     rng = np.random.default_rng(seed)

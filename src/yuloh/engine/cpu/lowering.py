@@ -30,8 +30,11 @@ class Lowering(Builder, Walk):
 
     is_fusible = staticmethod(is_fusible)
 
-    def __init__(self, graph: Graph, inputs: Sequence[View], destinations: dict[Value, View]) -> None:
+    def __init__(
+        self, graph: Graph, inputs: Sequence[View], destinations: dict[Value, View], outside: Builder | None = None
+    ) -> None:
         super().__init__(graph, inputs, destinations)
+        self._outside, self._invariant = outside, {view.buffer for view in inputs if not view.step}
         self._followers: dict[int, Group] = {}  # by the position of a product
 
     def joins_in_place(self, concat: Node) -> bool:
@@ -122,16 +125,21 @@ class Lowering(Builder, Walk):
         suits = view.is_dense(order) if exactly else all(view.strides[a] == 1 or view.shape[a] == 1 for a in innermost)
         return view if suits else View.new(value.shape, value.dtype, order)
 
-    def lowered(self, graph: Graph, inputs: Sequence[View], destinations: Sequence[View]) -> list[Command]:
-        return _lower_into(graph, inputs, destinations)
+    def loop_body(self, graph: Graph, inputs: Sequence[View], destinations: Sequence[View]) -> list[Command]:
+        return _lower_into(graph, inputs, destinations, self)
+
+    def before_loop(self, view: View) -> Builder | None:
+        return self._outside if view.buffer in self._invariant and not view.step else None
 
     def compute(self, formula: Callable[..., Value], inputs: Sequence[View], destination: View) -> None:
         self._commands += lower_formula(formula, inputs, destination)
 
 
-def _lower_into(graph: Graph, inputs: Sequence[View], destinations: Sequence[View]) -> list[Command]:
+def _lower_into(
+    graph: Graph, inputs: Sequence[View], destinations: Sequence[View], outside: Builder | None = None
+) -> list[Command]:
     """The commands that leave each output of a graph in a given place."""
-    commands, views = Lowering(graph, inputs, dict(zip(graph.outputs, destinations))).run()
+    commands, views = Lowering(graph, inputs, dict(zip(graph.outputs, destinations)), outside).run()
     for view, destination in zip(views, destinations):
         if not view.coincides(destination):
             commands += lower_formula(copy, [view], destination)

@@ -33,8 +33,12 @@ class Builder(abc.ABC):
         """Emit a formula over primitives."""
 
     @abc.abstractmethod
-    def lowered(self, graph: Graph, inputs: Sequence[View], destinations: Sequence[View]) -> list[Command]:
-        """The commands for a nested graph, which are not emitted."""
+    def loop_body(self, graph: Graph, inputs: Sequence[View], destinations: Sequence[View]) -> list[Command]:
+        """The commands for one turn of a loop, which are not emitted. Inputs without a `step` are the same in all."""
+
+    @abc.abstractmethod
+    def before_loop(self, view: View) -> Builder | None:
+        """What emits in front of the enclosing loop, if there is one and this view is the same in all its turns."""
 
     def copy(self, destination: View, source: View) -> None:
         if not source.coincides(destination):

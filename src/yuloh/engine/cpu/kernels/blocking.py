@@ -14,7 +14,7 @@ from yuloh.engine.cpu.kernels import contraction, paired
 from yuloh.engine.cpu.threads import thread_count
 
 _TASK_WORK = 1 << 18  # multiply-adds; fewer are not worth another core's attention
-_TASK_RESULT = 1 << 16  # elements that stay in the cache while the weights pass through it
+_CACHED = 1 << 16  # elements of one operand that stay in the cache while the others pass through it
 
 Tile = tuple[int, int]  # rows and vectors
 
@@ -47,6 +47,10 @@ class Cut(NamedTuple):
     def panel_depth(self) -> int:
         return _block(self.k, ceil(self.k, contraction.DEPTH), self.lanes)
 
+    def with_rows_shared(self, sizes: Sizes) -> Cut:
+        """With rows for every thread, which is safe only without an epilogue."""
+        return self._replace(row=min(self.row, _block(sizes.height, thread_count(), self.tile[0])))
+
     def counts(self, sizes: Sizes) -> tuple[int, int, int]:
         return ceil(sizes.depth, self.k), ceil(sizes.height, self.row), ceil(sizes.width, self.n)
 
@@ -69,18 +73,31 @@ def _best_tile(tiles: Sequence[Tile], sizes: Sizes, lanes: int) -> Tile:
     return min(tiles, key=cycles)
 
 
+def _even(downs: int, batches: int) -> int:
+    return downs + (downs > 1 and downs * batches % 2)
+
+
 def _cut(sizes: Sizes, tile: Tile, lanes: int, parts: int, downs: int, acrosses: int) -> Cut:
     _, height, depth, width = sizes
     blocks = _block(depth, parts, lanes), _block(height, downs, tile[0]), _block(width, acrosses, tile[1] * lanes)
     return Cut(tile, *blocks, lanes)
 
 
-def plain_cut(sizes: Sizes, tiles: Sequence[Tile], lanes: int, may_split: bool) -> Cut:
-    """Cutting rows makes each task pack the same panels again, so columns are cut first."""
+def plain_cut(sizes: Sizes, tiles: Sequence[Tile], lanes: int, may_split: bool, packed: bool) -> Cut:
+    """Cutting rows makes each task pack or fetch the same panels again, so columns are cut first.
+
+    But small panels that are `packed` already stay in each core's cache, and then so can the rows, for the next kernel.
+    """
     (batches, height, depth, width), tile = sizes, _best_tile(tiles, sizes, lanes)
     work, panels, downs = math.prod(sizes), ceil(width, tile[1] * lanes), ceil(height, contraction.ROWS)
     parts = max(1, min(ceil(16, batches * downs * panels), depth // (4 * contraction.DEPTH))) if may_split else 1
     most, uncut = ceil(work, _TASK_WORK), batches * parts * panels
+    if packed and depth * width <= _CACHED and parts == 1:
+        downs = _even(max(downs, min(ceil(min(most, 12), batches), height // 48 or min(height // 12, 2))), batches)
+        acrosses = min(panels, ceil(min(most, thread_count()), batches * downs))
+        return _cut(
+            sizes, _best_tile(tiles, sizes._replace(height=ceil(height, downs)), lanes), lanes, 1, downs, acrosses
+        )
     wanted = ceil(min(most, max(12, work >> 25)), uncut)
     downs = max(downs, min(wanted, max(height // 96, ceil(2, uncut))))
     acrosses = min(panels, ceil(min(most, 6 * thread_count()), batches * parts * downs))
@@ -91,7 +108,7 @@ def paired_cut(sizes: Sizes, lanes: int) -> Cut:
     """Cutting columns makes each task balance the same rows again, so rows are cut first."""
     (batches, height, _, width), most = sizes, ceil(math.prod(sizes), _TASK_WORK)
     downs = max(ceil(height, paired.ROWS), min(ceil(min(most, 12), batches), height // 96))
-    downs += downs > 1 and downs * batches % 2
+    downs = _even(downs, batches)
     acrosses = ceil(min(most, thread_count()), batches * downs)
-    acrosses *= ceil(height * width, downs * acrosses * _TASK_RESULT)
+    acrosses *= ceil(height * width, downs * acrosses * _CACHED)
     return _cut(sizes, _best_tile(paired.TILES, sizes, lanes), lanes, 1, downs, acrosses)

@@ -94,8 +94,9 @@ class Task:
 
     def __init__(self, k: Kernel, dtype: DType, finish: Finish | None) -> None:
         self.k, self.lanes, self._finish = k, current_target().lanes(dtype), finish
-        counts = [k.integer("batch", axis, "size") for axis in range(RANK)]
-        *batch, self.part, down, across = unravel(k.task, [*counts, *map(k.integer, ("parts", "downs", "acrosses"))])
+        counts = [k.task, *(k.integer("batch", axis, "size") for axis in range(RANK))]
+        counts += map(k.integer, ("parts", "downs", "acrosses"))
+        lap, *batch, self.part, down, across = unravel(k.task, counts)  # rows advance with the laps, or within them
         self.a, self.b, self.c, self.addend = (
             functools.reduce(
                 Pointer.__add__,
@@ -105,7 +106,7 @@ class Task:
             for name in ("a", "b", "c", "addend")
         )
         self.c += self.part * k.integer("part_stride")
-        top, bottom = self._share(down, "row")
+        top, bottom = self._share(lap + down, "row")
         (self.left, self.right), (self.first, self.last) = self._share(across, "n"), self._share(self.part, "k")
         self.rows = bottom - top
         self.a_rows, self._c_rows, self._addend_rows = (
@@ -158,18 +159,16 @@ class Task:
 
 
 @kernel
-def contraction(
-    k: Kernel, dtype: DType, height: int, vectors: int, constant: bool, finish: Finish | None = None
-) -> None:
+def contraction(k: Kernel, dtype: DType, height: int, vectors: int, packed: bool, finish: Finish | None = None) -> None:
     task = Task(k, dtype, finish)
     b, lanes, left, right = task.b, task.lanes, task.left, task.right
     width = vectors * lanes
     for start, depth in task.blocks_of_k():
         a_steps, continues = task.offsets("k", "a", start, depth, DEPTH), start + depth < task.last
-        b_steps = a_steps if constant else task.offsets("k", "b", start, depth + 1, DEPTH + 1)
+        b_steps = a_steps if packed else task.offsets("k", "b", start, depth + 1, DEPTH + 1)
         for column in k.loop(left, right, width):
             stride, columns, extent = k.integer("n_stride"), (right - column).at_most(width), k.integer("k", "total")
-            if constant:
+            if packed:
                 panel, beside = b + column * extent + start * width, (column + width) * extent
                 below = continues.select(left * extent + (start + depth) * width, beside + task.first * width)
                 beside += start * width

@@ -20,6 +20,8 @@ from yuloh.engine.primitives.convolution import CONVOLUTION, FILTER_GRADIENT, IN
 from yuloh.engine.primitives.reduction import reduce_sum
 from yuloh.engine.primitives.windows import Sliding
 
+_NARROW = 64  # channels
+
 
 def _supported(node: Node) -> bool:
     return on_floats(node) and 1 <= len(node.params["windows"]) <= 3
@@ -149,11 +151,26 @@ def _input_gradient(builder: Builder, g: View, w: View, windows: Windows, groups
         before = tuple(2 - window.before for window in windows)
         winograd.convolve(builder, tiling, g, w[:, :, ::-1, ::-1], before, x, None, transposed=True)
         return x
+    last, (images, channels, *space) = windows[-1], x.shape
+    abutting = groups == 1 and last == Sliding(last.size, last.size) and space[-1] == g.shape[-1] * last.size
+    if abutting and last.size > 1 and channels < _NARROW and x.strides[-1] == channels:
+        # The pixels under one window become one pixel with more channels, which fill the vectors better.
+        w = builder.dense(w, (0, *range(2, len(w.shape)), 1))
+        w = w.restrided((w.shape[0], channels * last.size, *w.shape[2:-1], 1), (w.strides[0], 1, *w.strides[2:]))
+        wide = (images, w.shape[1], *space[:-1], g.shape[-1]), (x.strides[0], 1, *x.strides[2:-1], w.shape[1])
+        _by_phases(builder, g, w, x.restrided(*wide), (*windows[:-1], Sliding(1)), groups)
+    else:
+        _by_phases(builder, g, w, x, windows, groups)
+    return x
+
+
+def _by_phases(builder: Builder, g: View, w: View, x: View, windows: Windows, groups: int) -> None:
+    extents = x.shape[2:]
     phases = [_phases(window, extent) for window, extent in zip(windows, extents)]
     if any(sum(phase.length for phase in along) < extent for along, extent in zip(phases, extents)):
         builder.clear(x)
     if not all(phases):
-        return x
+        return
     reads = [
         (min(p.source - (len(p.taps) - 1) * p.retreat for p in along), max(p.source + p.length for p in along))
         for along in phases
@@ -170,4 +187,3 @@ def _input_gradient(builder: Builder, g: View, w: View, windows: Windows, groups
         ks.append(Axis(outputs, a=g.strides[1], b=w.strides[0]))
         a, b, c = (view.restrided(view.shape, view.strides, skip) for view, skip in zip((g, w, x), skips))
         contract(builder, (a, b, c, None), [batch], rows, ks, Axis(inputs, b=w.strides[1]))
-    return x

@@ -305,6 +305,7 @@ def plan(
 
     kept, folded = axes(False), axes(True)
     total = math.prod(domain.shape)
+    least = _TASK_SIZE // min(1 + sum(step.operation in LONG for step in steps), 4)
     if columns:
         nest, outer = [*kept[:-1], *folded, kept[-1]], len(kept) - 1
         (width,) = _tiles([kept[-1][0]], 1024, 0)
@@ -315,13 +316,13 @@ def plan(
     else:
         nest = ([*kept, *folded] if folded or blocks else _with_long_rows(kept)) or [(1, *[1] * len(views))]
         outer = len(kept) if folded else len(nest) - 1
-        tiles = _tiles([axis[0] for axis in nest], max(total // 128, _TASK_SIZE), len(folded) * domain.whole_rows)
+        tiles = _tiles([axis[0] for axis in nest], max(total // 128, least), len(folded) * domain.whole_rows)
     if blocks and not folded and len(nest) == 1:  # the rows of the product, which had merged
         nest, outer = (
             [(blocks.shape[0], *(stride * blocks.shape[1] for stride in nest[0][1:])), (blocks.shape[1], *nest[0][1:])],
             1,
         )
-        tiles = _tiles(blocks.shape, max(total // 128, _TASK_SIZE), 0)
+        tiles = _tiles(blocks.shape, max(total // 128, least), 0)
     # Narrow strips of other large operands would defeat the prefetcher.
     streams = total > _UNCACHED and sum(view.size == total for view in views) > 1
     narrow = blocks and blocks.block[1] < blocks.shape[1] and (streams or (folded and not columns))

@@ -37,6 +37,6 @@ def _scan(builder: Builder, *inputs: View, body: Graph, states: int, sequences: 
 
     current = [moving(stack) for stack in (*stacks[:states], *inputs[states : states + sequences])]
     following = [moving(stack, int(index < states)) for index, stack in enumerate(stacks)]
-    launches: list[Any] = builder.lowered(body, [*current, *inputs[states + sequences :]], following)
+    launches: list[Any] = builder.loop_body(body, [*current, *inputs[states + sequences :]], following)
     builder.emit(Repeat(inputs[states].shape[0], launches))
     return stacks

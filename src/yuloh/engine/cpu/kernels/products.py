@@ -81,6 +81,24 @@ def _packing_as_it_goes(b: View, ks: Sequence[Axis], n: Axis, sizes: Sizes, cut:
     return _Method(functools.partial(contraction, b.dtype, *cut.tile, False), cut, b, integers)
 
 
+def _in_panels(panels: View, cut: Cut) -> _Method:
+    code = functools.partial(contraction, panels.dtype, *cut.tile, True)
+    return _Method(code, cut, panels, _fetching(cut.panel_width, cut.panel_width, panels))
+
+
+def _packed_once(outside: Builder, b: View, ks: Sequence[Axis], n: Axis, cut: Cut) -> _Method:
+    """For a `b` that all turns of a loop share."""
+    (whole, rest), depths = divmod(n.size, cut.panel_width), [axis.size for axis in ks]
+    panels = View.new((ceil(n.size, cut.panel_width), *depths, cut.panel_width), b.dtype)
+    b = b.restrided(panels.shape, (cut.panel_width * n.b, *(axis.b for axis in ks), n.b))
+    if whole:
+        outside.copy(panels.narrow(0, 0, whole), b.narrow(0, 0, whole))
+    if rest:
+        outside.clear(panels.narrow(0, whole, 1))
+        outside.copy(*(view.narrow(0, whole, 1).narrow(len(ks) + 1, 0, rest) for view in (panels, b)))
+    return _in_panels(panels, cut)
+
+
 def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, sizes: Sizes, cut: Cut) -> _Method:
     """For a constant `b`. All shapes share its panels, so their layout must not depend on the rows."""
     b = b.restrided((axis.size for axis in (*batch, *ks, n)), (axis.b for axis in (*batch, *ks, n)))
@@ -99,12 +117,7 @@ def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, s
     if len(panels.shape) == 3:  # only balanced ones
         integers: dict[Hashable, int] = {"balance": paired.balance(), "block_size": panels.shape[-1]}
         return _Method(functools.partial(paired.contraction, *cut.tile), cut, panels, integers)
-    return _Method(
-        functools.partial(contraction, b.dtype, *cut.tile, True),
-        cut,
-        panels,
-        _fetching(cut.panel_width, cut.panel_width, b),
-    )
+    return _in_panels(panels, cut)
 
 
 def _merged(axes: Sequence[Axis]) -> list[Axis]:
@@ -123,8 +136,12 @@ def contract(
     rows: Sequence[Axis],
     ks: Sequence[Axis],
     n: Axis,
+    by_rows: bool = False,
 ) -> None:
-    """Emit a contraction of the views (a, b, c, addend). Along `n`, c and the addend must be contiguous."""
+    """Emit a contraction of the views (a, b, c, addend). Along `n`, c and the addend must be contiguous.
+
+    With `by_rows`, a thread takes the same rows of every batch, rather than some of the batches.
+    """
     batch, rows, b = _merged(batch), _merged(rows), views[1]
     constant = (b.buffer.constant is not None or b.buffer.recipe is not None) and all(axis.b for axis in batch)
     ks = _merged(sorted(ks, key=lambda axis: -abs(axis.a if constant else axis.b)))  # a constant is packed to suit
@@ -133,21 +150,26 @@ def contract(
             moved = [
                 view and view.restrided(view.shape, view.strides, index * s) for view, s in zip(views, batch[0][1:])
             ]
-            contract(builder, tuple(moved), batch[1:], rows, ks, n)  # type: ignore[arg-type]
+            contract(builder, tuple(moved), batch[1:], rows, ks, n, by_rows)  # type: ignore[arg-type]
         return
     a, b, c, addend = views
     sizes = Sizes(*(math.prod(axis.size for axis in axes) for axes in (batch, rows, ks, [n])))
     whole = c.size * sizes.depth == math.prod(sizes) and c.is_dense(c.order)
-    cut = plain_cut(sizes, current_target().tiles, current_target().lanes(c.dtype), whole)
+    plain = functools.partial(plain_cut, sizes, current_target().tiles, current_target().lanes(c.dtype), whole)
     if constant:
-        code, cut, b, integers = _packed_ahead(b, batch, ks, n, sizes, cut)
-        strides = dense_strides((*(axis.size for axis in batch), b.size // sizes.batches))
+        method = _packed_ahead(b, batch, ks, n, sizes, plain(packed=True))
+        strides = dense_strides((*(axis.size for axis in batch), method.b.size // sizes.batches))
         batch = [axis._replace(b=stride) for axis, stride in zip(batch, strides)]
+    elif not batch and (outside := builder.before_loop(b)):
+        method = _packed_once(outside, b, ks, n, plain(packed=True))
+    elif n.b == 1 and n.size == plain(packed=True).panel_width and _is_matrix(ks, "b", n.size):
+        method = _in_panels(b, plain(packed=True))
     else:
-        code, cut, b, integers = _packing_as_it_goes(b, ks, n, sizes, cut)
+        method = _packing_as_it_goes(b, ks, n, sizes, plain(packed=False))
+    code, cut, b, integers = method._replace(cut=method.cut.with_rows_shared(sizes)) if by_rows else method
 
     parts, downs, acrosses = cut.counts(sizes)
-    integers |= {"parts": parts, "downs": downs, "acrosses": acrosses, "depth": cut.panel_depth}
+    integers |= {"parts": parts, "downs": 1 if by_rows else downs, "acrosses": acrosses, "depth": cut.panel_depth}
     integers |= {"part_stride": c.size, "n_stride": n.b, "adds": addend is not None, "list_offsets": list_offsets()}
     for name, block, total in (("k", cut.k, sizes.depth), ("row", cut.row, sizes.height), ("n", cut.n, sizes.width)):
         integers |= {(name, "block"): block, (name, "total"): total}
@@ -162,7 +184,7 @@ def contract(
     if parts > 1:
         summed = c.restrided((1, *c.shape), (0, *c.strides))
         builder.compute(functools.partial(reduce_sum, axes=0, keepdims=True), [target], summed)
-    elif sizes.batches == 1 or sizes.height % share == 0:  # then all batches together are one matrix of blocks
+    elif not by_rows and (sizes.batches == 1 or sizes.height % share == 0):  # then all batches make one matrix
         if whole and _is_matrix([*batch, *rows], "c", n.size):
             launch.blocks, launch.finishing = Blocks(c, (lines, n.size), (share, cut.n)), code
         if acrosses == 1 and _is_matrix([*batch, *rows], "a", sizes.depth) and _is_matrix(ks, "a", 1):

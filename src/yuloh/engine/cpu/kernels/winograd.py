@@ -255,7 +255,8 @@ def convolve(
         tiles = _into_planes(builder, band, matrices.image, x[images], (before[0] - top, before[1]))
         products, rows = band.planes(outputs), Axis(band.tiles, a=inputs, c=outputs)
         batch = Axis(band.span**2, tiles.strides[0], weights.strides[0], products.view.strides[0])
-        contract(builder, (tiles, weights, products.view, None), [batch], [rows], [k], n)
+        by_rows = band.tiles * (inputs + outputs) >= 3 * inputs * outputs  # then tiles stay on the core that made them
+        contract(builder, (tiles, weights, products.view, None), [batch], [rows], [k], n, by_rows)
         results = [band.over(view[images], (-top, 0)) for view in (y, addend) if view]
         builder.emit(launch := band.transform(_transposed(matrices.result), outputs, products, *results))
     if band == tiling and y.is_dense((0, 2, 3, 1)) and (tiling.images == 1 or y.shape[2] % tiling.side == 0):
