@@ -25,7 +25,7 @@ def test_both_names_give_the_same_objects():
     from paddle.tensor.math import add
 
     assert paddle is yuloh and F is yuloh.nn.functional and F.__name__ == "yuloh.nn.functional"
-    assert recompute is yuloh.distributed.fleet.recompute and add is paddle.add
+    assert recompute is yuloh.distributed.fleet.recompute.recompute and add is paddle.add
 
 
 def test_missing_names():

@@ -115,3 +115,23 @@ def test_recompute_replays_mixed_precision(monkeypatch):
         y = recompute(block, x)
     y.backward()
     assert dtypes == [paddle.bfloat16] * 2 and x.grad.item() == 2
+
+
+@pytest.mark.parametrize(("segments", "calls"), [(1, 5), (2, 7), (5, 9)])
+def test_recompute_sequential_runs_all_but_the_last_segment_twice(segments, calls):
+    x, log = paddle.ones([2]).requires_grad_(True), []
+    doublings = [lambda x: log.append(1) or x * 2] * 5
+    fleet.recompute.recompute_sequential({"segments": segments}, doublings, x).sum().backward()
+    assert (x.grad.tolist(), len(log)) == ([32, 32], calls)
+
+
+def test_the_local_file_system_overwrites_only_when_told(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (files := fleet.utils.LocalFS()).mkdirs("a/b")
+    files.touch("c")
+    assert (files.ls_dir("."), files.ls_dir("missing")) == ((["a"], ["c"]), ([], []))
+    for arguments in (("c", "a"), ("a/b", "a", True)):
+        with pytest.raises(fleet.utils.fs.FSFileExistsError):
+            files.mv(*arguments)
+    files.mv("c", "a", overwrite=True)
+    assert files.is_file("a") and not files.is_exist("c")

@@ -72,10 +72,10 @@ def alone(steps):
         return executor.run(static.default_main_program().clone(for_test=True), feed(0), [output.name])[0]
 
 
-def start(optimizer, loss, asynchronous=False, saved=None):
+def start(optimizer, loss, asynchronous=False, saved=None, k_steps=-1):
     """A server serves, and never returns."""
     strategy = fleet.DistributedStrategy()
-    strategy.a_sync = asynchronous
+    strategy.a_sync, strategy.a_sync_configs = asynchronous, {"k_steps": k_steps}
     fleet.distributed_optimizer(optimizer, strategy).minimize(loss)
     if fleet.is_server():
         fleet.init_server(saved)
@@ -163,6 +163,70 @@ def growing():
 @needs_mpi
 def test_asynchronous_tables_grow_shrink_and_load(tmp_path):
     passes(tmp_path, 2, 1, growing)
+
+
+def choosy():
+    ids, ones = static.data("ids", [-1, 1], "int64"), paddle.nn.initializer.Constant(1.0)
+    entries = paddle.distributed.CountFilterEntry(3), paddle.distributed.ProbabilityEntry(0.25)
+    rows = [static.nn.sparse_embedding(ids, [9, 1], entry=e, param_attr=paddle.ParamAttr(None, ones)) for e in entries]
+    executor, testing = start(paddle.optimizer.SGD(0.125), sum(rows).sum())
+
+    def run(program, some):
+        return [
+            found.ravel() for found in executor.run(program, {"ids": np.array(some)[:, None]}, [r.name for r in rows])
+        ]
+
+    seen = [run(None, some)[0].tolist() for some in ([5, 6], [5, 7], [5, 6], [5, 6])]
+    assert seen == [[0, 0], [0, 0], [1, 0], [0.875, 1]] and run(testing, [7, 7])[0].tolist() == [0, 0]
+    assert 900 < run(None, range(100, 4100))[1].sum() < 1100
+    fleet.print_table_stat(0)
+
+
+@needs_mpi
+def test_entries_keep_rare_ids_out(tmp_path):
+    result = launch(tmp_path, 1, 1, __file__, "choosy")
+    assert result.returncode == 0 and "have [2] rows" in result.stdout, result.stderr
+
+
+def test_an_entry_without_servers_is_refused():
+    paddle.enable_static()
+    try:
+        with static.program_guard(program := static.Program(), startup := static.Program()):
+            ids = static.data("ids", [1, 1], "int64")
+            rows = static.nn.sparse_embedding(ids, [9, 1], entry=paddle.distributed.CountFilterEntry(2))
+        static.Executor().run(startup)
+        with pytest.raises(NotImplementedError, match="--server_num"):
+            static.Executor().run(program, {"ids": np.ones((1, 1), "int64")}, [rows])
+    finally:
+        paddle.disable_static()
+
+
+def geo():
+    ids, zeros = static.data("ids", [-1, 1], "int64"), paddle.ParamAttr("table", paddle.nn.initializer.Constant(0.0))
+    rows = static.nn.sparse_embedding(ids, [4, 1], param_attr=zeros)
+    executor, _ = start(paddle.optimizer.SGD(1), -rows.sum(), asynchronous=True, k_steps=3)
+    index, table = fleet.worker_index(), static.global_scope().find_var("table").get_tensor()
+
+    def after(steps):
+        for _ in range(steps):
+            executor.run(feed={"ids": np.array([[index], [2]])})
+        fleet.barrier_worker()
+        return np.array(table).ravel().tolist()
+
+    assert after(2) == [[2, 0, 2, 0], [0, 2, 2, 0]][index]
+    assert after(1 - index) == [[1.5, 0, 1.5, 0], [0, 2, 2, 0]][index]
+    assert after(index) == [[1.5, 0, 1.5, 0], [1.5, 1.5, 3, 0]][index]
+    after(1 - index)
+    fleet.save_persistables(executor, "saved")
+    fleet.load_model("saved")
+    assert after(0) == [2, 1.5, 3.5, 0]
+    assert fleet.metrics.sum("table").ravel().tolist() == [4, 3, 7, 0] and fleet.node_num() == 1
+    assert fleet.metrics.auc([[0, 1, 3 * index]], [[2 * index, 1, 1]]) == pytest.approx((2 * 3 + 3 * 5) / (5 * 6))
+
+
+@needs_mpi
+def test_geo_sgd_averages_the_workers_changes_every_few_steps(tmp_path):
+    passes(tmp_path, 2, 1, geo)
 
 
 def forgetful():

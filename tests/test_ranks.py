@@ -73,6 +73,15 @@ def test_a_failed_rank_ends_the_job(tmp_path, way, status, report):
     assert_no_process_is_left(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("way", "report"), [("stall", r"all_reduce with ranks \[0, 1\] has not ended"), ("late", "Timeout")]
+)
+def test_a_rank_that_hangs_ends_the_job_after_the_timeout(tmp_path, way, report):
+    job = run(*LAUNCH, "--devices", "0,1", FAILING, tmp_path, way, cwd=tmp_path, PADDLE_PG_TIMEOUT="4000")
+    assert job.returncode == 1 and re.search(report, job.stderr), job.stderr
+    assert_no_process_is_left(tmp_path)
+
+
 def test_a_job_resumes_after_a_crash(tmp_path):
     (calm := tmp_path / "calm").mkdir()
     expected = run(*LAUNCH, "--nproc_per_node=2", FAILING, calm, "never", cwd=calm).stdout.splitlines()

@@ -303,3 +303,32 @@ def test_an_appended_adam_is_lazy_if_asked(block, lazy):
     (rows := base.core.SelectedRows([1, 1], 3)).get_tensor().set(np.array(column(2)), CPU)
     (moment,) = started().run(feed={"g": rows}, fetch_list=[state["Moment1"]])
     assert moment.ravel().tolist() == pytest.approx([1, 1.2, 1] if lazy else [0.9, 1.2, 0.9])
+
+
+def test_lod_reset_takes_offsets_from_a_list_a_tensor_or_other_sequences():
+    x, nested = static.data("x", [-1, 1], lod_level=1), static.data("nested", [-1, 1], lod_level=2)
+    x.stop_gradient = False
+    reset = [
+        nn.lod_reset(x, target_lod=[0, 4, 5]),
+        nn.lod_reset(x, static.data("y", [-1], "int32")),
+        nn.lod_reset(x, nested),
+    ]
+    pooled = [nn.sequence_pool(item, "average") for item in reset]
+    feed = {"x": column(5, [2, 3]), "y": np.int32([0, 1, 5]), "nested": column(5, [2], [3, 2])}
+    results = static.Executor().run(None, feed, [*reset, *pooled, *static.gradients(pooled[0], x)], return_numpy=False)
+    assert [item.lod() for item in results[:3]] == [[[0, 4, 5]], [[0, 1, 5]], [[0, 2], [0, 3, 5]]]
+    assert [np.array(item).ravel().tolist() for item in results[3:]] == [[2.5, 5], [1, 3.5], [2, 4.5], [0.25] * 4 + [1]]
+    with pytest.raises(ValueError, match="ends at 4"):
+        static.Executor().run(None, feed | {"y": np.int32([0, 1, 4])}, pooled)
+
+
+@pytest.mark.parametrize("filename", [None, "all"])
+def test_persistables_go_to_binary_files_and_back(tmp_path, filename):
+    result, executor, feed = nn.fc(static.data("x", [1, 3]), 2), static.Executor(), {"x": np.ones((1, 3), "float32")}
+    executor.run(static.default_startup_program())
+    paddle.distributed.io.save_persistables(executor, tmp_path / "saved", filename=filename)
+    expected = executor.run(None, feed, [result])
+    with static.scope_guard(static.Scope()):
+        paddle.distributed.io.load_persistables(executor, tmp_path / "saved", filename=filename)
+        np.testing.assert_array_equal(executor.run(None, feed, [result]), expected)
+    assert len(list((tmp_path / "saved").iterdir())) == (1 if filename else 2)

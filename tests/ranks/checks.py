@@ -3,8 +3,10 @@
 Prints one line for each check that passed on this rank. The first failure ends the job.
 """
 
+import datetime
 import sys
 import warnings
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,7 @@ from paddle.distributed.fleet.utils import sequence_parallel_utils as sequence
 from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
 from paddle.distributed.sharding import group_sharded_parallel, save_group_sharded_model
 from paddle.nn import functional as F
+from yuloh.core.history import owner
 
 RANK, SIZE, FOLDER = dist.get_rank(), dist.get_world_size(), Path(sys.argv[1])
 RANKS = range(SIZE)
@@ -160,6 +163,17 @@ def check_groups():
     dist.destroy_process_group(odd)
 
 
+def check_the_timeout_of_a_group():
+    dist.gloo_init_parallel_env(RANK, SIZE, "unused")
+    hasty = dist.new_group(timeout=datetime.timedelta(seconds=1))
+    if RANK == 0:
+        with pytest.raises(TimeoutError, match="not ended in 1 s"):
+            dist.barrier(hasty)
+    dist.gloo_barrier()
+    if RANK:
+        dist.barrier(hasty)
+
+
 def check_data_parallel_with_sync_batch_norm():
     model, reference = twins(
         lambda: nn.Sequential(
@@ -295,6 +309,61 @@ def check_sharded_state_and_checkpoints():
     train(model, optimizer, map(mine, batches[2:]))
     train(reference, alone, batches)
     same_state(model, reference)
+
+
+class Tied(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.table, self.rare, self.body = nn.Embedding(6, 6), nn.Embedding(20, 6, sparse=True), mlp()[:4]
+        self.filter, self.back, self.never = nn.Conv2D(2, 6, (1, 5)), nn.Linear(6, 6), nn.Linear(6, 6)
+        self.back.weight.stop_gradient = True
+
+    def forward(self, x):
+        x = x + self.table((x[:, 0] > 0).astype("int64")) + self.rare(x.argmax(1))
+        x = self.filter(fleet.utils.recompute(self.body, x).reshape([-1, 2, 1, 5])).flatten(1)
+        return Reentrant.apply(self.back, self.back(x)) @ self.table.weight.t()
+
+
+def check_sharded_gradients_and_parameters():
+    batches, hcg = [data(step, 16, 6) for step in range(4)], start_fleet(sharding_degree=2)
+    pairs = {"group": hcg.get_sharding_parallel_group(), "dp_group": hcg.get_data_parallel_group()}
+    for level, groups in [("os_g", {}), ("p_g_os", {}), ("p_g_os", pairs)]:
+        layer, reference = twins(Tied)
+        settings = {"segment_size": 11, "buffer_max_size": 64, **groups}
+        model, optimizer, _ = group_sharded_parallel(layer, momentum(layer), level, **settings)
+        alone = momentum(reference)
+        for step, batch in enumerate(batches):
+            layer.back.weight.stop_gradient = reference.back.weight.stop_gradient = step < 2
+            for half in batch.chunk(2):
+                model(mine(half)).square().mean().backward()
+                reference(half).square().mean().backward()
+            holders = tensor([param.grad is not None for param in layer.parameters()], "int64")
+            dist.all_reduce(holders, group=groups.get("group"))
+            assert holders.tolist() == [param.grad is not None for param in reference.parameters()]
+            for stepper in (optimizer, alone):
+                stepper.step()
+                stepper.clear_grad()
+        same_state(model, reference)
+        model.set_state_dict((reference := twins(Tied)[1]).state_dict())
+        optimizer.set_state_dict(optimizer.state_dict())
+        close(model(batches[0]), reference(batches[0]))
+
+
+def check_that_borrowed_parameters_are_freed():
+    layer = nn.Sequential(*(nn.Linear(512, 512, bias_attr=False) for _ in range(8)))
+    model = group_sharded_parallel(layer, momentum(layer), "p_g_os", segment_size=1)[0]
+    memory = []
+    for part in layer:
+        part.forward = model._lender.lending(
+            lambda x, part=part: memory.append(weakref.ref(owner(part.weight._data))) or x @ part.weight
+        )
+    loss = model(data(0, 2, 512)).sum()
+    assert sum(block() is not None for block in memory) == 8 // SIZE
+    loss.backward()
+    with pytest.raises(RuntimeError, match="get_all_parameters"):
+        [param.numpy() for param in layer.parameters()]
+    with pytest.raises(RuntimeError, match="same order"):
+        layer[RANK](data(0, 2, 512))
 
 
 def check_fleet_sharding_with_gradient_merge():
@@ -442,7 +511,7 @@ def run_pipeline(stages, **options):
         (part, getattr(owners[name.rpartition(".")[0]], name.rpartition(".")[2]))
         for name, part in layer.named_parameters()
     ]
-    assert len(pairs) < 7
+    assert len(pairs) < 7 or layer.get_num_virtual_stages() > 1
     for part, whole in pairs:
         part.set_value(whole)
     model, optimizer, alone = (
@@ -471,6 +540,11 @@ def check_pipeline_parallel():
 
 def check_pipeline_with_replicas_and_recompute():
     run_pipeline(2, recompute_interval=2)
+
+
+def check_virtual_pipeline_stages():
+    run_pipeline(SIZE, num_virtual_pipeline_stages=2)
+    run_pipeline(2, num_virtual_pipeline_stages=3, recompute_interval=1)
 
 
 def run_static(wrap, seed, batches):

@@ -18,6 +18,8 @@ with (folder / "pids").open("a") as file:
     file.write("".join(f"{pid}\n" for pid in pids))
 if way == "early" and rank == 1:
     raise ValueError("rank one is unwell")
+if way == "late" and rank == 1:
+    signal.pause()
 
 paddle.seed(0)
 model = paddle.DataParallel(paddle.nn.Linear(2, 1))

@@ -104,6 +104,12 @@ RECORDS = [
         errors=[(Call(normal(6, 2), RAGGED, normal(5, 3), -1, 3), ValueError, r"\[5, 3\]")],
     ),
     Record(
+        S.lod_reset,
+        lambda x, edges: (x, edges.astype("int64")),
+        [Call(normal(6, 2), RAGGED), Call(normal(6), RAGGED.astype("int32"))],
+        errors=[(Call(normal(5, 2), RAGGED), ValueError, "ends at 6")],
+    ),
+    Record(
         S.sequence_reverse,
         lambda x, edges: np.concatenate([part[::-1] for part in parts(x, edges)]),
         [Call(normal(6, 2), RAGGED), Call(normal(0), offsets(0))],

@@ -13,5 +13,6 @@ _HOMES = {
     **dict.fromkeys(["save_state_dict", "load_state_dict"], "yuloh.distributed.checkpoint"),
 }
 _HOMES |= dict.fromkeys(["InMemoryDataset", "QueueDataset"], "yuloh.distributed.slots.datasets")
+_HOMES |= dict.fromkeys(["CountFilterEntry", "ProbabilityEntry", "ShowClickEntry"], "yuloh.distributed.ps.entries")
 
 __getattr__, __dir__ = _lazy_attributes(__name__, _HOMES)

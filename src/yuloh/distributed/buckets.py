@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,15 @@ MEGABYTE = 2**20
 _ALIGNMENT = 16  # elements, so that each tensor starts on a cache line
 
 
+def memory_order(array: np.ndarray) -> tuple[int, ...]:
+    """The axes, outermost first."""
+    return tuple(np.argsort([-stride for stride in array.strides], kind="stable").tolist())
+
+
 class Bucket:
     """Places for tensors of one dtype in a flat buffer. Each has its axes in a given order in memory."""
 
-    def __init__(self, tensors: list[Tensor], orders: list[list[int]]) -> None:
+    def __init__(self, tensors: list[Tensor], orders: list[tuple[int, ...]]) -> None:
         self.tensors, self._orders = tensors, orders
         self._starts = [0, *itertools.accumulate(math.ceil(x.size / _ALIGNMENT) * _ALIGNMENT for x in tensors)]
 
@@ -49,10 +54,19 @@ class Bucket:
         return buffer
 
 
-def make_buckets(tensors: Sequence[Tensor], group: Group, limit: float, last_limit: float = math.inf) -> list[Bucket]:
-    """Buckets of about `limit` bytes. All follow the first rank's layouts, and so must have its shapes and dtypes."""
+def make_buckets(
+    tensors: Sequence[Tensor],
+    group: Group,
+    limit: float,
+    last_limit: float = math.inf,
+    owner_of: Callable[[Tensor], int | None] = lambda tensor: None,
+) -> list[Bucket]:
+    """Buckets of about `limit` bytes, each with one owner.
+
+    All follow the first rank's layouts, and so must have its shapes and dtypes.
+    """
     types = [str(tensor._spec.type) for tensor in tensors]
-    orders = [np.argsort([-stride for stride in tensor._data.strides], kind="stable").tolist() for tensor in tensors]
+    orders = [memory_order(tensor._data) for tensor in tensors]
     first_types, orders = group.broadcast_object((types, orders), 0)
     for theirs, ours in itertools.zip_longest(first_types, types, fillvalue="nothing"):
         if theirs != ours:
@@ -61,15 +75,15 @@ def make_buckets(tensors: Sequence[Tensor], group: Group, limit: float, last_lim
                 f"where rank {group.ranks[group.rank]} has {ours}"
             )
     runs: list[list[int]] = []
-    filling: dict[Any, tuple[list[int], float]] = {}  # by dtype, with the bytes that still fit
+    filling: dict[Any, tuple[list[int], float]] = {}  # by dtype and owner, with the bytes that still fit
     for index in reversed(range(len(tensors))):
-        dtype = tensors[index]._spec.dtype
-        run, room = filling.get(dtype, ([], 0))
+        kind = (dtype := tensors[index]._spec.dtype), owner_of(tensors[index])
+        run, room = filling.get(kind, ([], 0))
         if room <= 0:
             runs.insert(0, run := [])
-            room = limit if dtype in filling else min(limit, last_limit)
+            room = limit if kind in filling else min(limit, last_limit)
         run.insert(0, index)
-        filling[dtype] = run, room - tensors[index].size * dtype.itemsize
+        filling[kind] = run, room - tensors[index].size * dtype.itemsize
     return [Bucket([tensors[i] for i in run], [orders[i] for i in run]) for run in runs]
 
 
@@ -100,12 +114,14 @@ class Reducer:
     A parameter that no rank has a gradient for gets none.
     """
 
+    owners: Mapping[Tensor, int] = {}
+
     def __init__(
         self,
         params: Sequence[Tensor],
         group: Group,
         scale: float | None = None,
-        limits: tuple[float, ...] = (25 * MEGABYTE,),
+        limits: tuple[float, float] = (25 * MEGABYTE, math.inf),
         sparse: Iterable[Tensor] = (),
     ) -> None:
         self.params, self.group, self._limits = list(params), group, limits
@@ -118,7 +134,7 @@ class Reducer:
     def _begin(self) -> None:
         if (types := [(id(param), param._spec.type) for param in self.params]) != self._types:
             dense = [param for param in self.params if param not in self._sparse]
-            self._types, self._buckets = types, make_buckets(dense, self.group, *self._limits)
+            self._types, self._buckets = types, make_buckets(dense, self.group, *self._limits, self.owners.get)
             self._homes = {param: index for index, bucket in enumerate(self._buckets) for param in bucket.tensors}
         self._tasks: list[Task] = []  # of the first buckets
         self._arrived: set[Tensor] = set()
@@ -126,6 +142,7 @@ class Reducer:
 
     def watch(self) -> None:
         """From now on, each backward pass starts on a bucket as soon as it is full, and ends with `finish`."""
+        self._begin()
         for param in self.params:
             if param._node is not None:
                 param._node.on_grad = functools.partial(self._note, param)
@@ -144,22 +161,33 @@ class Reducer:
             self._tasks.append(self._start(bucket))
         all(task.is_completed() for task in self._tasks)  # MPI makes progress only when it is polled
 
-    def _start(self, bucket: Bucket) -> Task:
+    def _packed(self, bucket: Bucket) -> np.ndarray:
         arrays = (grad._data if isinstance(grad, Tensor) else None for grad in map(_gradient, bucket.tensors))
         wide = all(param._node and param._node.widens_grad for param in bucket.tensors)
-        return self.group.all_reduce(bucket.packed(arrays, self._scale, wide))
+        return bucket.packed(arrays, self._scale, wide)
+
+    def _start(self, bucket: Bucket) -> Task:
+        return self.group.all_reduce(self._packed(bucket))
+
+    def _was_used(self, param: Tensor) -> bool:
+        return _gradient(param) is not None
+
+    def _amended(self, bucket: Bucket, stale: np.ndarray | None) -> np.ndarray | None:
+        """The result for a bucket whose gradients grew after they were sent."""
+        return self._start(bucket).result
 
     def finish(self) -> None:
         """Combine whatever is left. The new gradients are views of the buffers, which are never used again."""
         if not self._tasks:
             self._begin()
         tasks = self._tasks + [self._start(bucket) for bucket in self._buckets[len(self._tasks) :]]
-        flags = np.array([_gradient(param) is not None for param in self.params] + self._stale, np.int32)
+        flags = np.array([*map(self._was_used, self.params), *self._stale], np.int32)
         flags = self.group.all_reduce(flags, ReduceOp.MAX).result
         is_used = dict(zip(self.params, flags))
         for bucket, task, is_stale in zip(self._buckets, tasks, flags[len(self.params) :]):
-            task.wait()
-            for param, place in zip(bucket.tensors, bucket.places((self._start(bucket) if is_stale else task).result)):
+            if (buffer := self._amended(bucket, task.result) if is_stale else task.result) is None:
+                continue
+            for param, place in zip(bucket.tensors, bucket.places(buffer)):
                 if is_used[param]:
                     param.grad = wrap(place, param._spec.device)
         for param in self.params:
@@ -177,6 +205,56 @@ class Reducer:
             own = np.arange(len(param)), grad._data
         rows, values = map(np.concatenate, zip(*self.group.all_gather_objects(own)))
         param.grad = SelectedRows(wrap(rows), wrap((values * self._scale).astype(values.dtype)), len(param))
+
+
+class OwnersReducer(Reducer):
+    """Leaves each mean gradient only with its owner. The others drop theirs as soon as it is on its way.
+
+    Gradients are divided by the number of ranks as they appear, so that a later pass simply adds to an owner's mean.
+    """
+
+    def __init__(
+        self,
+        params: Sequence[Tensor],
+        group: Group,
+        owners: Mapping[Tensor, int],
+        limit: float,
+        sparse: Iterable[Tensor],
+    ) -> None:
+        self.owners, self._sent, self._divided = owners, set[Tensor](), set[Tensor]()
+        super().__init__(params, group, 1, (limit, math.inf), sparse)
+
+    def watch(self) -> None:
+        super().watch()
+        for param in set(self.params) - self._divided:
+            param.register_hook(self._share_of)
+            self._divided.add(param)
+
+    def _share_of(self, grad: Tensor) -> Tensor:
+        if isinstance(grad, SelectedRows):
+            return SelectedRows(grad.row_indices, grad.row_values / self.group.nranks, len(grad))
+        return grad / self.group.nranks
+
+    def _start(self, bucket: Bucket) -> Task:
+        task = self.group.reduce(self._packed(bucket), owner := self.owners[bucket.tensors[0]])
+        for param in filter(self._was_used, bucket.tensors):
+            self._sent.add(param)
+            param.grad = None
+        return task.then(lambda buffer: buffer if owner == self.group.rank else None)
+
+    def _was_used(self, param: Tensor) -> bool:
+        return param in self._sent or super()._was_used(param)
+
+    def _amended(self, bucket: Bucket, stale: np.ndarray | None) -> np.ndarray | None:
+        rest = self._start(bucket).result
+        return None if stale is None else stale + rest
+
+    def finish(self) -> None:
+        super().finish()
+        self._sent.clear()
+        for param in self._sparse:
+            if self.owners[param] != self.group.rank:
+                param.grad = None
 
 
 def combine_gradients(params: Iterable[Tensor], group: Group, scale: float | None = None) -> None:

@@ -31,6 +31,11 @@ def position() -> Position:
     return Position()
 
 
+def default_timeout() -> float:
+    """How many seconds a rank waits for the others. The variable counts milliseconds, as in Paddle."""
+    return int(os.environ.get("PADDLE_PG_TIMEOUT") or 1_800_000) / 1000
+
+
 class ParallelEnv:
     """The job. As in Paddle, `local_rank` is another name for `rank`; `device_id` is the rank on this machine."""
 
@@ -39,6 +44,6 @@ class ParallelEnv:
         self.rank = self.local_rank = here.rank
         self.world_size = self.nranks = here.size
         self.device_id = self.dev_id = here.local_rank
-        self.device_type, self.nrings = "", 1
+        self.device_type, self.nrings, self.pg_timeout = "", 1, round(default_timeout() * 1000)
         self.current_endpoint = os.environ.get("PADDLE_CURRENT_ENDPOINT", "")
         self.trainer_endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import datetime
 import enum
 import functools
 import importlib.util
@@ -14,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from yuloh.core.mode import CaptureError, recording_tape
-from yuloh.distributed.environment import position
+from yuloh.distributed.environment import default_timeout, position
 from yuloh.distributed.job import connect, is_connected, wait_until
 from yuloh.engine import HALVES
 
 __all__ = [
     "ReduceOp", "init_parallel_env", "is_initialized", "is_available", "get_backend", "get_rank", "get_world_size",
-    "get_group", "new_group", "destroy_process_group",
+    "get_group", "new_group", "destroy_process_group", "gloo_init_parallel_env", "gloo_barrier", "gloo_release",
 ]  # fmt: skip
 
 
@@ -35,7 +36,9 @@ class ReduceOp(enum.IntEnum):
 class Task:
     """An operation under way. `result` is valid once `wait` has returned or `is_completed` has said so."""
 
-    def __init__(self, result: Any = None, request: Any = None, check: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, result: Any = None, request: Any = None, check: Callable[[float], None] = lambda _: None
+    ) -> None:
         self._result, self._request, self._check = result, request, check
         self._steps: list[Callable[[Any], Any]] = []
         if request is not None:
@@ -87,7 +90,8 @@ class Group:
     which must be C-contiguous and be left alone until the task is done.
     """
 
-    def __init__(self, ranks: Sequence[int], id: int) -> None:
+    def __init__(self, ranks: Sequence[int], id: int, timeout: float | None = None) -> None:
+        self.timeout = default_timeout() if timeout is None else timeout
         self.ranks, self.id, self.name = list(ranks), id, f"_default_pg{id or ''}"
         self.rank = self.get_group_rank(position().rank)
         self._channel: tuple[Any, ...] = (id,)
@@ -122,7 +126,8 @@ class Group:
         before, after, channel = self.ranks[self.rank - 1], self.ranks[(self.rank + 1) % self.nranks], ("new", self.id)
         job.started[channel] += 1
         ring = [job.control.Isend(b"", after, self.id), job.control.Irecv(bytearray(), before, self.id)]
-        wait_until(lambda: job.MPI.Request.Testall(ring), lambda: job.require(self.ranks, channel, 1, "new_group"))
+        check = functools.partial(job.require, self.ranks, channel, 1, "new_group", default_timeout())
+        wait_until(lambda: job.MPI.Request.Testall(ring), check)
         return job.world.Create_group(job.world.group.Incl(self.ranks), self.id)
 
     def twin(self) -> Group:
@@ -147,7 +152,8 @@ class Group:
         job, channel, request = connect(), (self._channel, *pair), begin(self.comm, connect().MPI)
         job.started[channel] += 1
         peers = [self.ranks[rank] for rank in pair] or self.ranks
-        return Task(result, request, functools.partial(job.require, peers, channel, job.started[channel], name))
+        check = functools.partial(job.require, peers, channel, job.started[channel], name, self.timeout)
+        return Task(result, request, check)
 
     def _reduce(self, name: str, array: np.ndarray, op: int, begin: Callable[..., Any]) -> Task:
         """MPI has no arithmetic for half precision or booleans, and no mean."""
@@ -274,17 +280,20 @@ def get_group(id: int = 0) -> Group:
 def new_group(
     ranks: Sequence[int] | None = None,
     backend: str | None = None,
-    timeout: Any = None,
+    timeout: datetime.timedelta | None = None,
     nccl_comm_init_option: int = 0,
     nccl_config: Any = None,
 ) -> Group:
-    """A group of these ranks, or of all. Every rank must make the same groups in the same order."""
+    """A group of these ranks, or of all. Every rank must make the same groups in the same order.
+
+    A wait for its members fails after `timeout`, which by default is `PADDLE_PG_TIMEOUT` milliseconds or half an hour.
+    """
     everyone = get_group().ranks
     members = everyone if ranks is None else sorted(map(int, ranks))
     if not members or len(set(members) & set(everyone)) != len(members):
         raise ValueError(f"(InvalidArgument) new_group: got ranks {members}, but the job has {len(everyone)} ranks")
     init_parallel_env()
-    group = Group(members, next(_ids))
+    group = Group(members, next(_ids), None if timeout is None else timeout.total_seconds())
     if group.nranks > 1:
         group.comm  # noqa: B018 - made now, while all the members are here
     return _groups.setdefault(group.id, group)
@@ -306,6 +315,26 @@ def init_parallel_env(nccl_config: Any = None) -> Group | None:
         return None
     connect()
     return get_group()
+
+
+def gloo_init_parallel_env(rank_id: int, rank_num: int, server_endpoint: str) -> None:
+    """`init_parallel_env`, for a job whose launcher gave this process the same place."""
+    if (rank_id, rank_num) != position()[:2]:
+        raise ValueError(
+            f"(InvalidArgument) this process is rank {position().rank} of {position().size}, not {rank_id} of "
+            f"{rank_num}; start the ranks with paddle.distributed.spawn or `python -m paddle.distributed.launch`"
+        )
+    init_parallel_env()
+
+
+def gloo_barrier() -> None:
+    """Wait for all the ranks."""
+    get_group().barrier().wait()
+
+
+def gloo_release() -> None:
+    """Finish what is under way. The connection itself lasts until the process exits."""
+    finish_tasks()
 
 
 def is_initialized() -> bool:

@@ -9,25 +9,29 @@ from __future__ import annotations
 import atexit
 import collections
 import contextlib
+import ctypes
+import faulthandler
 import functools
 import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
-from yuloh.distributed.environment import position
+from yuloh.distributed.environment import default_timeout, position
 
 INSTALL = "pip install 'yuloh[distributed]'"
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 # A short wait only offers the core to others. A longer one naps, though briefly, since MPI moves data only when polled.
 _BUSY_SECONDS, _PATIENT_SECONDS, _SHORT_NAP, _LONG_NAP = 0.01, 1.0, 5e-5, 5e-4
 _offer_core = getattr(os, "sched_yield", lambda: time.sleep(0))  # Windows has only the second
 
 
-def wait_until(is_done: Callable[[], Any], check: Callable[[], None] = lambda: None) -> None:
-    """Poll `is_done`. Once that has taken a while, also call `check`, which may raise."""
+def wait_until(is_done: Callable[[], Any], check: Callable[[float], None] = lambda waited: None) -> None:
+    """Poll `is_done`. Once that has taken a while, also call `check` with the seconds so far, which may raise."""
     start = time.monotonic()
     while not is_done():
         if (waited := time.monotonic() - start) < _BUSY_SECONDS:
@@ -35,7 +39,7 @@ def wait_until(is_done: Callable[[], Any], check: Callable[[], None] = lambda: N
         elif waited < _PATIENT_SECONDS:
             time.sleep(_SHORT_NAP)
         else:
-            check()
+            check(waited)
             time.sleep(_LONG_NAP)
 
 
@@ -64,6 +68,13 @@ def _end_job_on_error() -> None:
         sys.excepthook = functools.partial(_fail, os.getpid(), sys.excepthook)
 
 
+def _keep_freed_memory() -> None:
+    """MPI allocates scratch space for each reduction. Having it mapped anew each time doubles the reduction's cost."""
+    if sys.platform == "linux" and (tune := getattr(ctypes.CDLL(None), "mallopt", None)):
+        tune(_M_MMAP_THRESHOLD, 32 << 20)
+        tune(_M_TRIM_THRESHOLD, 256 << 20)
+
+
 class Job:
     """Get it from `connect`.
 
@@ -78,10 +89,15 @@ class Job:
                 f"(PreconditionNotMet) PADDLE_TRAINERS_NUM is {here.size}, but no MPI launcher started this process; "
                 "use `python -m paddle.distributed.launch`, `paddle.distributed.spawn`, mpiexec or srun"
             )
+        # MPI starts by waiting for all the ranks, and only this timer can interrupt that.
+        faulthandler.dump_traceback_later(default_timeout(), exit=True, file=2)
         try:
             from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
             raise ImportError(f"a job of {here.size} processes needs MPI: {INSTALL}") from error
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+        _keep_freed_memory()
         self.MPI: Any = MPI
         self.world: Any = MPI.COMM_WORLD
         if self.world.size != here.size:
@@ -90,6 +106,9 @@ class Job:
                 "Use the mpiexec of the library that mpi4py loads, or under Slurm `srun --mpi=pmi2`"
             )
         self.control = self.world.Dup()  # tag 0 carries farewells, and any other the founding of that group
+        neighbours = self.world.Split_type(MPI.COMM_TYPE_SHARED)
+        self.machines: int = self.world.allreduce(int(neighbours.rank == 0))
+        neighbours.Free()
         self.started: collections.Counter[Hashable] = collections.Counter()
         self._departed: dict[int, collections.Counter[Hashable]] = {}
         self._process = os.getpid()
@@ -102,12 +121,19 @@ class Job:
             self._departed[rank] = started
         return len(self._departed)
 
-    def require(self, peers: Iterable[int], channel: Hashable, count: int, purpose: str) -> None:
-        """Raise if one of the peers has exited before starting `count` operations on the channel."""
+    def require(
+        self, peers: Sequence[int], channel: Hashable, count: int, purpose: str, timeout: float, waited: float
+    ) -> None:
+        """Raise if one of the peers has exited before starting `count` operations on the channel, or time is up."""
         self._read_farewells()
         for peer in self._departed.keys() & peers:
             if self._departed[peer][channel] < count:
                 raise RuntimeError(f"(Unavailable) rank {peer} has exited without joining this {purpose}")
+        if waited > timeout:
+            raise TimeoutError(
+                f"(ExecutionTimeout) this {purpose} with ranks {list(peers)} has not ended in {timeout:g} s. If a rank "
+                "may be that slow, raise PADDLE_PG_TIMEOUT, in milliseconds, or the timeout of new_group"
+            )
 
     def _leave(self) -> None:
         if os.getpid() != self._process or self.MPI.Is_finalized():

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import Any
 
 from yuloh.core.mode import current_mode
 from yuloh.distributed.collective import barrier
 from yuloh.distributed.dgc import compressing
+from yuloh.distributed.environment import position
 from yuloh.distributed.fleet.base.topology import HybridCommunicateGroup, get_hybrid_communicate_group, topology_for
 from yuloh.distributed.fleet.meta_optimizers import HybridParallelOptimizer
 from yuloh.distributed.fleet.meta_parallel import PipelineLayer, PipelineParallel, TensorParallel
@@ -15,23 +17,18 @@ from yuloh.distributed.fleet.optimizers import skip_together
 from yuloh.distributed.fleet.strategy import UNSUPPORTED, DistributedStrategy
 from yuloh.distributed.fleet.utils.log_util import set_log_level
 from yuloh.distributed.group import get_group, get_world_size, init_parallel_env
+from yuloh.distributed.job import connect
 from yuloh.distributed.parallel import DataParallel
 from yuloh.distributed.ps import cluster
 from yuloh.distributed.ps.roles import ParameterServerOptimizer, is_worker
+from yuloh.distributed.ps.util import util
 from yuloh.nn import Layer, SyncBatchNorm
 
 __all__ = [
-    "Fleet",
-    "fleet",
-    "init",
-    "distributed_model",
-    "distributed_optimizer",
-    "distributed_scaler",
-    "worker_index",
-    "worker_num",
-    "is_first_worker",
-    "barrier_worker",
-]
+    "Fleet", "fleet", "init", "distributed_model", "distributed_optimizer", "distributed_scaler", "minimize",
+    "worker_index", "rank", "worker_num", "nranks", "world_size", "is_first_worker", "barrier_worker", "all_reduce",
+    "local_rank", "rank_in_node", "node_num", "worker_endpoints", "server_endpoints",
+]  # fmt: skip
 
 
 class Fleet:
@@ -39,6 +36,7 @@ class Fleet:
 
     _user_defined_strategy = DistributedStrategy()
     _role_maker: Any = None
+    _optimizer: Any = None
 
     @property
     def _hcg(self) -> HybridCommunicateGroup:
@@ -101,7 +99,18 @@ def distributed_model(model: Layer) -> Layer:
 
 def distributed_optimizer(optimizer: Any, strategy: DistributedStrategy | None = None) -> Any:
     """The optimizer as this rank should use it, in dynamic or in static mode."""
-    strategy = _adopt(strategy)
+    Fleet._optimizer = _distributed(optimizer, _adopt(strategy))
+    return Fleet._optimizer
+
+
+def minimize(loss: Any, startup_program: Any = None, parameter_list: Any = None, no_grad_set: Any = None) -> Any:
+    """The `minimize` of the optimizer that `distributed_optimizer` last gave."""
+    if Fleet._optimizer is None:
+        raise RuntimeError("(PreconditionNotMet) fleet.minimize must follow fleet.distributed_optimizer")
+    return Fleet._optimizer.minimize(loss, startup_program, parameter_list, no_grad_set)
+
+
+def _distributed(optimizer: Any, strategy: DistributedStrategy) -> Any:
     if cluster.current is not None:
         return ParameterServerOptimizer(optimizer, strategy)
     if strategy.dgc:
@@ -136,3 +145,36 @@ def is_first_worker() -> bool:
 def barrier_worker() -> None:
     if is_worker():
         barrier(cluster.assembled_workers())
+
+
+def all_reduce(input: Any, mode: str = "sum") -> Any:
+    """The "sum", "max" or "min" of the workers' arrays."""
+    return util.all_reduce(input, mode)
+
+
+def local_rank() -> int:
+    """This process's index among those of its machine."""
+    return position().local_rank
+
+
+def node_num() -> int:
+    """The number of machines."""
+    return connect().machines if position().size > 1 else 1
+
+
+def _endpoints(variable: str, to_string: bool) -> list[str] | str:
+    text = os.environ.get(variable, "")
+    return text if to_string else list(filter(None, text.split(",")))
+
+
+def worker_endpoints(to_string: bool = False) -> list[str] | str:
+    """What `PADDLE_TRAINER_ENDPOINTS` lists, if anything. MPI has no use for them."""
+    return _endpoints("PADDLE_TRAINER_ENDPOINTS", to_string)
+
+
+def server_endpoints(to_string: bool = False) -> list[str] | str:
+    """What `PADDLE_PSERVERS_IP_PORT_LIST` lists, if anything. MPI has no use for them."""
+    return _endpoints("PADDLE_PSERVERS_IP_PORT_LIST", to_string)
+
+
+rank, nranks, world_size, rank_in_node = worker_index, worker_num, worker_num, local_rank

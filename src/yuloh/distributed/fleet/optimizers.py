@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from yuloh.core.mode import CaptureError, recording_tape, using_mode
+from yuloh.core.selected_rows import merged_rows
 from yuloh.core.tensor import Tensor
 from yuloh.distributed.buckets import MEGABYTE, broadcast_buckets, combine_gradients, make_buckets
 from yuloh.distributed.group import Group, ReduceOp
-from yuloh.nn.clip import Pairs
+from yuloh.distributed.lending import Lender
+from yuloh.distributed.operators import exchange
+from yuloh.nn.clip import ClipGradBase, ClipGradByGlobalNorm, Pairs
+from yuloh.ops.array import zeros
+from yuloh.ops.scaling import clip_factor, squared_l2_norm
 from yuloh.optimizer import LBFGS
 from yuloh.optimizer.lr import checks
 
@@ -61,6 +66,22 @@ def intercept_clipping(optimizer: Any, apply: Callable[[Any, Pairs], Pairs]) -> 
             group["grad_clip"] = _Clip(group["grad_clip"], apply)
 
 
+class _Scaling(ClipGradBase):
+    def __init__(self, factor: Tensor) -> None:
+        self._factor = factor
+
+    def _clip(self, grads: Sequence[Tensor]) -> list[Tensor]:
+        return [grad * self._factor.astype(np.promote_types(grad._spec.dtype, np.float32)) for grad in grads]
+
+
+def clip_together(group: Group, limit: float, pairs: Pairs, counts: Callable[[Tensor], bool] = lambda _: True) -> Pairs:
+    """Clip by the joint norm of gradients that are spread over a group. Each must count on only one rank."""
+    own = (grad for param, grad in pairs if getattr(param, "need_clip", True) and counts(param))
+    squares = (squared_l2_norm(merged_rows(grad)[1] if grad.is_selected_rows() else grad) for grad in own)
+    total = sum((square.astype("float64") for square in squares), zeros([], "float64"))
+    return _Scaling(clip_factor([exchange(total, group, "sum")], limit))(pairs)
+
+
 class ShardedOptimizer(Wrapper):
     """Each rank keeps the state of only some parameters, updates those, and sends them to the others."""
 
@@ -80,16 +101,47 @@ class ShardedOptimizer(Wrapper):
         own = set(self._rank2params[self._sharding_group.rank])
         return [pair for pair in (clip(pairs) if clip else pairs) if pair[0] in own]
 
+    def _is_kept_by_all(self, param: Tensor) -> bool:
+        return True
+
     def _buckets_of(self, rank: int, specs: Any) -> Any:
         """The specs are there so that a change of dtype, or of what is frozen, makes new buckets."""
         trained = [param for param in self._rank2params[rank] if not param.stop_gradient]
-        return make_buckets(trained, self._sharding_group, 64 * MEGABYTE)
+        return make_buckets(list(filter(self._is_kept_by_all, trained)), self._sharding_group, 64 * MEGABYTE)
 
     def step(self) -> None:
         average_unwatched(self._parameters(), self._sharding_group)
         self._inner_opt.step()
         for rank, params in self._rank2params.items():
             broadcast_buckets(self._buckets(rank, tuple(param._spec for param in params)), self._sharding_group, rank)
+
+
+class OwnGradientsOptimizer(ShardedOptimizer):
+    """For a model that leaves each gradient only with its owner. `replicas` are the ranks that have the same share."""
+
+    lender: Lender | None = None
+
+    def __init__(self, optimizer: Any, group: Group, replicas: Group | None) -> None:
+        if isinstance(optimizer._grad_clip, _Clip):
+            raise NotImplementedError("(Unimplemented) to shard gradients, give an optimizer that is not distributed")
+        super().__init__(optimizer, group)
+        self._replicas = replicas
+
+    def _own_share(self, clip: Any, pairs: Pairs) -> Pairs:
+        own = super()._own_share(None, pairs)
+        if isinstance(clip, ClipGradByGlobalNorm):
+            return clip_together(self._sharding_group, clip.clip_norm, own)
+        return clip(own) if clip else own
+
+    def _is_kept_by_all(self, param: Tensor) -> bool:
+        return self.lender is None or param not in self.lender.owners
+
+    def step(self) -> None:
+        if self.lender:
+            self.lender.give_back()
+        if self._replicas:
+            combine_gradients(self._rank2params[self._sharding_group.rank], self._replicas)
+        super().step()
 
 
 def average_unwatched(params: Iterable[Tensor], group: Group) -> None:

@@ -10,6 +10,7 @@ __all__ = ["DistributedStrategy"]
 # These would change what is computed, so fleet refuses a strategy that turns one on.
 UNSUPPORTED = (
     "amp", "asp", "qat", "lamb", "lars", "localsgd", "adaptive_localsgd", "fp16_allreduce", "auto", "semi_auto",
+    "sparse_table_configs",
 )  # fmt: skip
 
 _SWITCHES = "recompute", "sharding", "pipeline", "tensor_parallel", "gradient_merge", "sync_batch_norm", "dgc"

@@ -94,7 +94,7 @@ class LocalJob:
         if (error := self.folder / f"error.{rank}").exists():
             return Failure(rank, status, error.read_text())
         log = (self._log_dir / f"workerlog.{rank}").read_text(errors="replace") if self._log_dir else ""
-        return Failure(rank, status, "\n".join(log.splitlines()[-20:]))
+        return Failure(rank, status, "\n".join(log.splitlines()[-60:]))
 
     def wait(self, timeout: float = math.inf) -> Failure | None:
         """Wait until all ranks have succeeded or one has failed, and leave none running. TimeoutError leaves all."""

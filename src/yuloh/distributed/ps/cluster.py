@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import functools
+import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -95,7 +97,8 @@ class Cluster:
             found[:] = [self._comm.improbe(source, 1, status)]
             return found[0] is not None
 
-        wait_until(has_arrived, lambda: job.require(ranks, _REQUESTS, 1, "exchange of parameters"))
+        timeout = self.workers.timeout if self.role is Role.WORKER else math.inf  # workers may long need no server
+        wait_until(has_arrived, functools.partial(job.require, ranks, _REQUESTS, 1, "exchange of parameters", timeout))
         return status.source, found[0].recv()
 
     def sign_off(self) -> None:

@@ -107,3 +107,40 @@ class Push(_Remote):
             for name, values in reply.items():
                 store(frame.values[name], wrap(values))
         return {}
+
+
+@dataclass
+class Reconcile(_Remote):
+    """Geo-SGD: a worker trains its own copy, and every `period` steps adds its share of the changes to the servers'."""
+
+    cluster: Cluster
+    shares: Sequence[Sequence[Variable]]
+    period: int
+
+    def __post_init__(self) -> None:
+        self.agreed: dict[str, np.ndarray] = {}  # the parameters as they last came from the servers
+        self._steps, self._times = 0, [0] * len(self.shares)
+
+    def has_effects(self, op: OpDesc) -> bool:
+        return True
+
+    def run(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Frame) -> Slots:
+        self._steps += 1
+        if self._steps % self.period == 0:
+            self.exchange(frame.values)
+        return {}
+
+    def _changes(self, name: str, own: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        new, old = np.atleast_1d(own._data, self.agreed.get(name, own._data))
+        rows = np.flatnonzero((new != old).any(tuple(range(1, new.ndim))))
+        return rows, (new[rows] - old[rows]) / len(self.cluster.workers.ranks)
+
+    def exchange(self, tensors: Mapping[str, Any]) -> None:
+        """Only the rows that have changed travel, either way."""
+        parcels = [{var.name: self._changes(var.name, tensors[var.name]) for var in own} for own in self.shares]
+        replies = self.cluster.ask([("reconcile", *request) for request in zip(parcels, self._times)])
+        self._times = [time for _, time in replies]
+        for news, _ in replies:
+            for name, (rows, values) in news.items():
+                np.atleast_1d(self.agreed[name])[rows] = values
+                store(tensors[name], wrap(self.agreed[name]))

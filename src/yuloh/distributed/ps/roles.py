@@ -23,6 +23,7 @@ from yuloh.program.state import persistables, restore, value_of
 __all__ = [
     "is_server", "is_worker", "server_num", "server_index", "init_server", "run_server", "init_worker", "stop_worker",
     "save_persistables", "save_inference_model", "load_model", "save_one_table", "load_one_table", "shrink",
+    "print_table_stat",
 ]  # fmt: skip
 
 PathLike = str | os.PathLike[str]
@@ -40,10 +41,9 @@ class ParameterServerOptimizer:
 
     def __init__(self, optimizer: Any, strategy: Any) -> None:
         require(not in_dynamic_mode(), "parameter servers train static programs; call paddle.enable_static() first")
-        switches = [name for name in _COLLECTIVE_SWITCHES if getattr(strategy, name)]
-        if switches := switches + ["geo-SGD"] * (strategy.a_sync_configs["k_steps"] > 0):
+        if switches := [name for name in _COLLECTIVE_SWITCHES if getattr(strategy, name)]:
             raise NotImplementedError(f"(Unimplemented) fleet: parameter servers do not support {', '.join(switches)}")
-        self._optimizer, self._is_synchronous = optimizer, not strategy.a_sync
+        self._optimizer, self._strategy = optimizer, strategy
 
     def __getattr__(self, name: str) -> Any:
         if name in ("_optimizer", "apply_gradients", "apply_optimize", "step"):
@@ -59,7 +59,7 @@ class ParameterServerOptimizer:
         require(pairs, "the loss depends on no trainable parameter")
         assert cluster.current is not None
         startup = startup_program or static.default_startup_program()
-        _split = Split(cluster.current, self._optimizer, pairs, startup, self._is_synchronous)
+        _split = Split(cluster.current, self._optimizer, pairs, startup, self._strategy)
         return [_split.push], pairs
 
 
@@ -116,6 +116,8 @@ def _take_parameters(job: Cluster, split: Split, folder: Path | None = None) -> 
     if folder is not None:
         values |= checkpoint.read_table(checkpoint.listed_shards(folder)[-1], checkpoint.LOCAL)
     restore([var for var in persistables(split.program) if var.name in values], values)
+    if split.geo:
+        split.geo.agreed = {var.name: values[var.name] for var in split.dense}
 
 
 def init_worker(scopes: Any = None) -> None:
@@ -135,7 +137,8 @@ def init_worker(scopes: Any = None) -> None:
 def stop_worker() -> None:
     """Leave the servers. They go on with the other workers, and stop after the last."""
     if server_num():
-        job, _ = _as(Role.WORKER, "stop_worker")
+        job, split = _as(Role.WORKER, "stop_worker")
+        split.flush()
         job.ask_all("stop")
         job.is_serving = False
         job.sign_off()
@@ -146,7 +149,8 @@ def _check_mode(mode: int) -> None:
 
 
 def _save(dirname: PathLike, names: Sequence[str], local: Sequence[Any], call: str) -> None:
-    job, _ = _as(Role.WORKER, call)
+    job, split = _as(Role.WORKER, call)
+    split.flush()
     *shards, own = checkpoint.new_shards(folder := Path(dirname).absolute(), len(job.servers) + 1)
     job.ask([("save", shard, names) for shard in shards])
     checkpoint.write_shard(own, {checkpoint.LOCAL: {var.name: value_of(var).numpy() for var in local}})
@@ -214,6 +218,14 @@ def shrink(threshold: int | None = None) -> None:
         job.ask_all("shrink", 30 if threshold is None else threshold)
 
 
+def print_table_stat(table_id: int, pass_id: int = 0, threshold: float = 0.0) -> None:
+    """Print how many rows each server has of one sparse table."""
+    job, split = _as(Role.WORKER, "print_table_stat")
+    require(0 <= table_id < len(split.tables), f"there is no sparse table {table_id} among {len(split.tables)}")
+    name = split.tables[table_id].name
+    print(f"pass {pass_id}: the servers have {job.ask_all('height', name)} rows of {name}")
+
+
 def save_inference_model(
     executor: Any,
     dirname: PathLike,
@@ -233,6 +245,7 @@ def save_inference_model(
         job, split = _as(Role.WORKER, "save_inference_model")
         if job.index:
             return
+        split.flush()
         _take_parameters(job, split)
         program, scope = split.undivided, static.global_scope().new_scope()
         for var in split.tables:

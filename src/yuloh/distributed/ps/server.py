@@ -22,12 +22,16 @@ class Server:
         self._cluster, self._is_synchronous = cluster, split.is_synchronous
         with using_mode(recorder=None, grad=False):
             self._dense = {var.name: DenseTable(var, split.optimizer) for var in split.shares[cluster.index]}
-            self._sparse = {var.name: SparseTable(var, split.optimizer, split.initializer(var)) for var in split.tables}
+            self._sparse = {
+                var.name: SparseTable(var, split.optimizer, split.initializer(var), split.entries.get(var.name))
+                for var in split.tables
+            }
         self._tables: dict[str, Any] = self._dense | self._sparse
         self._active = list(cluster.workers.ranks)
         self._meeting: list[int] = []
         self._pushed: dict[int, tuple[Mapping[str, Any], float]] = {}
         self._loaded_from: Path | None = None
+        self._clock = 0
 
     def run(self) -> None:
         with using_mode(recorder=None, grad=False):
@@ -74,11 +78,19 @@ class Server:
     def parameters(self) -> dict[str, Any]:
         return {name: table.values for name, table in self._dense.items()}
 
+    def reconcile(self, changes: Mapping[str, tuple[np.ndarray, np.ndarray]], since: int) -> tuple[dict[str, Any], int]:
+        """For geo-SGD. Gives the rows that are news to a worker who last asked at `since`, and the time."""
+        now = self._clock = self._clock + 1
+        return {name: self._dense[name].reconcile(*some, now, since) for name, some in changes.items()}, now
+
     def rows(self, ids: Mapping[str, np.ndarray], grow: bool) -> dict[str, np.ndarray]:
         return {name: self._sparse[name].read(some, grow) for name, some in ids.items()}
 
     def ids(self, name: str) -> np.ndarray:
         return self._sparse[name].index.ids
+
+    def height(self, name: str) -> int:
+        return self._sparse[name].index.count
 
     def shrink(self, threshold: int) -> None:
         for table in self._sparse.values():

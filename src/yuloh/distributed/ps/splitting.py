@@ -9,12 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from yuloh.core.mode import using_mode
 from yuloh.distributed.ps.cluster import Cluster
-from yuloh.distributed.ps.operators import LookupGradient, Pull, Push
+from yuloh.distributed.ps.entries import Entry
+from yuloh.distributed.ps.operators import LookupGradient, Pull, Push, Reconcile
+from yuloh.optimizer import SGD
 from yuloh.optimizer.static import optimizing
+from yuloh.program.defaults import program_guard
 from yuloh.program.gradient import Gradient
 from yuloh.program.ir import Block, OpDesc, Program, Role
 from yuloh.program.scope import Scope
+from yuloh.program.state import held
 from yuloh.program.variable import Variable
 from yuloh.static.executor import Executor
 
@@ -23,36 +28,45 @@ _FRESH_ELEMENTS = 1 << 18  # first values for new rows are drawn this many at a 
 
 
 class Split:
-    """Changes the programs into a worker's. A parameter that only sparse lookups read becomes a sparse table."""
+    """Changes the programs into a worker's. A parameter that only sparse lookups read becomes a sparse table.
 
-    def __init__(
-        self, cluster: Cluster, optimizer: Any, pairs: Sequence[Any], startup: Program, is_synchronous: bool
-    ) -> None:
+    With geo-SGD, a worker keeps the optimizer and all the parameters, and the servers only add up its changes.
+    """
+
+    def __init__(self, cluster: Cluster, optimizer: Any, pairs: Sequence[Any], startup: Program, strategy: Any) -> None:
         if optimizer._groups():
             raise NotImplementedError("(Unimplemented) parameter servers do not take groups of parameters")
-        self.optimizer, self.is_synchronous = optimizer, is_synchronous
+        self.optimizer, self.is_synchronous = optimizer, not strategy.a_sync
         self.program: Program = pairs[0][1].block.program
-        self.undivided, self._startup = self.program.clone(for_test=True), startup.copy()
-        block = self.program.global_block()
+        block, period = self.program.global_block(), max(strategy.a_sync_configs["k_steps"], 0) * strategy.a_sync
         parameters = [self.program.recorder.variable(parameter) for parameter, _ in pairs]
-        self.tables = [var for var in parameters if _is_only_looked_up(var)]
+        self.tables = [var for var in parameters if not period and _is_only_looked_up(var)]
         names = [var.name for var in self.tables]
         self.shares = _shared_out([var for var in parameters if var.name not in names], len(cluster.servers))
         self.dense = [var for share in self.shares for var in share]
-
-        _look_up_remotely(block, names, cluster)
-        initializing = startup.global_block()
-        initializing.ops = [op for op in initializing.ops if not set(names).intersection(op.output_arg_names)]
-        for var in [*self.tables, *(initializing.vars[name] for name in names if name in initializing.vars)]:
-            var.persistable = False
-        startup.changed()
-
+        guards = [op for op in block.ops if isinstance(op.definition, Entry) and op.attrs["table"] in names]
+        self.entries: dict[str, Any] = {op.attrs["table"]: op.definition for op in guards}
+        block.ops = [op for op in block.ops if op not in guards]
+        self.undivided, self._startup = self.program.clone(for_test=True), startup.copy()
+        self.geo = Reconcile(cluster, self.shares, period) if period else None
+        if self.geo:
+            self.optimizer, sent = SGD(), list[Any]()  # which has no state for the servers to keep
+            with program_guard(self.program, startup):
+                optimizer.apply_gradients(pairs)
+        else:
+            _move_tables(self.tables, block, startup, cluster)
+            with optimizing(self.program, startup):
+                sent = list(pairs) if optimizer._grad_clip is None else optimizer._grad_clip(list(pairs))
         with optimizing(self.program, startup):
-            clipped = pairs if optimizer._grad_clip is None else optimizer._grad_clip(list(pairs))
-            inputs = {"X": [gradient.name for _, gradient in clipped]}
-            push = Push(cluster, optimizer, [var.name for var in parameters], names, self.shares)
-            outputs = {"Out": [var.name for var in self.dense]}
-            self.push = block.insert(self.program.recorder.new_op("send", push, inputs, outputs, {}))
+            push = self.geo or Push(cluster, optimizer, [var.name for var in parameters], names, self.shares)
+            slots = {"X": [gradient.name for _, gradient in sent]}, {"Out": [var.name for var in self.dense]}
+            self.push = block.insert(self.program.recorder.new_op("send", push, *slots, {}))
+
+    def flush(self) -> None:
+        """Bring the servers up to date with this worker."""
+        if self.geo:
+            with using_mode(recorder=None, grad=False):
+                self.geo.exchange({var.name: held(var) for var in self.dense})
 
     def initializer(self, table: Variable) -> Callable[[np.ndarray], np.ndarray]:
         """From new ids to their first rows, by the table's own operators in the startup program."""
@@ -92,6 +106,16 @@ def _shared_out(parameters: Sequence[Variable], servers: int) -> list[list[Varia
         shares[server := loads.index(min(loads))].append(var)
         loads[server] += math.prod(var.sizes)
     return shares
+
+
+def _move_tables(tables: Sequence[Variable], block: Block, startup: Program, cluster: Cluster) -> None:
+    """A worker neither makes nor keeps them."""
+    names, initializing = [var.name for var in tables], startup.global_block()
+    _look_up_remotely(block, names, cluster)
+    initializing.ops = [op for op in initializing.ops if not set(names).intersection(op.output_arg_names)]
+    for var in [*tables, *(initializing.vars[name] for name in names if name in initializing.vars)]:
+        var.persistable = False
+    startup.changed()
 
 
 def _look_up_remotely(block: Block, tables: Sequence[str], cluster: Cluster) -> None:

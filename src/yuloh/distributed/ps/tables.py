@@ -12,6 +12,7 @@ from yuloh.core.mutation import store
 from yuloh.core.parameter import Parameter
 from yuloh.core.selected_rows import SelectedRows
 from yuloh.core.tensor import Tensor, wrap
+from yuloh.distributed.ps.entries import Entry
 
 State: TypeAlias = dict[str, np.ndarray]
 
@@ -104,6 +105,15 @@ class DenseTable(_Trained):
     def __init__(self, var: Any, optimizer: Any) -> None:
         super().__init__(var, optimizer, np.zeros(var.sizes, var._spec.dtype))
         self.values: np.ndarray | None = None
+        self._changed_at = np.zeros(var.sizes[:1] or 1, np.int64)
+
+    def reconcile(self, rows: np.ndarray, changes: np.ndarray, now: int, since: int) -> tuple[np.ndarray, np.ndarray]:
+        """Add to some rows, and give all that have changed after a given time."""
+        assert self.values is not None
+        values = np.atleast_1d(self.values)
+        values[rows] += changes
+        self._changed_at[rows] = now
+        return (news := np.flatnonzero(self._changed_at > since)), values[news]
 
     def update(self, gradients: Sequence[np.ndarray], rate: float) -> None:
         assert self.values is not None
@@ -122,12 +132,28 @@ class DenseTable(_Trained):
         self.values = state["values"]
 
 
+class _Gate:
+    """Counts the reads of the ids that have no row."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.entry, self._index, self._reads = entry, Index(), np.zeros(1, np.int32)
+
+    def admits(self, ids: np.ndarray) -> np.ndarray:
+        unseen = ids[self._index.find(ids) < 0]
+        self._reads = _written(self._reads, self._index.count, np.zeros(len(unseen), np.int32))
+        self._index.add(unseen)
+        self._reads[numbers := self._index.find(ids)] += 1
+        return self.entry.admits(self._reads[numbers])
+
+
 class SparseTable(_Trained):
     """A row, and its optimizer state, is made when training first reads it, and changes only when it is read again."""
 
-    def __init__(self, var: Any, optimizer: Any, first_values: Callable[[np.ndarray], np.ndarray]) -> None:
+    def __init__(
+        self, var: Any, optimizer: Any, first_values: Callable[[np.ndarray], np.ndarray], entry: Entry | None
+    ) -> None:
         super().__init__(var, optimizer, example := np.zeros((2, *var.sizes[1:]), var._spec.dtype))
-        self._first_values, self.index = first_values, Index()
+        self._first_values, self.index, self._gate = first_values, Index(), entry and _Gate(entry)
         by_row = [kind for kind, item in self._accumulators.items() if item._spec.shape == example.shape]
         self._blank_state = {kind: self._accumulators.pop(kind).numpy()[0] for kind in by_row}
         self._blanks = self._blank_state | {"values": example[0], "age": np.zeros((), np.int32)}
@@ -140,10 +166,12 @@ class SparseTable(_Trained):
         self.index.add(ids)
 
     def _rows(self, ids: np.ndarray) -> np.ndarray:
-        if (is_new := (rows := self.index.find(ids)) < 0).any():
+        """Their numbers, with new rows for those that are admitted, and -1 for the others."""
+        new = np.flatnonzero((rows := self.index.find(ids)) < 0)
+        if len(new := new[self._gate.admits(ids[new])] if self._gate else new):
             start = self.index.count
-            self._append(ids[is_new], {"values": self._first_values(ids[is_new])})
-            rows[is_new] = np.arange(start, self.index.count)
+            self._append(ids[new], {"values": self._first_values(ids[new])})
+            rows[new] = np.arange(start, self.index.count)
         return rows
 
     def read(self, ids: np.ndarray, grow: bool) -> np.ndarray:
@@ -155,7 +183,9 @@ class SparseTable(_Trained):
 
     def update(self, gradients: Sequence[tuple[np.ndarray, np.ndarray]], rate: float) -> None:
         ids, gradient = summed(*map(np.concatenate, zip(*gradients))) if len(gradients) > 1 else gradients[0]
-        rows, count = self._rows(ids), len(ids)
+        if not (is_held := (rows := self.index.find(ids)) >= 0).all():  # not yet admitted, or shrunk away meanwhile
+            rows, gradient = rows[is_held], gradient[is_held]
+        count = len(rows)
 
         def padded(array: np.ndarray) -> np.ndarray:  # to a few shapes, each of which is planned once
             return _written(np.zeros((1 << count.bit_length(), *array.shape[1:]), array.dtype), 0, array)
@@ -171,6 +201,7 @@ class SparseTable(_Trained):
     def shrink(self, threshold: int) -> None:
         """Age every row by one, and drop those that are then older than `threshold`. An update makes a row new."""
         self._columns["age"] += 1
+        self._gate = self._gate and _Gate(self._gate.entry)
         state = self.state()
         self.restore(self.selected(state, state["age"] <= threshold))
 

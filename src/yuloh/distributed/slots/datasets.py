@@ -24,7 +24,7 @@ from yuloh.io.checks import require, require_positive
 from yuloh.io.prefetching import prefetched
 from yuloh.program.variable import Variable
 
-__all__ = ["DatasetBase", "InMemoryDataset", "QueueDataset", "DatasetFactory"]
+__all__ = ["DatasetBase", "InMemoryDataset", "QueueDataset", "FileInstantDataset", "DatasetFactory"]
 
 _INSTANCE_ID, _CONTENT = Slot("<instance id>", TEXT, 1), Slot("<content>", TEXT, 1)
 _NEGLIGIBLE = 1e-6  # below which Paddle takes a float for zero
@@ -141,6 +141,9 @@ class QueueDataset(DatasetBase):
         raise NotImplementedError("(Unimplemented) a QueueDataset cannot be shuffled; use an InMemoryDataset")
 
     global_shuffle = slots_shuffle = local_shuffle
+
+
+FileInstantDataset = QueueDataset
 
 
 class InMemoryDataset(DatasetBase):
@@ -263,6 +266,6 @@ class DatasetFactory:
     """The older way to make a dataset."""
 
     def create_dataset(self, datafeed_class: str = "QueueDataset") -> DatasetBase:
-        kinds = {"QueueDataset": QueueDataset, "InMemoryDataset": InMemoryDataset}
+        kinds = {"QueueDataset": QueueDataset, "FileInstantDataset": QueueDataset, "InMemoryDataset": InMemoryDataset}
         require(datafeed_class in kinds, f"there is no dataset {datafeed_class!r}, only {list(kinds)}")
         return kinds[datafeed_class]()

@@ -9,11 +9,21 @@ from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.engine import Value
 from yuloh.ops.neural.lookup import checked_ids
-from yuloh.ops.sequences.rows import as_matrix, bounds, height, own_bounds, owners, rows_or, sequence_count, windows
+from yuloh.ops.sequences.rows import (
+    as_matrix,
+    bounds,
+    height,
+    own_bounds,
+    owners,
+    per_row,
+    rows_or,
+    sequence_count,
+    windows,
+)
 
 __all__ = [
     "sequence_reverse", "sequence_enumerate", "sequence_expand_as", "sequence_pad", "sequence_concat",
-    "sequence_reshape", "sequence_scatter",
+    "sequence_reshape", "sequence_scatter", "lod_reset",
 ]  # fmt: skip
 
 
@@ -21,6 +31,15 @@ __all__ = [
 def sequence_reverse(x: Value, offsets: Value) -> Value:
     start, stop = own_bounds(x, offsets)
     return E.gather(x, [start + stop - 1 - E.iota(x.shape[:1])])
+
+
+@operator("lod_reset", outputs=("Out", "OutOffsets"))
+def lod_reset(x: Value, offsets: Value) -> tuple[Value, Value]:
+    """`x`, and as int64 some offsets that divide up its rows. Those that do not are refused when the graph runs."""
+    if not E.is_integer(offsets.dtype):
+        raise TypeError(f"offsets must be integers, got {offsets.dtype}")
+    owner = owners(x, offsets := E.cast(E.reshape(offsets, [offsets.size]), E.INT64))
+    return E.where(per_row(owner >= 0, x), x, E.zeros_like(x)), offsets  # every row, but only after the check
 
 
 @operator("sequence_enumerate")

@@ -104,6 +104,23 @@ _sequence("sequence_erase", "X Offsets? -> Out OutOffsets", _outer, tokens=list[
 DEFINITIONS["sequence_unpad"] = SequenceEntry("X Length -> Out OutOffsets", S.sequence_unpad, {}, _none)
 
 
+def _reset(x: Value, y: Value | None, offsets: Value | None, target_lod: Sequence[int]) -> tuple[Value, Value]:
+    if y is None and not target_lod:
+        raise ValueError("give the new offsets as Y or as target_lod")
+    given = offsets if offsets is not None else y if y is not None else E.constant(np.array(target_lod, np.int64))
+    return S.lod_reset(x, given)
+
+
+DEFINITIONS["lod_reset"] = SequenceEntry(
+    "X Y? Offsets? -> Out OutOffsets",
+    _reset,
+    {"Offsets": lambda op: _all("Y")(op)[-1:]},
+    lambda op: _all("Y")(op)[:-1] if op.input("Offsets") or not op.attrs["append"] else _all()(op),
+    target_lod=(),
+    append=attribute(False, to=""),
+)
+
+
 def _pad_to_longest(x: Tensor, offsets: Tensor, pad_value: Tensor, maxlen: int) -> Any:
     return S.sequence_pad(x, offsets, pad_value, int(np.diff(offsets._data).max(initial=0)))
 

@@ -40,9 +40,11 @@ def sparse_embedding(
     """`embedding` with a sparse gradient. A last axis of size 1 in the ids gives way to the rows."""
     if table_class not in _TABLE_CLASSES:
         raise ValueError(f"(InvalidArgument) sparse_embedding: table_class is one of {_TABLE_CLASSES}")
+    if not (entry is None or hasattr(entry, "guard")):
+        raise ValueError(f"(InvalidArgument) sparse_embedding: entry is one of paddle.distributed's, got {entry!r}")
+    table = (helper := LayerHelper("sparse_embedding")).create_parameter(param_attr, size, dtype)
     if entry is not None:
-        raise NotImplementedError("(Unimplemented) sparse_embedding: a table admits every id, so there is no entry")
-    table = LayerHelper("sparse_embedding").create_parameter(param_attr, size, dtype)
+        entry.guard(helper.main_program.global_block(), table.name)
     ids = input.squeeze(-1) if input.ndim > 1 and input._spec.shape[-1] == 1 else input
     return neural.embedding(ids, table, padding_idx, sparse=True)
 

@@ -12,7 +12,7 @@ from yuloh.static.nn.common import known_sizes
 __all__ = [
     "sequence_pool", "sequence_first_step", "sequence_last_step", "sequence_softmax", "sequence_conv",
     "sequence_concat", "sequence_slice", "sequence_expand", "sequence_expand_as", "sequence_pad", "sequence_unpad",
-    "sequence_reshape", "sequence_scatter", "sequence_enumerate", "sequence_reverse",
+    "sequence_reshape", "sequence_scatter", "sequence_enumerate", "sequence_reverse", "lod_reset",
 ]  # fmt: skip
 
 
@@ -129,3 +129,8 @@ def sequence_enumerate(input: Tensor, win_size: int, pad_value: int = 0, name: s
 def sequence_reverse(x: Tensor, name: str | None = None) -> Tensor:
     """Each sequence backwards."""
     return _apply("sequence_reverse", {"X": x}, name, "Y")
+
+
+def lod_reset(x: Tensor, y: Tensor | None = None, target_lod: Sequence[int] | None = None) -> Tensor:
+    """`x` with the offsets of `y`. If that has none, its elements are the offsets, and without it `target_lod` is."""
+    return _apply("lod_reset", {"X": x} if y is None else {"X": x, "Y": y}, target_lod=list(target_lod or ()))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from yuloh.core.mode import using_mode
 from yuloh.core.tape import run_backward
@@ -17,11 +16,15 @@ from yuloh.distributed.group import finish_tasks
 from yuloh.ops.array import stack
 from yuloh.utils.structure import flatten, map_structure
 
-__all__ = ["PipelineParallel"]
+__all__ = ["PipelineParallel", "PipelineParallelWithInterleave"]
 
 
 def _tracked(nest: Any) -> list[Tensor]:
     return [item for item in flatten(nest) if isinstance(item, Tensor) and not item.stop_gradient]
+
+
+def _overwritable(item: Any) -> Any:
+    return item.clone() if isinstance(item, Tensor) else item
 
 
 def _travelling(item: Any) -> Any:
@@ -31,6 +34,19 @@ def _travelling(item: Any) -> Any:
     twin = wrap(item._data)
     twin.stop_gradient = item.stop_gradient
     return twin
+
+
+class _Turn(NamedTuple):
+    """One micro-batch's way through one of this stage's chunks."""
+
+    batch: int
+    chunk: int
+
+
+class _Pass(NamedTuple):
+    wanting: list[Tensor]  # the inputs whose gradients the stage before wants
+    outputs: Any
+    labels: Any  # at the end of the model
 
 
 class PipelineParallel(TensorParallel):
@@ -50,7 +66,10 @@ class PipelineParallel(TensorParallel):
         self.micro_batch_size = strategy.pipeline_configs["micro_batch_size"]
         if self.accumulate_steps < 1:
             raise ValueError(f"(InvalidArgument) accumulate_steps must be positive, got {self.accumulate_steps}")
-        self._link = self.pp_group.twin()
+        self.num_model_chunks = layers.get_num_virtual_stages()
+        # Virtual stages form a ring, in which one neighbour may send both ways at once.
+        self._onward, self._backward_link = self.pp_group.twin(), self.pp_group.twin()
+        self._before, self._after = ((self.stage_id + step) % self.num_stages for step in (-1, 1))
 
     def is_pipeline_first_stage(self, ignore_virtual: bool = False) -> bool:
         return self.stage_id == 0
@@ -81,29 +100,47 @@ class PipelineParallel(TensorParallel):
             else:
                 yield self._part(data[0], step) if first else None, self._part(data[1], step) if last else None
 
-    def _forward(self, inputs: Any) -> tuple[list[Tensor], Any]:
-        """Run this stage. Gives the tensors whose gradients the one before it wants, and the results."""
-        wanting = []
-        if not self.is_pipeline_first_stage():
-            inputs = self._link.receive_object(self.stage_id - 1)
-            wanting = _tracked(inputs)
-            inputs = map_structure(
-                lambda x: x.clone() if isinstance(x, Tensor) else x, inputs
-            )  # layers may overwrite it
-        outputs = self._layers(inputs)
-        if not self.is_pipeline_last_stage():
-            self._link.send_object(map_structure(_travelling, outputs), self.stage_id + 1)
-        return wanting, outputs
+    def _turns(self) -> list[_Turn]:
+        """In the order of the forward passes: as many micro-batches as there are stages go through each chunk."""
+        if self.num_model_chunks > 1 and self.accumulate_steps % self.num_stages:
+            raise ValueError(
+                f"(InvalidArgument) with virtual stages, accumulate_steps={self.accumulate_steps} must be a multiple "
+                f"of pp_degree={self.num_stages}"
+            )
+        turns = (_Turn(b, c) for b in range(self.accumulate_steps) for c in range(self.num_model_chunks))
+        return sorted(turns, key=lambda turn: (turn.batch // self.num_stages, turn.chunk))
 
-    def _backward(self, wanting: list[Tensor], outputs: Any) -> None:
-        if self.is_pipeline_last_stage():
-            outputs.backward()
+    def _begins(self, turn: _Turn) -> bool:
+        return self.is_pipeline_first_stage() and turn.chunk == 0
+
+    def _ends(self, turn: _Turn) -> bool:
+        return self.is_pipeline_last_stage() and turn.chunk == self.num_model_chunks - 1
+
+    def _forward_passes(self, data: Any) -> Iterator[tuple[_Turn, _Pass]]:
+        batches, read = self._micro_batches(data), {}
+        for turn in self._turns():
+            if turn.chunk == 0:
+                read[turn.batch] = next(batches)
+            (inputs, labels), wanting = read[turn.batch], []
+            if turn.chunk == self.num_model_chunks - 1:
+                del read[turn.batch]
+            if not self._begins(turn):
+                wanting = _tracked(inputs := self._onward.receive_object(self._before))
+                inputs = map_structure(_overwritable, inputs)
+            outputs = self._layers(inputs, **{"chunk_id": turn.chunk} if self.num_model_chunks > 1 else {})
+            if not self._ends(turn):
+                self._onward.send_object(map_structure(_travelling, outputs), self._after)
+            yield turn, _Pass(wanting, outputs, labels)
+
+    def _backward(self, turn: _Turn, done: _Pass) -> None:
+        if self._ends(turn):
+            done.outputs.backward()
         else:
-            pairs = zip(_tracked(outputs), self._link.receive_object(self.stage_id + 1), strict=True)
+            pairs = zip(_tracked(done.outputs), self._backward_link.receive_object(self._after), strict=True)
             used = [(output, gradient) for output, gradient in pairs if gradient is not None]
             run_backward([pair[0] for pair in used], [pair[1] for pair in used], retain_graph=False)
-        if not self.is_pipeline_first_stage():
-            self._link.send_object([_travelling(x.grad) for x in wanting], self.stage_id - 1)
+        if not self._begins(turn):
+            self._backward_link.send_object([_travelling(x.grad) for x in done.wanting], self._before)
 
     def _loss(self, outputs: Any, labels: Any, index: int) -> Tensor:
         if (loss_fn := self._layers._loss_fn[index]) is None:
@@ -113,26 +150,27 @@ class PipelineParallel(TensorParallel):
     def _shared_loss(self, losses: list[Tensor], apart: bool = False) -> Tensor:
         """The last stage's losses or their mean, on every stage."""
         finish_tasks()
-        joined = self._link.broadcast_object(stack(losses) if losses else None, self.num_stages - 1)
+        joined = self._onward.broadcast_object(stack(losses) if losses else None, self.num_stages - 1)
         return joined if apart else joined.mean(0)
 
     def forward_backward_pipeline(
         self, data: Any, scaler: Any = None, loss_fn_idx: int = 0, return_micro_batch_loss: bool = False
     ) -> Tensor:
         """Add the gradients of the micro-batches' mean loss, and give that loss."""
-        waiting: collections.deque[tuple[list[Tensor], Any]] = collections.deque()
-        losses = []
+        chunks, later_stages = self.num_model_chunks, self.num_stages - self.stage_id - 1
+        ahead = later_stages if chunks == 1 else 2 * later_stages + (chunks - 1) * self.num_stages  # to keep them busy
+        backward_turns = (turn._replace(chunk=chunks - 1 - turn.chunk) for turn in self._turns())
+        waiting, losses = dict[_Turn, _Pass](), []
         with self.no_sync():
-            for inputs, labels in self._micro_batches(data):
-                wanting, outputs = self._forward(inputs)
-                if self.is_pipeline_last_stage():
-                    losses.append((loss := self._loss(outputs, labels, loss_fn_idx)).detach())
-                    outputs = (scaler.scale(loss) if scaler else loss) / self.accumulate_steps
-                waiting.append((wanting, outputs))
-                if len(waiting) == self.num_stages - self.stage_id:  # enough are under way to keep later stages busy
-                    self._backward(*waiting.popleft())
-            while waiting:
-                self._backward(*waiting.popleft())
+            for turn, done in self._forward_passes(data):
+                if self._ends(turn):
+                    losses.append((loss := self._loss(done.outputs, done.labels, loss_fn_idx)).detach())
+                    done = done._replace(outputs=(scaler.scale(loss) if scaler else loss) / self.accumulate_steps)
+                waiting[turn] = done
+                if len(waiting) > ahead:
+                    self._backward(due := next(backward_turns), waiting.pop(due))
+            for due in backward_turns:
+                self._backward(due, waiting.pop(due))
         self._layers.allreduce_shared_weight_gradients()
         if self._reducer and self.grad_need_sync:
             self._reducer.finish()
@@ -164,9 +202,12 @@ class PipelineParallel(TensorParallel):
         """The mean loss or, without `compute_loss`, this stage's results for each micro-batch."""
         self._layers.eval()
         with using_mode(grad=False):
-            results = [(self._forward(inputs)[1], labels) for inputs, labels in self._micro_batches(data)]
+            passes = [done for turn, done in self._forward_passes(data) if turn.chunk == self.num_model_chunks - 1]
             if compute_loss:
-                mine = results if self.is_pipeline_last_stage() else []
-                return self._shared_loss([self._loss(*pair, loss_fn_idx) for pair in mine])
+                mine = passes if self.is_pipeline_last_stage() else []
+                return self._shared_loss([self._loss(done.outputs, done.labels, loss_fn_idx) for done in mine])
         finish_tasks()
-        return [outputs for outputs, _ in results]
+        return [done.outputs for done in passes]
+
+
+PipelineParallelWithInterleave = PipelineParallel

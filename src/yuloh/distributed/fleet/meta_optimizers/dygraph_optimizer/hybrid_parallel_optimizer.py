@@ -10,39 +10,38 @@ from yuloh.distributed.fleet.base.topology import HybridCommunicateGroup
 from yuloh.distributed.fleet.meta_optimizers.dygraph_optimizer.dygraph_sharding_optimizer import (
     DygraphShardingOptimizer,
 )
-from yuloh.distributed.fleet.optimizers import MergingOptimizer, Wrapper, average_unwatched, intercept_clipping
+from yuloh.distributed.fleet.optimizers import (
+    MergingOptimizer,
+    Wrapper,
+    average_unwatched,
+    clip_together,
+    intercept_clipping,
+)
 from yuloh.distributed.fleet.strategy import DistributedStrategy
-from yuloh.distributed.operators import exchange
 from yuloh.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, Pairs
-from yuloh.ops.array import zeros
-from yuloh.ops.scaling import clip_factor, squared_l2_norm
 
 __all__ = ["HybridParallelOptimizer"]
 
 
+def _is_split(param: Tensor) -> bool:
+    return getattr(param, "is_distributed", False)
+
+
 def _clip_split_model(hcg: HybridCommunicateGroup, clip: Any, pairs: Pairs) -> Pairs:
     """Clip by the norms that the gradients have in the whole model."""
-    if not isinstance(clip, ClipGradByGlobalNorm | ClipGradByNorm):
-        return clip(pairs) if clip else pairs
-    squares = {param: squared_l2_norm(grad) for param, grad in pairs if getattr(param, "need_clip", True)}
     sharers = hcg.get_model_parallel_group()
 
-    def is_split(param: Tensor) -> bool:
-        return getattr(param, "is_distributed", False)
+    def counts(param: Tensor) -> bool:  # what several ranks hold counts once
+        return (_is_split(param) or sharers.rank == 0) and getattr(param, "is_firstly_shared", True)
 
+    if isinstance(clip, ClipGradByGlobalNorm):
+        return clip_together(hcg.parts, clip.clip_norm, pairs, counts)
     if isinstance(clip, ClipGradByNorm):
-        whole = {
-            param: exchange(square, sharers, "sum") if is_split(param) else square for param, square in squares.items()
-        }
-        factors = {param: clip_factor([square], clip.clip_norm) for param, square in whole.items()}
-    else:  # what several ranks hold counts once
-        own = (p for p in squares if (is_split(p) or sharers.rank == 0) and getattr(p, "is_firstly_shared", True))
-        total = sum((squares[param].astype("float64") for param in own), zeros([], "float64"))
-        factors = dict.fromkeys(squares, clip_factor([exchange(total, hcg.parts, "sum")], clip.clip_norm))
-    return [
-        (param, grad * factors[param].astype(squares[param].dtype) if param in factors else grad)
-        for param, grad in pairs
-    ]
+        return [
+            (clip_together(sharers, clip.clip_norm, [pair]) if _is_split(pair[0]) else clip([pair]))[0]
+            for pair in pairs
+        ]
+    return clip(pairs) if clip else pairs
 
 
 class HybridParallelOptimizer(Wrapper):

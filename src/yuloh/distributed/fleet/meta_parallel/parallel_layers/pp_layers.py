@@ -11,7 +11,7 @@ from typing import Any
 from yuloh.core.tensor import Tensor
 from yuloh.distributed.buckets import broadcast_tensors, combine_gradients
 from yuloh.distributed.fleet.base.topology import CommunicateTopology, get_hybrid_communicate_group, own_group
-from yuloh.distributed.fleet.utils import recompute
+from yuloh.distributed.fleet.recompute.recompute import chained, recompute
 from yuloh.distributed.group import Group, get_rank
 from yuloh.nn import Layer, LayerDict
 
@@ -72,16 +72,11 @@ def _boundaries(items: Sequence[Any], stages: int, method: str | Sequence[int]) 
     return bounds
 
 
-def _chain(functions: Sequence[Callable[..., Any]], x: Any) -> Any:
-    for function in functions:
-        x = function(x)
-    return x
-
-
 class PipelineLayer(Layer):
     """`layers` lists descriptions, layers or functions, each of which takes what the one before it returns.
 
     A sublayer is named by its index in the whole list. Every `recompute_interval` layers are recomputed together.
+    With virtual stages, the list is cut into that many chunks for each stage, and the stages take them in turn.
     """
 
     def __init__(
@@ -100,14 +95,16 @@ class PipelineLayer(Layer):
         self._num_stages, self._stage_id = self._topo.get_dim("pipe"), self._topo.get_coord(get_rank()).pipe
         if num_stages not in (None, self._num_stages):
             raise ValueError(f"(InvalidArgument) num_stages is {num_stages}, but pp_degree is {self._num_stages}")
-        if (num_virtual_pipeline_stages or 1) > 1:
-            raise NotImplementedError("(Unimplemented) PipelineLayer: interleaved virtual stages are not supported")
+        self._num_virtual_pipeline_stages = max(num_virtual_pipeline_stages or 1, 1) if self._num_stages > 1 else 1
         self._layers_desc, self._recompute_interval = list(layers), recompute_interval
         self._loss_fn = list(loss_fn) if isinstance(loss_fn, list | tuple) else [loss_fn]
-        self.segment_parts = _boundaries(self._layers_desc, self._num_stages, seg_method)
-        self._start_pos, self._end_pos = self.segment_parts[self._stage_id : self._stage_id + 2]
+        count = self._num_stages * self._num_virtual_pipeline_stages
+        self.segment_parts = _boundaries(self._layers_desc, count, seg_method)
+        spans = list(itertools.pairwise(self.segment_parts))[self._stage_id :: self._num_stages]
+        self._start_pos, self._end_pos = spans[0]
         self.shared_layers = LayerDict()
-        self.run_function = [self._built(index) for index in range(self._start_pos, self._end_pos)]
+        self._chunks = [[self._built(index) for index in range(*span)] for span in spans]
+        self.run_function = list(itertools.chain(*self._chunks))
         self._ties = self._tie_weights()
 
     def _built(self, index: int) -> Callable[..., Any]:
@@ -141,14 +138,17 @@ class PipelineLayer(Layer):
     def get_stage_from_index(self, layer_idx: int) -> int:
         if not 0 <= layer_idx < len(self._layers_desc):
             raise IndexError(f"(OutOfRange) there is no layer {layer_idx} among {len(self._layers_desc)}")
-        return sum(start <= layer_idx for start in self.segment_parts[1:])
+        return sum(start <= layer_idx for start in self.segment_parts[1:]) % self._num_stages
 
     def get_num_virtual_stages(self) -> int:
-        return 1
+        return self._num_virtual_pipeline_stages
 
     def forward(self, input: Any, chunk_id: int | None = None) -> Any:
+        if chunk_id not in range(len(self._chunks)) and (chunk_id is not None or len(self._chunks) > 1):
+            raise ValueError(f"(InvalidArgument) chunk_id must be in [0, {len(self._chunks)}), got {chunk_id}")
+        functions = self._chunks[chunk_id or 0]
         if not (interval := self._recompute_interval):
-            return _chain(self.run_function, input)
-        for start in range(0, len(self.run_function), interval):
-            input = recompute(functools.partial(_chain, self.run_function[start : start + interval]), input)
+            return chained(functions, input)
+        for start in range(0, len(functions), interval):
+            input = recompute(functools.partial(chained, functions[start : start + interval]), input)
         return input

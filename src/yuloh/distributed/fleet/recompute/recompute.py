@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from yuloh.jit.recorder import CaptureRecorder
 from yuloh.jit.replay import recorded_for_replay
 from yuloh.utils.structure import flatten, pack_sequence_as
 
-__all__ = ["recompute"]
+__all__ = ["recompute", "recompute_sequential", "recompute_hybrid"]
 
 
 class _Run:
@@ -100,3 +101,26 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     saved = [item for item in arguments if isinstance(item, Tensor)]
     tape.record("recompute", list(map(_stand_in, sources)), list(twins.values()), backward, saved)
     return pack_sequence_as(first.returned, [twins.get(id(item), item) for item in flatten(first.returned)])
+
+
+def chained(functions: Sequence[Callable[..., Any]], x: Any) -> Any:
+    for function in functions:
+        x = function(x)
+    return x
+
+
+def recompute_sequential(ctx: Mapping[str, Any], functions: Iterable[Callable[..., Any]], x: Any, **kwargs: Any) -> Any:
+    """Call each function on the last one's result, in `ctx["segments"]` runs. All but the last run are recomputed."""
+    functions, segments = list(functions), ctx.get("segments", 1)
+    if not 0 < segments <= len(functions):
+        raise ValueError(f"(InvalidArgument) {len(functions)} functions cannot make {segments} segments")
+    kwargs.setdefault("preserve_rng_state", ctx.get("preserve_rng_state", True))
+    size = len(functions) // segments
+    for start in range(0, last := size * (segments - 1), size):
+        x = recompute(functools.partial(chained, functions[start : start + size]), x, **kwargs)
+    return chained(functions[last:], x)
+
+
+def recompute_hybrid(ctx: Mapping[str, Any], function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """`recompute`. The arguments stay whole and where they are, whatever `ctx` says."""
+    return recompute(function, *args, **kwargs)

@@ -1,0 +1,3 @@
+"""Running parts of a model again in the backward pass."""
+
+from yuloh.distributed.fleet.recompute.recompute import *
