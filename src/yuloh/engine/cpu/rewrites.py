@@ -9,6 +9,7 @@ import numpy as np
 from yuloh.engine.cpu.kernels.convolution import is_depthwise
 from yuloh.engine.cpu.kernels.routing import route_rows
 from yuloh.engine.cpu.rules import rule_for
+from yuloh.engine.cpu.strips import in_strips
 from yuloh.engine.graph import Graph, Node, Value
 from yuloh.engine.passes import overwritable
 from yuloh.engine.primitives.convolution import CONVOLUTION
@@ -29,7 +30,7 @@ def prepare(graph: Graph, updates: dict[int, int]) -> Graph:
     Empty values become constants, so that no kernel meets one.
     A folded product has the addend as a third input, which only its kernel understands.
     """
-    graph = route_rows(graph)
+    graph = in_strips(route_rows(graph))
     readers, outputs, in_place = graph.readers(), set(graph.outputs), overwritable(graph, updates)
 
     def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
