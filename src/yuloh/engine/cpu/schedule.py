@@ -37,7 +37,7 @@ class Blocks(NamedTuple):
 
 @dataclass(eq=False)
 class Launch:
-    kernel: Compiled
+    code: Compiled | Callable[..., Compiled]  # or what compiles it when needed, perhaps with a `Finish`
     tasks: int
     pointers: Mapping[Hashable, View]
     integers: Mapping[Hashable, int]
@@ -49,12 +49,15 @@ class Launch:
     blocks: Blocks | None = None  # what each task writes
     needs: Blocks | None = None  # and all that it reads of one operand
     formula: Any = None  # of a fused kernel
-    finishing: Callable[[Any], Compiled] | None = None  # the same kernel with a `Finish` for what it writes
+
+    @property
+    def kernel(self) -> Compiled:
+        return self.code() if callable(self.code) else self.code
 
     def compact(self) -> None:
         """Forget the names of the integers, which are most of a schedule's memory."""
         numbers: Any = [self.integers[name] for name in self.kernel.integers]
-        self.kernel, self.integers = self.kernel._replace(integers=range(len(numbers))), numbers
+        self.code, self.integers = self.kernel._replace(integers=range(len(numbers))), numbers
 
     @property
     def shows_arrays(self) -> bool:

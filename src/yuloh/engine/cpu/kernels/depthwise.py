@@ -155,7 +155,7 @@ def convolve(windows: Sequence[Sliding], source: View, target: View, weights: Vi
     form, lines, pointers, integers = _planned(windows, source, target, transposed, 128)
     label, code = f"depthwise {list(source.shape)} to {list(target.shape)}", functools.partial(_weighted, form)
     pointers["weights"] = weights
-    return Launch(code(), lines.tasks, pointers, integers, label, blocks=lines.blocks(target), finishing=code)
+    return Launch(code, lines.tasks, pointers, integers, label, blocks=lines.blocks(target))
 
 
 def correlate(windows: Sequence[Sliding], source: View, gradient: View, like: View) -> tuple[Launch, View]:

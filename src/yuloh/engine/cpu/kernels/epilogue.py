@@ -51,7 +51,7 @@ def finished(product: Launch, epilogue: Launch) -> Launch | None:
         epilogue.pointers[output],
     )
     plain = all(isinstance(name, str) and name not in LONG for name in operations) and len(operations) <= _SHORT
-    if not (product.finishing and plain and not other_stores and last == len(formula.steps) - 1):
+    if not (callable(product.code) and plain and not other_stores and last == len(formula.steps) - 1):
         return None
     by_strides: dict[tuple[int, int], Role] = {
         (0, 0): "scalar",
@@ -71,9 +71,9 @@ def finished(product: Launch, epilogue: Launch) -> Launch | None:
     for name, view in product.pointers.items():
         moved = replace(view, buffer=result.buffer, offset=view.offset - sums.offset + result.offset, step=result.step)
         pointers[name] = moved if view.buffer is sums.buffer else view
-    code = product.finishing(Finish(formula.steps, tuple(roles)))  # type: ignore[arg-type]
+    code = product.code(Finish(formula.steps, tuple(roles)))  # type: ignore[arg-type]
     blocks, label = product.blocks._replace(result=result), f"{product.label} with {epilogue.label}"
-    return replace(product, kernel=code, pointers=pointers, label=label, blocks=blocks, finishing=None)
+    return replace(product, code=code, pointers=pointers, label=label, blocks=blocks)
 
 
 def with_epilogue(product: Launch, epilogue: Launch, results: Sequence[View]) -> Launch:

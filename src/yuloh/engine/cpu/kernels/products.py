@@ -178,7 +178,7 @@ def contract(
             integers |= {(name, index, field): number for field, number in zip(Axis._fields, axis)}
     target = View.new((parts, *c.shape), c.dtype, (0, *(1 + axis for axis in c.order))) if parts > 1 else c
     pointers: dict[Hashable, View] = {"a": a, "b": b, "c": target, "addend": addend or target}
-    builder.emit(launch := Launch(code(), sizes.batches * parts * downs * acrosses, pointers, integers, sizes.label))
+    builder.emit(launch := Launch(code, sizes.batches * parts * downs * acrosses, pointers, integers, sizes.label))
 
     lines, share = sizes.batches * sizes.height, min(cut.row, sizes.height)
     if parts > 1:
@@ -186,7 +186,7 @@ def contract(
         builder.compute(functools.partial(reduce_sum, axes=0, keepdims=True), [target], summed)
     elif not by_rows and (sizes.batches == 1 or sizes.height % share == 0):  # then all batches make one matrix
         if whole and _is_matrix([*batch, *rows], "c", n.size):
-            launch.blocks, launch.finishing = Blocks(c, (lines, n.size), (share, cut.n)), code
+            launch.blocks = Blocks(c, (lines, n.size), (share, cut.n))
         if acrosses == 1 and _is_matrix([*batch, *rows], "a", sizes.depth) and _is_matrix(ks, "a", 1):
             launch.needs = Blocks(a, (lines, sizes.depth), (share, sizes.depth))
 
