@@ -175,3 +175,16 @@ def test_an_update_waits_for_the_other_readers_of_its_input():
 
     (product,) = native.compile(graph_of(step, (x, y)), {1: 0, 2: 1})(x, y)
     np.testing.assert_allclose((x, y, product), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(3, 40, 90), (40, 90), (3, 40, 1)])
+def test_an_operand_that_lies_the_other_way_is_turned_first(shape):
+    rng = np.random.default_rng(0)
+    x = scrambled(rng, 3, 40, 90, order=(0, 1, 2))
+    y = scrambled(rng, *shape, order=range(len(shape))[::-1] if len(shape) < 3 else (0, 2, 1))
+
+    def formula(x, y):
+        return [x * y + x, E.reduce_sum(x * y, 2)]
+
+    assert any("transposing" in launch.label for launch in launches(formula, x, y)) == (shape[-1] > 1)
+    assert_kernels_agree(formula, x, y, gradients=True)

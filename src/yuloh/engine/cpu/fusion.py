@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping
 
 from yuloh.engine.cpu.kernels import fused
@@ -12,6 +13,8 @@ from yuloh.engine.graph import Value
 from yuloh.engine.layout import View
 from yuloh.engine.primitives.elementwise import copy
 from yuloh.engine.primitives.reduction import Reduction
+
+_WORTH_TURNING = 8192  # elements
 
 
 def launch_for(
@@ -27,6 +30,21 @@ def launch_for(
     if not group.domain.reduced:
         launch.reuses = reuses(operands[len(read) :], read)
     return launch, unfinished
+
+
+def turned_operands(group: Group, views: Mapping[Value, View]) -> dict[Value, tuple[View, Launch]]:
+    """Copies, in the group's order, of operands whose elements it would otherwise gather one by one."""
+    domain, turned = group.domain, {}
+    if math.prod(domain.shape) < _WORTH_TURNING or [node.primitive for node in group.nodes] == [copy]:
+        return {}
+    innermost = [axis for axis in domain.order if domain.shape[axis] > 1][-1]
+    for leaf in group.leaves:
+        view = views[leaf].broadcast(domain.shape)
+        if abs(view.strides[innermost]) > 1:
+            view = view.restrided((size if stride else 1 for size, stride in zip(view.shape, view.strides)), view.strides)
+            if launch := transposition(twin := View.new(view.shape, view.dtype, domain.order), view):
+                turned[leaf] = twin, launch
+    return turned
 
 
 def copying(target: View, source: View) -> Launch:

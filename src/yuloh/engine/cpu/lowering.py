@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from yuloh.engine.cpu.fusion import copying, launch_for
+from yuloh.engine.cpu.fusion import copying, launch_for, turned_operands
 from yuloh.engine.cpu.kernels import along_axis, convolution, leaders, loop, movement, pooling, products
 from yuloh.engine.cpu.kernels.arithmetic import has_vector_type, is_fusible
 from yuloh.engine.cpu.kernels.epilogue import chain_products, finished, with_epilogue
@@ -79,8 +79,10 @@ class Lowering(Builder, Walk):
         return aliases
 
     def _generate(self, group: Group, after: Launch | None = None) -> list[Command]:
-        launch, unfinished = launch_for(group, self._views, self._wanted, after.blocks if after else None)
-        commands: list[Command] = [launch]
+        turned = {} if after else turned_operands(group, self._views)
+        views = collections.ChainMap({leaf: twin for leaf, (twin, _) in turned.items()}, self._views)
+        launch, unfinished = launch_for(group, views, self._wanted, after.blocks if after else None)
+        commands: list[Command] = [*(turning for _, turning in turned.values()), launch]
         if after and launch.blocks:
             results = [self._views[value] for value in group.members if value in self._wanted]
             inline = self._alone_reads(group, launch.blocks.result) and finished(after, launch)
