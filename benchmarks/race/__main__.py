@@ -9,7 +9,6 @@ the rapidocr_paddle package. Nothing else should be running.
 import argparse
 import fnmatch
 import json
-import math
 import os
 import statistics
 import subprocess
@@ -17,6 +16,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import report
 from worker import INPUTS, THREADS
 
 CONTENDERS = {
@@ -42,24 +42,21 @@ def run(workload, contender, options, folder):
 
 
 def race(workload, options, folder):
-    """Print a row, and give the speed-ups over Paddle and over the best peer."""
+    """Print a row, and give each contender's best round."""
     names = [n for n in CONTENDERS[workload[:5]].split() if not any(fnmatch.fnmatch(n, p) for p in options.skip)]
     if "ocr" in workload:
         names = [name for name in names if name != "torch"]
     elif workload.startswith("infer"):
         run(workload, "export", options, folder)
-    results = {name: run(workload, name, options, folder) for name in names}
-
-    def fastest(*prefixes):
-        return min((result["ms"] for name, result in results.items() if name.startswith(prefixes)), default=math.nan)
-
-    ratios = fastest("paddle") / fastest("ours"), fastest("paddle", "torch", "openvino") / fastest("ours")
+    rounds = [{name: run(workload, name, options, folder) for name in names} for _ in range(options.rounds)]
+    results = {name: min((each[name] for each in rounds), key=lambda result: result["ms"]) for name in names}
+    ratios = report.speed_ups(results)
     print(f"{workload}: {ratios[0]:.2f}x Paddle, {ratios[1]:.2f}x the best peer")
     for name, result in results.items():
         figures = "{ms:9.2f} ms   first result {first_s:5.1f} s   peak {mb:5.0f} MB".format(**result)
         comparable = name.startswith(("ours", "paddle"))  # the others have weights of their own
         print(f"  {name:14} {figures}  ", *(f"{value:.5g}" for value in result["values"] if comparable), flush=True)
-    return ratios
+    return results
 
 
 def main():
@@ -70,12 +67,18 @@ def main():
     parser.add_argument("--skip", action="append", default=[], help="contenders to leave out, as a glob")
     parser.add_argument("--vary", type=int, default=0, help="a seed that resizes every input")
     parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--report", type=Path, help="a page whose tables and chart are to be rewritten")
     options = parser.parse_args()
     chosen = [name for name in INPUTS if any(fnmatch.fnmatch(name, pattern) for pattern in options.patterns)]
     with tempfile.TemporaryDirectory() as folder:
-        rows = [race(name, options, folder) for name in chosen if options.ocr or "ocr" not in name]
-    paddle, best = map(statistics.geometric_mean, zip(*rows))
-    print(f"geometric mean of {len(rows)}: {paddle:.2f}x Paddle, {best:.2f}x the best peer")
+        rows = {name: race(name, options, folder) for name in chosen if options.ocr or "ocr" not in name}
+    for kind in dict.fromkeys(name[:5] for name in rows):
+        ratios = [report.speed_ups(results) for name, results in rows.items() if name.startswith(kind)]
+        paddle, best = map(statistics.geometric_mean, zip(*ratios))
+        print(f"geometric mean of {len(ratios)} {kind}: {paddle:.2f}x Paddle, {best:.2f}x the best peer")
+    if options.report:
+        report.write(options.report, rows)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,9 @@ def turned_operands(group: Group, views: Mapping[Value, View]) -> dict[Value, tu
     for leaf in group.leaves:
         view = views[leaf].broadcast(domain.shape)
         if abs(view.strides[innermost]) > 1:
-            view = view.restrided((size if stride else 1 for size, stride in zip(view.shape, view.strides)), view.strides)
+            view = view.restrided(
+                (size if stride else 1 for size, stride in zip(view.shape, view.strides)), view.strides
+            )
             if launch := transposition(twin := View.new(view.shape, view.dtype, domain.order), view):
                 turned[leaf] = twin, launch
     return turned
