@@ -444,3 +444,10 @@ class Program:
         return "\n".join(map(repr, self.blocks))
 
     __repr__ = to_string
+
+
+def program_of(item: Any) -> Program:
+    """A program, given itself, its `desc` or a `CompiledProgram` of it."""
+    if not isinstance(program := getattr(item, "_program", item), Program):
+        raise TypeError(f"expected a Program, got {type(item).__name__}")
+    return program

@@ -10,7 +10,7 @@ import numpy as np
 
 from yuloh.formats.files import all_or_none
 from yuloh.framework import io
-from yuloh.program.ir import Program
+from yuloh.program.ir import Program, program_of
 from yuloh.program.state import persistables, restore, value_of
 from yuloh.program.variable import Variable
 
@@ -19,18 +19,12 @@ _SUFFIXES = {"param": ".pdparams", "opt": ".pdopt"}
 Path = str | os.PathLike[str]
 
 
-def _program(program: Any) -> Program:
-    if not isinstance(program := getattr(program, "_program", program), Program):
-        raise TypeError(f"expected a Program, got {type(program).__name__}")
-    return program
-
-
 def save(program: Program, model_path: Path, protocol: int = 4, **configs: Any) -> None:
     """Write the values that a program has in the global scope. Neither file is replaced until both are complete."""
     if not os.path.basename(model_path):
         raise ValueError(f"(InvalidArgument) save: the path {model_path!r} has no file name")
     states = {
-        suffix: {var.name: value_of(var).numpy() for var in persistables(_program(program), mode)}
+        suffix: {var.name: value_of(var).numpy() for var in persistables(program_of(program), mode)}
         for mode, suffix in _SUFFIXES.items()
     }
     with all_or_none():
@@ -61,10 +55,10 @@ def load(program: Program, model_path: Path, executor: Any = None, var_list: Ite
 
     Nothing changes unless all are there and fit. The startup program need not have run.
     """
-    variables = persistables(_program(program)) if var_list is None else list(var_list)
+    variables = persistables(program_of(program)) if var_list is None else list(var_list)
     restore(variables, load_program_state(model_path, variables))
 
 
 def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
     """Give the stored variables that `state_dict` names their values. Its other entries draw a warning."""
-    _program(program).set_state_dict(state_dict)
+    program_of(program).set_state_dict(state_dict)

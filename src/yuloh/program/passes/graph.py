@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from yuloh.program.ir import Block, OpDesc, Program
+from yuloh.program.ir import Block, OpDesc, Program, program_of
 from yuloh.program.passes.dataflow import Dataflow, Version, open_blocks
 from yuloh.program.scope import Scope
 from yuloh.program.variable import Variable
@@ -38,13 +38,6 @@ class Attributes:
 
     set_not_owned = set
     get_bool = get_int = get_float = get_double = get_string = get
-
-
-def program_of(item: Any) -> Program:
-    """A program, given itself or its `desc`."""
-    if not isinstance(program := getattr(item, "_program", item), Program):
-        raise TypeError(f"expected a Program or its desc, got {type(item).__name__}")
-    return program
 
 
 class Graph(Attributes):

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 from yuloh.core.mode import using_mode
 from yuloh.program.gradient import Gradient
-from yuloh.program.ir import Program
+from yuloh.program.ir import Program, program_of
 from yuloh.program.passes.checker import check, unwritten_inputs
 from yuloh.program.passes.dataflow import names_in_use, names_read
 from yuloh.program.passes.drawing import to_dot
-from yuloh.program.passes.graph import FETCHED, SCOPE, Attributes, Graph, program_of
+from yuloh.program.passes.graph import FETCHED, SCOPE, Attributes, Graph
 from yuloh.program.scope import Scope
 
 PassFunction: TypeAlias = Callable[[Graph, "Pass"], None]
