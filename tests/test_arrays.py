@@ -226,3 +226,12 @@ def test_where_takes_a_mask_of_numbers_that_it_has_to_broadcast():
     assert paddle.where(mask, 1.0, 2.0).tolist() == [2, 1, 1]
     with pytest.raises(ValueError, match="must be boolean"):
         paddle.where(mask, mask, mask)
+
+
+def test_many_normal_numbers_are_normal_and_independent():
+    paddle.seed(0)
+    x = paddle.randn([400_001]).numpy().astype("float64")
+    assert scipy.stats.kstest(x, "norm").pvalue > 0.01
+    assert abs((x**4).mean() - 3) < 0.06
+    for lag in (1, 1 << 13, 1 << 14):  # neighbours, the two of a pair, and blocks
+        assert max(abs(np.corrcoef(x[lag:] ** n, x[:-lag] ** n)[0, 1]) for n in (1, 2)) < 0.008

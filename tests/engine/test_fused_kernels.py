@@ -5,6 +5,7 @@ import pytest
 from engine_checks import assert_kernels_agree, by_kernels, by_numpy, graph_of, launches, scrambled
 
 from yuloh import engine as E
+from yuloh.engine import interpreter
 from yuloh.engine.cpu import native
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan, 1e-42, 1e-30, -1e-30, 3e38, -3e38, 88.7, -103.0]
@@ -188,3 +189,18 @@ def test_an_operand_that_lies_the_other_way_is_turned_first(shape):
 
     assert any("transposing" in launch.label for launch in launches(formula, x, y)) == (shape[-1] > 1)
     assert_kernels_agree(formula, x, y, gradients=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "bool"])
+@pytest.mark.parametrize("reduce", [E.reduce_sum, E.reduce_max, E.reduce_prod])
+def test_short_reductions_become_elementwise(reduce, dtype):
+    x = scrambled(np.random.default_rng(0), 9, 2, 11, 3, dtype=dtype)
+    (launch,) = launches(lambda x: reduce(x, (1, 3)), x)
+    assert "reduce" not in launch.label
+    assert_kernels_agree(lambda x: reduce(x, (1, 3)), x)
+
+
+def test_what_numpy_works_out_ahead_is_not_shared_between_runs():
+    run = interpreter.compile(graph_of(lambda: E.reshape(E.iota((6,)) * 2, (2, 3)), []))
+    run()[0].fill(7)
+    assert run()[0].tolist() == [[0, 2, 4], [6, 8, 10]]

@@ -374,14 +374,15 @@ def test_rankings_are_stable_and_put_nan_highest(dtype, descending):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
-def test_first_extremes_and_running_totals_of_rows_and_columns(dtype):
-    x = with_ties(np.random.default_rng(0), (90, 21), dtype)
+@pytest.mark.parametrize("width", [1, 2, 7, 21])
+def test_first_extremes_and_running_totals_of_rows_and_columns(dtype, width):
+    x = with_ties(np.random.default_rng(0), (190, width), dtype)
 
     def formula(x):
         extremes = [find(rows) for find in (E.ARGMAX, E.ARGMIN) for rows in (x, E.swap_axes(x))]
         totals = [(E.cumulative_max, x), (E.cumulative_min, x), (E.cumulative_product, E.sign(x))]
         return extremes + [running(terms, axis=axis) for running, terms in totals for axis in (0, 1)]
 
-    assert not any("numpy" in launch.label for launch in launches(formula, x))
+    assert sum("numpy" in launch.label for launch in launches(formula, x)) == 2 * (width > 7)  # for long rows
     for got, expected in zip(by_kernels(formula, x), by_numpy(formula, x)):
         np.testing.assert_array_equal(got, expected)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from yuloh.engine.cpu.kernels.convolution import is_depthwise
+from yuloh.engine.cpu.kernels.leaders import FEW_TERMS
 from yuloh.engine.cpu.kernels.routing import route_rows
 from yuloh.engine.cpu.rules import rule_for
 from yuloh.engine.cpu.strips import in_strips
@@ -15,7 +19,8 @@ from yuloh.engine.passes import overwritable
 from yuloh.engine.primitives.convolution import CONVOLUTION
 from yuloh.engine.primitives.elementwise import add, constant, copy
 from yuloh.engine.primitives.matmul import MATMUL
-from yuloh.engine.primitives.movement import CONCAT
+from yuloh.engine.primitives.movement import BROADCAST, CONCAT, Span, strided_slice
+from yuloh.engine.primitives.reduction import Reduction
 
 
 def _takes_addend(node: Node) -> bool:
@@ -24,10 +29,20 @@ def _takes_addend(node: Node) -> bool:
     return node.primitive is MATMUL or not is_depthwise(node.inputs[1].shape, node.params["groups"])
 
 
+def _terms(reduction: Node, x: Value) -> list[Value]:
+    """The slices that a reduction combines, if they are so few that rows of them would leave vectors nearly empty."""
+    axes, node = reduction.params["axes"], x.node
+    is_stored = node is None or (node.primitive.view and node.primitive is not BROADCAST)
+    if not is_stored or x.ndim - 1 not in axes or math.prod(x.shape[axis] for axis in axes) > FEW_TERMS:
+        return []
+    spans = [[Span(at, 1) for at in range(n)] if axis in axes else [Span(0, n)] for axis, n in enumerate(x.shape)]
+    return [strided_slice(x, choice) for choice in itertools.product(*spans)]
+
+
 def prepare(graph: Graph, updates: dict[int, int]) -> Graph:
     """Fold additions into the products that feed them, and give each overwriting node a copy of its own to write on.
 
-    Empty values become constants, so that no kernel meets one.
+    Empty values become constants, so that no kernel meets one, and short reductions become elementwise.
     A folded product has the addend as a third input, which only its kernel understands.
     """
     graph = in_strips(route_rows(graph))
@@ -37,6 +52,9 @@ def prepare(graph: Graph, updates: dict[int, int]) -> Graph:
         result = node.outputs[0]
         if node.primitive.overwrites and node not in in_place:
             inputs[0] = copy(inputs[0])
+        is_alone = isinstance(node.primitive, Reduction) and len(readers[node.inputs[0]]) == 1 and result.size >= 64
+        if is_alone and (terms := _terms(node, inputs[0])):
+            return [functools.reduce(node.primitive.combine, terms)]  # type: ignore[attr-defined]
         if node.primitive is add:
             for old, new, addend in zip(node.inputs, inputs, reversed(inputs)):
                 product, private = new.node, len(readers[old]) == 1 and old not in outputs

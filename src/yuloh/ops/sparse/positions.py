@@ -29,14 +29,15 @@ def grouped(keys: np.ndarray, ascending: bool) -> list[np.ndarray]:
     """For columns of integers: where each distinct one first occurs, and which of those each column is."""
     if not keys.size:
         return [np.zeros(min(keys.shape[1], 1), np.int64), np.zeros(keys.shape[1], np.int64)]
+    keys = np.ascontiguousarray(keys)
     offsets = keys - keys.min(1, keepdims=True).astype(np.int64)
     try:
-        order = np.argsort(np.ravel_multi_index(tuple(offsets), offsets.max(1) + 1))
+        order = E.sorted_positions(np.asarray(np.ravel_multi_index(tuple(offsets), offsets.max(1) + 1)))
     except ValueError:  # the columns do not fit in one integer each
         order = np.lexsort(keys[::-1])
     ordered = keys.take(order, 1)
     opens = np.concatenate([[True], (ordered[:, 1:] != ordered[:, :-1]).any(0)])
-    firsts, numbers = np.minimum.reduceat(order, np.flatnonzero(opens)), np.empty_like(order)
+    firsts, numbers = order[opens], np.empty_like(order)
     numbers[order] = np.cumsum(opens) - 1
     if ascending:
         return [firsts, numbers]

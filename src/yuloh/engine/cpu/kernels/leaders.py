@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -16,13 +16,13 @@ from yuloh.engine.cpu.target import current_target
 from yuloh.engine.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
 from yuloh.engine.graph import Node, Value
 from yuloh.engine.layout import View
-from yuloh.engine.primitives.elementwise import cast, equal, not_equal, where
+from yuloh.engine.primitives.elementwise import cast, constant, equal, not_equal, where
 from yuloh.engine.primitives.movement import TRANSPOSE
 from yuloh.engine.primitives.ranking import ARGMAX, ARGMIN, RANKING
-from yuloh.engine.primitives.reduction import reduce_max, reduce_min
+from yuloh.engine.primitives.reduction import MAX, MIN, Reduction, reduce_min
 
 _MOST = 64  # leaders; each newcomer may shift them all
-_SHORT = 32  # elements; NumPy spends more on starting such a row than on reading it
+FEW_TERMS = 7  # rows this short would leave vectors nearly empty, so vectors go across them
 _NUMBERS = FLOAT32, FLOAT64, INT32, INT64
 
 
@@ -67,19 +67,30 @@ def _ranking(builder: Builder, rows: View, count: int, descending: bool) -> View
 def _is_awkward(node: Node) -> bool:
     """NumPy is quickest on long rows, but would first copy columns into rows."""
     (rows,) = node.inputs
-    is_slow = rows.shape[-1] < _SHORT or rows.made_by(TRANSPOSE) is not None
+    is_slow = rows.shape[-1] <= FEW_TERMS or rows.made_by(TRANSPOSE) is not None
     return is_slow and rows.dtype in _NUMBERS and rows.shape[-1] < 2**31
 
 
-def _first_extreme(reduce: Callable[..., Value], builder: Builder, rows: View) -> View:
-    def formula(x: Value, places: Value) -> Value:
-        is_extreme = equal(x, reduce(x, -1, True)) | not_equal(x, x)
+def _first_extreme(reduction: Reduction, builder: Builder, rows: View) -> View:
+    length = rows.shape[-1]
+
+    def along_rows(x: Value, places: Value) -> Value:
+        is_extreme = equal(x, reduction.over(x, -1, True)) | not_equal(x, x)
         return cast(reduce_min(where(is_extreme, places, 2**31 - 1), -1, True), INT64)
 
-    places = View.constant(np.arange(rows.shape[-1], dtype=INT32))
-    builder.compute(formula, [rows, places], result := builder.place())
+    def across_rows(*columns: Value) -> Value:
+        extreme, place = functools.reduce(reduction.combine, columns), constant(length - 1, INT32)
+        for at, column in reversed(list(enumerate(columns[:-1]))):
+            place = where(equal(column, extreme) | not_equal(column, column), at, place)
+        return cast(place, INT64)
+
+    result = builder.place()
+    if 1 < length <= FEW_TERMS:
+        builder.compute(across_rows, [rows[..., at : at + 1] for at in range(length)], result)
+    else:
+        builder.compute(along_rows, [rows, View.constant(np.arange(length, dtype=INT32))], result)
     return result
 
 
-rule(ARGMAX, _is_awkward)(functools.partial(_first_extreme, reduce_max))
-rule(ARGMIN, _is_awkward)(functools.partial(_first_extreme, reduce_min))
+rule(ARGMAX, _is_awkward)(functools.partial(_first_extreme, MAX))
+rule(ARGMIN, _is_awkward)(functools.partial(_first_extreme, MIN))
