@@ -164,6 +164,12 @@ def test_short_formulas_finish_a_product_in_its_registers(rows, depth, columns):
     def finished(x, w, scale, other):
         return E.maximum(E.matmul(x, w) * scale + other, 0)
 
+    def normalized(x, w, scale, other):
+        return E.matmul(x, w) * (1 / E.sqrt(scale * scale + 1))
+
+    assert " with " in launches(normalized, x, w, scale, other)[-1].label
+    assert_kernels_agree(normalized, x, w, scale, other)
+
     def also_returned(x, w, scale, other):
         return [product := E.matmul(x, w), E.maximum(product, 0)]
 

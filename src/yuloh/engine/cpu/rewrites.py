@@ -17,10 +17,12 @@ from yuloh.engine.cpu.strips import in_strips
 from yuloh.engine.graph import Graph, Node, Value
 from yuloh.engine.passes import overwritable
 from yuloh.engine.primitives.convolution import CONVOLUTION
-from yuloh.engine.primitives.elementwise import add, constant, copy
+from yuloh.engine.primitives.elementwise import CONSTANT, Elementwise, add, constant, copy
 from yuloh.engine.primitives.matmul import MATMUL
-from yuloh.engine.primitives.movement import BROADCAST, CONCAT, Span, strided_slice
+from yuloh.engine.primitives.movement import BROADCAST, CONCAT, RESHAPE, Span, strided_slice
 from yuloh.engine.primitives.reduction import Reduction
+
+_SMALL = 4096  # elements
 
 
 def _takes_addend(node: Node) -> bool:
@@ -37,6 +39,21 @@ def _terms(reduction: Node, x: Value) -> list[Value]:
         return []
     spans = [[Span(at, 1) for at in range(n)] if axis in axes else [Span(0, n)] for axis, n in enumerate(x.shape)]
     return [strided_slice(x, choice) for choice in itertools.product(*spans)]
+
+
+def _with_small_operands_first(graph: Graph) -> Graph:
+    """What a large formula needs of the inputs alone, like a norm's factors, must not keep it from a product."""
+    known, wanted = set(graph.inputs), set()
+    for node in graph.nodes:
+        cheap = isinstance(node.primitive, Elementwise) or node.primitive in (CONSTANT, RESHAPE)
+        if cheap and node.outputs[0].size <= _SMALL and known.issuperset(node.inputs):
+            known.update(node.outputs)
+    for node in reversed(graph.nodes):
+        result = node.outputs[0]
+        if result in wanted or (isinstance(node.primitive, Elementwise) and result.size > _SMALL):
+            wanted.update(known.intersection(node.inputs))
+    graph.nodes.sort(key=lambda node: node.outputs[0] not in wanted)
+    return graph
 
 
 def prepare(graph: Graph, updates: dict[int, int]) -> Graph:
@@ -74,4 +91,4 @@ def prepare(graph: Graph, updates: dict[int, int]) -> Graph:
             value if value.size else constant(np.empty(value.shape, value.dtype)) for value in rewrite(node, inputs)
         ]
 
-    return graph.rewritten(without_empties)
+    return _with_small_operands_first(graph.rewritten(without_empties))
