@@ -1,6 +1,7 @@
 """Each test launches this file, whose ranks then run the scenario that their first argument names."""
 
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -132,6 +133,13 @@ def resumed():
 @needs_mpi
 def test_synchronous_training_matches_one_process_and_resumes_on_other_servers(tmp_path):
     passes(tmp_path, 2, 2, synchronous)
+    passes(tmp_path, 1, 1, resumed)
+
+
+@needs_mpi
+def test_tables_that_the_first_release_saved_still_resume(tmp_path):
+    """The folder holds what `synchronous` wrote."""
+    shutil.copytree(Path(__file__).with_name("fixtures") / "yuloh/servers", tmp_path, dirs_exist_ok=True)
     passes(tmp_path, 1, 1, resumed)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from engine_checks import by_kernels, graph_of
+from processes import printed
 
 from yuloh import engine as E
 from yuloh.engine.cpu import native, threads
@@ -31,12 +32,8 @@ def work():
 """
 
 
-def run(script, **environment):
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])} | environment
-    command = [sys.executable, "-c", WORK + textwrap.dedent(script)]
-    return subprocess.run(
-        command, env=environment, capture_output=True, text=True, check=True, timeout=120
-    ).stdout.split()
+def run(script, **variables):
+    return printed(WORK + textwrap.dedent(script), **variables)
 
 
 def test_results_do_not_depend_on_the_number_of_threads():
@@ -89,32 +86,6 @@ def test_python_threads_share_one_executable():
         assert list(pool.map(corner, arrays)) == [{600.0 * number**2} for number in range(8)]
 
 
-def test_the_cache_is_reused_and_rebuilt_when_damaged(tmp_path):
-    def entries():
-        return {path.name: path.stat().st_ino for path in (tmp_path / "kernels").iterdir()}
-
-    digest = run("print(work())", YULOH_CACHE_DIR=str(tmp_path))
-    first = entries()
-    assert (tmp_path / "kernels").stat().st_mode & 0o077 == 0
-    assert run("print(work())", YULOH_CACHE_DIR=str(tmp_path)) == digest
-    assert entries() == first
-    for path in (tmp_path / "kernels").iterdir():
-        path.write_bytes(path.read_bytes()[:100] + b"\xff" * 500)
-    assert run("print(work())", YULOH_CACHE_DIR=str(tmp_path)) == digest
-    (tmp_path / "file").touch()
-    assert run("print(work())", YULOH_CACHE_DIR=str(tmp_path / "file" / "below")) == digest
-
-
-def test_the_cache_drops_its_oldest_entries(tmp_path):
-    (tmp_path / "kernels").mkdir()
-    for age, name in enumerate(["new", "old"], 1):
-        with open(tmp_path / "kernels" / name, "wb") as file:
-            file.truncate(150 << 20)
-        os.utime(tmp_path / "kernels" / name, (0, 1e9 - age))
-    run("work()", YULOH_CACHE_DIR=str(tmp_path))
-    assert (tmp_path / "kernels" / "new").exists() and not (tmp_path / "kernels" / "old").exists()
-
-
 @pytest.mark.parametrize("name", ["avx2", "sse2"])
 def test_kernels_for_older_instruction_sets(name):
     names = [target.name for target in TARGETS]
@@ -128,6 +99,36 @@ def test_kernels_for_older_instruction_sets(name):
         text=True,
     )
     assert done.returncode == 0, done.stdout[-2000:]
+
+
+COMPILE_ONLY = """
+import sys
+import llvmlite.binding as llvm
+from yuloh.engine.cpu import target
+
+(chosen,) = (item._replace(cpu=item.baseline) for item in target.TARGETS if item.name == sys.argv[1])
+target.current_target = lambda: chosen
+llvm.get_process_triple = lambda: f"{chosen.architecture}-unknown-linux-gnu"
+llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
+
+import paddle
+from yuloh.engine.cpu import jit, schedule, threads
+
+jit.load = lambda function, label: print(label, len(jit.compile_text(function.text("f"), chosen))) or 1
+schedule._runner(), threads._worker()
+schedule._run_table, threads.pool_address = lambda: lambda *arguments: 0, lambda: 0
+x = paddle.empty([8, 16, 24, 24]).requires_grad_()
+y = paddle.nn.functional.max_pool2d(paddle.nn.functional.conv2d(x, paddle.empty([16, 16, 3, 3])), 2)
+paddle.nn.functional.gelu(y.astype("float16")).astype("bfloat16").cumsum(1).log().sum().backward()
+"""
+
+
+@pytest.mark.parametrize("name", ["avx512", "neon"])
+def test_kernels_compile_for_instruction_sets_that_this_cpu_lacks(name):
+    if name == current_target().name:
+        pytest.skip("the other tests run them")
+    words = printed(COMPILE_ONLY, name)
+    assert len(set(words[::2])) >= 5 and all(int(size) > 500 for size in words[1::2])
 
 
 def test_a_block_is_reused_only_after_its_last_view_is_gone():

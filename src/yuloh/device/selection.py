@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 from yuloh.core.mode import change_mode, current_mode, using_mode
@@ -11,6 +10,7 @@ from yuloh.core.place import CUDAPinnedPlace, CUDAPlace, Place, as_place, curren
 from yuloh.core.tensor import Tensor
 from yuloh.device.cuda import get_device_capability
 from yuloh.engine import cuda
+from yuloh.engine.forking import register_at_fork
 
 __all__ = [
     "set_device",
@@ -52,7 +52,7 @@ def set_device(device: Place | str) -> Place:
 
 
 # CUDA does not survive a fork, so a loader's workers compute on the CPU.
-os.register_at_fork(after_in_child=lambda: set_device("cpu"))
+register_at_fork(after_in_child=lambda: set_device("cpu"))
 
 
 def get_device(input: Tensor | None = None) -> Any:

@@ -23,6 +23,7 @@ from yuloh.formats.files import Reader
 
 MAX_DEPTH = 100  # of tuples in a key, and of arrays in arrays; CPython and NumPy recurse through those unchecked
 _OBJECT_BYTES = 64
+_STANDARD: dict[int, Any] = pickle._Unpickler.dispatch
 
 
 def _dtype(code: str, *flags: Any) -> np.dtype:
@@ -147,7 +148,7 @@ def _filling(code: bytes, kind: type, keys: slice, target: Callable[[Any], Any])
         for key in self.stack[keys]:
             if type(key) is not str:
                 _measure(self.reader, key, 0)
-        pickle._Unpickler.dispatch[code[0]](self)
+        _STANDARD[code[0]](self)
 
     return {code[0]: run}
 
@@ -193,7 +194,7 @@ class _Unpickler(pickle._Unpickler):
 
     dispatch: ClassVar[Any] = _Instructions(
         {
-            **{code: run for code, run in pickle._Unpickler.dispatch.items() if code not in _UNUSED},
+            **{code: run for code, run in _STANDARD.items() if code not in _UNUSED},
             **_filling(pickle.SETITEM, dict, slice(-2, -1), lambda self: self.stack[-3]),
             **_filling(pickle.SETITEMS, dict, slice(0, None, 2), lambda self: self.metastack[-1][-1]),
             **_filling(pickle.DICT, dict, slice(0, None, 2), lambda self: {}),

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 
 from yuloh.engine.cache import cached_code
-from yuloh.engine.cpu.forking import register_at_fork
 from yuloh.engine.cpu.language import Function, Kernel
 from yuloh.engine.cpu.target import Target, current_target
+from yuloh.engine.forking import register_at_fork
 
 _lock = threading.RLock()
 register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from yuloh.engine.cpu.forking import register_at_fork
+from yuloh.engine.forking import register_at_fork
 
 _SMALLEST = 16 << 10  # below this, malloc already recycles well
 _LARGEST = 1 << 30  # above this, the system needs it back more than we need it warm

@@ -112,7 +112,8 @@ def _runner(f: Function) -> None:
     table, arrays, pool = (argument.as_pointer(INT64) for argument in f.arguments[:3])
     first_item, data_field = tuple.__basicsize__ // 8, object.__basicsize__ // 8
     pointers, bookmark = f.scratch(INT64, MAX_POINTERS), f.arguments[3]
-    at, first_turn, turns, deadline = map(f.variable, (bookmark & 0xFFFFFFFF, bookmark >> 32, 0, 2**62))
+    at, first_turn = f.variable(bookmark & 0xFFFFFFFF), f.variable(bookmark >> 32)
+    turns, deadline = f.variable(0), f.variable(2**62)
     with f.as_long_as(lambda: at.value < table[0]):
         times, count, start = table[at.value], table[at.value + 1], at.value + 2
         for turn in f.loop(first_turn.value, times):

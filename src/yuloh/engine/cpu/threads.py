@@ -24,11 +24,11 @@ from typing import Any
 
 import numpy as np
 
-from yuloh.engine.cpu.forking import register_at_fork
 from yuloh.engine.cpu.jit import routine
 from yuloh.engine.cpu.language import Expr, Function, Number, Pointer
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.dtypes import BOOL, INT64
+from yuloh.engine.forking import register_at_fork
 
 # The pool is an array of records, each on cache lines of its own: a header, then a seat per thread.
 _RECORD = 16

@@ -48,7 +48,8 @@ def _dtype(code: int) -> np.dtype:
 def _array(tensor: Any) -> np.ndarray:
     if tensor.data_location == tensor.EXTERNAL:
         raise NotImplementedError(f"it keeps the tensor {tensor.name} in another file")
-    return np.array(library().numpy_helper.to_array(tensor), _dtype(tensor.data_type))
+    dtype = _dtype(tensor.data_type)
+    return np.array(library().numpy_helper.to_array(tensor), dtype)
 
 
 def _setting(attribute: Any) -> Any:
@@ -70,6 +71,8 @@ class _Reader(Assembler):
         self.opset, self.steering, self.arrays = opset, steering, dict[str, np.ndarray]()
 
     def read_array(self, name: str, array: np.ndarray) -> None:
+        if array.dtype not in BY_NUMPY:
+            raise NotImplementedError(f"the constant {name} is not made of numbers")
         if E.is_floating(array.dtype) and array.size > 1 and name not in self.steering:
             self.declare_stored(name, array.dtype, array.shape, is_parameter=True)
             self.arrays[name] = array

@@ -136,6 +136,12 @@ def _padding(x: Value, pads: Ints | None, auto_pad: str) -> Any:
     return tuple(zip(pads[: x.ndim - 2], pads[x.ndim - 2 :])) if pads else 0
 
 
+def _image_rank(x: Value) -> int:
+    if not 3 <= x.ndim <= 5:
+        raise ValueError(f"expected an input of 3 to 5 axes, got the shape {list(x.shape)}")
+    return x.ndim - 2
+
+
 def _convolution(suffix: str) -> Callable[..., Value]:
     def convolve(
         x: Value,
@@ -153,7 +159,9 @@ def _convolution(suffix: str) -> Callable[..., Value]:
         if suffix or set(dilations) != {1}:
             _only("auto_pad", auto_pad, "NOTSET", "VALID")
         how = {"dilation": dilations, "groups": group} | ({"output_padding": output_padding} if output_padding else {})
-        return getattr(spatial, f"conv{x.ndim - 2}d{suffix}")(x, w, bias, strides, _padding(x, pads, auto_pad), **how)
+        return getattr(spatial, f"conv{_image_rank(x)}d{suffix}")(
+            x, w, bias, strides, _padding(x, pads, auto_pad), **how
+        )
 
     return convolve
 
@@ -173,7 +181,9 @@ def _pool(kind: str) -> Callable[..., Value]:
     ) -> Value:
         _only("dilations", set(dilations), {1})
         how = {"ceil_mode": bool(ceil_mode)} | ({"exclusive": not count_include_pad} if kind == "avg" else {})
-        y = getattr(spatial, f"{kind}_pool{x.ndim - 2}d")(x, kernel_shape, strides, _padding(x, pads, auto_pad), **how)
+        y = getattr(spatial, f"{kind}_pool{_image_rank(x)}d")(
+            x, kernel_shape, strides, _padding(x, pads, auto_pad), **how
+        )
         for axis, stride, before in (
             zip(range(2, x.ndim), tuple(strides) * x.ndim, pads or [0] * x.ndim) if ceil_mode else ()
         ):
