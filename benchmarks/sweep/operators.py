@@ -44,6 +44,12 @@ P.abs(x)
 unit**1.7
 x**2
 P.atan2(x, other)
+P.log10(unit)
+P.asinh(x)
+P.digamma(unit)
+P.logit(unit)
+P.hypot(x, other)
+P.logaddexp(x, other)
 F.relu(x)
 F.leaky_relu(x)
 F.elu(x)
@@ -63,6 +69,11 @@ x / other
 !x % 0.3
 !whole // 7
 !whole + whole
+!P.floor_divide(x, other)
+!whole % (whole + 1)
+!whole**2
+!P.isin(whole, picks)
+P.lerp(x, other, 0.3)
 P.maximum(x, other)
 (x * 1).add_(other)
 !x > other
@@ -103,6 +114,13 @@ P.median(x, 1) -> P.quantile(x, 0.5, 1)
 !P.bincount(picks)
 !P.histogram(x) -> P.histc(x)
 !P.searchsorted(edges, x)
+P.mode(x, 1)[0]
+P.quantile(x, 0.9, 1)
+x.topk(columns // 2)[0]
+P.nansum(x, 1)
+P.diff(x)
+!P.count_nonzero(x, 1)
+!P.unique_consecutive(whole)
 
 x @ square
 P.matmul(x, other[:64], transpose_y=True) -> x @ other[:64].T
@@ -111,6 +129,9 @@ x[:1] @ square
 P.bmm(image[0], image[0].transpose([0, 2, 1])) -> P.bmm(image[0], image[0].mT)
 P.einsum("ij,ik->jk", x, other)
 P.outer(x[0], row)
+P.cdist(x[:64], other[:64])
+P.kron(x[:16, :16], other[:16, :16])
+P.dot(x[0], row)
 F.linear(x, square, row)
 
 F.layer_norm(x, [columns], row, row)
@@ -123,6 +144,11 @@ F.binary_cross_entropy_with_logits(x, other)
 F.mse_loss(x, other)
 F.smooth_l1_loss(x, other)
 F.kl_div(x, other)
+F.binary_cross_entropy(unit, other.abs().clip(0, 1))
+F.cross_entropy(x, labels, label_smoothing=0.1)
+F.triplet_margin_loss(x, other, -other)
+F.gumbel_softmax(x)
+F.glu(x)
 F.scaled_dot_product_attention(heads, heads, heads, is_causal=True) \
 -> F.scaled_dot_product_attention(*[heads.transpose(1, 2)] * 3, is_causal=True)
 
@@ -141,6 +167,9 @@ x.flip(1)
 x.roll(3, 1)
 P.tril(x)
 P.diagonal(x) * 2
+P.trace(x)
+P.diag(x[0])
+P.stack(P.unbind(x[:100]))
 
 x[1:, ::2] * 2
 x[1, 2]
@@ -150,6 +179,10 @@ x[:, across]
 x[picks, labels]
 x[mask]
 P.masked_select(x, mask)
+P.masked_scatter(x, mask, other)
+P.index_put(x, (picks, labels), other[:, 0], True)
+P.repeat_interleave(x, picks % 3, 0)
+x[mask[:, 0]]
 x.masked_fill(mask, 0.5)
 !P.nonzero(mask)
 P.gather(x, picks) -> P.index_select(x, 0, picks)
@@ -176,6 +209,9 @@ assigned(x, picks, other)
 !P.randperm(rows)
 !P.bernoulli(unit)
 !P.multinomial(unit, 1)
+!P.meshgrid(row, row)[0] * 2
+!P.multinomial(unit, 3)
+!P.poisson(unit)
 !P.to_tensor(x.numpy()) -> P.tensor(x.numpy())
 !P.save({"x": x}, io.BytesIO())
 
@@ -205,11 +241,25 @@ F.interpolate(image, scale_factor=0.7, mode="bicubic")
 F.grid_sample(image, grid)
 F.pixel_shuffle(image, 2)
 F.unfold(image, 3)
+F.conv3d(image[:, :, None], filters[:, :, None], padding=[0, 1, 1])
+F.max_pool1d(image[0], 2)
+F.max_pool2d(image, 2, return_mask=True)[0] -> F.max_pool2d(image, 2, return_indices=True)[0]
+F.adaptive_avg_pool2d(image, 5)
+F.channel_shuffle(image, 2)
+F.pad(image, [1, 1, 2, 2], "replicate")
+F.fold(image[:, :4].flatten(2), [height + 1, width + 1], 2)
+F.affine_grid(image[:, 0, :2, :3], [len(image), 1, 32, 32])
 
 P.fft.rfft(x).abs()
 P.linalg.inv(block)
 P.linalg.solve(block, block)
 !P.linalg.svd(block)[1]
+P.fft.fft2(image).abs()
+(P.complex(x, other) * P.complex(other, x)).abs()
+P.linalg.cholesky(block @ block.T)
+P.linalg.det(block / len(block))
+!P.linalg.qr(block)[1]
+!P.linalg.eigh(block)[0]
 """
 
 
@@ -254,7 +304,7 @@ class Operands:
 
         self.names = {
             **{"P": P, "F": P.nn.functional, "np": np, "io": io, "assigned": assigned, "dtype": getattr(P, dtype)},
-            **{"rows": rows, "columns": columns, "channels": channels},
+            **{"rows": rows, "columns": columns, "channels": channels, "height": height, "width": width},
             "x": subject(rng.standard_normal((rows, columns))),
             "unit": subject(rng.uniform(0.01, 0.99, (rows, columns))),
             "image": subject(rng.standard_normal((batch, channels, height, width))),
