@@ -53,12 +53,42 @@ def lifetimes(commands: Sequence[Command]) -> dict[Buffer, tuple[int, int]]:
     return lives
 
 
+class _SizedArena(_Arena):
+    """Keeps the places of small buffers for others of the very same size, up to a budget.
+
+    Threads share those alike, so each core rewrites lines that it holds, rather than taking them from another.
+    """
+
+    def __init__(self, budget: int) -> None:
+        super().__init__()
+        self._budget, self._largest = budget, budget // 4
+        self._kept: set[tuple[int, int]] = set()
+        self._free: dict[int, list[tuple[int, int]]] = {}
+
+    def take(self, size: int) -> tuple[int, int]:
+        if self._free.get(size):
+            return self._free[size].pop()
+        place = super().take(size)
+        if size <= min(self._largest, self._budget):
+            self._budget -= size
+            self._kept.add(place)
+        return place
+
+    def give_back(self, start: int, end: int) -> None:
+        if (start, end) in self._kept:
+            self._free.setdefault(end - start, []).append((start, end))
+        else:
+            super().give_back(start, end)
+
+
 class MemoryPlan(abc.ABC):
     """Each output has a block of its own, and all other buffers share an arena.
 
     The slots of a run hold the inputs, then the blocks, then the arena. `merged` maps buffers to the inputs whose
     memory they are to use.
     """
+
+    _cache_size = 0  # the bytes that are worth spending to keep data with the core that has it
 
     def __init__(
         self, commands: Sequence[Any], inputs: Sequence[View], outputs: Sequence[View], merged: dict[Buffer, Buffer]
@@ -79,7 +109,7 @@ class MemoryPlan(abc.ABC):
         """The room that a buffer takes in the arena."""
 
     def _plan_arena(self, slot: int) -> None:
-        arena, lives = _Arena(), lifetimes(self.commands)
+        arena, lives = _SizedArena(self._cache_size), lifetimes(self.commands)
         # What an output could overwrite lives in that output's block from the start.
         for time, command in reversed(list(enumerate(self.commands))):
             taken = set()

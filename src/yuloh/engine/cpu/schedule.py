@@ -150,6 +150,8 @@ def _run_table() -> Callable[..., int]:
 class Schedule(MemoryPlan):
     """Commands made runnable."""
 
+    _cache_size = 8 << 20
+
     def _padded(self, size: int) -> int:
         return -(-size // 64) * 64 + 320  # an odd number of cache lines apart, so that equal buffers do not collide
 

@@ -11,6 +11,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from yuloh.engine.constants import Same, derived
 from yuloh.engine.cpu.kernels import depthwise, winograd
 from yuloh.engine.cpu.kernels.products import Axis, contiguous_addend, contract
 from yuloh.engine.cpu.rules import Builder, on_floats, rule
@@ -36,9 +39,19 @@ def is_depthwise(filter_shape: Shape, groups: int) -> bool:
 
 
 def _aligned_filter(builder: Builder, w: View) -> View:
-    """A copy in the arena. A small array is aligned to less than a vector, which would split every load of it."""
-    builder.copy(twin := View.new(w.shape, w.dtype, _filter_order(len(w.shape))), w)
-    return twin
+    """A copy. A small array is aligned to less than a vector, which would split every load of it."""
+    twin = View.new(w.shape, w.dtype, _filter_order(len(w.shape)))
+    if (source := w.buffer.constant) is None:
+        builder.copy(twin, w)
+        return twin
+
+    def make() -> np.ndarray:
+        memory = np.empty(w.size * w.dtype.itemsize + 64, np.uint8)
+        aligned = np.ndarray(w.shape, w.dtype, memory, -memory.ctypes.data % 64, twin.byte_strides)
+        aligned[...] = w.of_constant()
+        return aligned
+
+    return View.constant(derived(("aligned", Same(source), w.offset, w.shape, w.strides), make))
 
 
 def _padded(builder: Builder, x: View, ranges: Sequence[tuple[int, int]]) -> View:
