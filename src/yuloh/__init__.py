@@ -64,6 +64,10 @@ _HOMES = {
     **{f"{name}_window": "yuloh.audio.windows" for name in ("bartlett", "blackman", "hamming", "hann", "kaiser")},
     "adaptive_avg_pool1d": "yuloh.nn.functional",
     "LazyGuard": "yuloh.nn.initializer.lazy_init",
+    "MmapStorage": "yuloh.framework.mapped",
+    "check_shape": "yuloh.base.data_feeder",
+    **dict.fromkeys(["async_save", "clear_async_save_task_queue"], "yuloh.framework.background"),
+    **dict.fromkeys(["enable_compat", "disable_compat", "use_compat_guard"], "yuloh.compat.proxy"),
     "DataParallel": "yuloh.distributed.parallel",
 }
 _drop_inner_modules(__name__)

@@ -37,3 +37,9 @@ def drop_inner_modules(package: str) -> None:
     for name, item in list(names.items()):
         if isinstance(item, ModuleType) and item.__name__.startswith("yuloh.") and item.__name__ != f"{package}.{name}":
             del names[name]
+
+
+def also_known_as(package: str, *submodules: str) -> None:
+    """Paddle sorts this package's names into these modules. Here each of them is the whole package."""
+    for name in submodules:
+        sys.modules[f"{package}.{name}"] = vars(sys.modules[package])[name] = sys.modules[package]

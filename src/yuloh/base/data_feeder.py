@@ -48,6 +48,21 @@ def check_variable_and_dtype(
     check_dtype(input.dtype, input_name, expected_dtype, op_name, extra_message)
 
 
+def check_shape(
+    shape: Any,
+    op_name: str,
+    expected_shape_type: Any = (list, tuple, Variable),
+    expected_element_type: Any = (int, Variable),
+    expected_tensor_dtype: Collection[str] | None = ("int32", "int64"),
+) -> None:
+    check_type(shape, "shape", expected_shape_type, op_name)
+    for size in shape if isinstance(shape, list | tuple) else [shape]:
+        if expected_element_type and size is not shape:
+            check_type(size, "each size", expected_element_type, op_name)
+        if expected_tensor_dtype and isinstance(size, Tensor):
+            check_dtype(size.dtype, "shape", expected_tensor_dtype, op_name)
+
+
 def _sequences(var: Variable, items: Sequence[Any]) -> DenseTensor:
     lengths = []
     for _ in range(var.lod_level):

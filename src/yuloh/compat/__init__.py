@@ -7,6 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from yuloh.compat import nn
+from yuloh.compat.proxy import disable_compat as disable_torch_proxy
+from yuloh.compat.proxy import enable_compat as enable_torch_proxy
+from yuloh.compat.proxy import extend_torch_proxy_blocked_modules
+from yuloh.compat.proxy import use_compat_guard as use_torch_proxy_guard
 from yuloh.core.operator import delivered_to
 from yuloh.core.rng import default_generator
 from yuloh.core.tensor import Tensor

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -95,13 +97,24 @@ class Writes:
     def __init__(self) -> None:
         self.latest = 0
         self._entries: dict[int, list[Any]] = {}  # by the owner's id: time, count, weak reference
+        self._tolerant = ContextVar("tolerant", default=False)
+
+    @contextlib.contextmanager
+    def tolerated(self) -> Iterator[None]:
+        """These writes are counted, but a gradient that needs the memory reads what is there by then."""
+        token = self._tolerant.set(True)
+        try:
+            yield
+        finally:
+            self._tolerant.reset(token)
 
     def note(self, *arrays: np.ndarray) -> None:
-        now = self.latest = tick()
+        if now := not self._tolerant.get() and tick():
+            self.latest = now
         find = self._entries.get
         for array in arrays:  # only an owner has an entry, and it is mostly the array itself or its base
             entry = find(id(array)) or find(id(array.base)) or find(id(owner(array))) or self._track(owner(array))
-            entry[0] = now
+            entry[0] = now or entry[0]
             entry[1] += 1
 
     def _track(self, memory: np.ndarray) -> list[Any]:

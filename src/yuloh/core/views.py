@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from yuloh.core.history import owner
+from yuloh.core.mode import current_mode
 from yuloh.core.tensor import Tensor
 
 
@@ -27,6 +28,29 @@ def link_view(view: Tensor, source: Tensor) -> None:
     source._share_with(view)
     if base._spec.requires_grad == view._spec.requires_grad:  # else made under no_grad, so as good as detached
         view._base = base
+
+
+def as_view(copy: Tensor, source: Tensor, strides_of: Callable[[np.ndarray], Sequence[int]], offset: int = 0) -> Tensor:
+    """Move `copy` into the memory of `source`, where its elements already lie at these strides and offset in bytes.
+
+    This is for views that no primitive can express. Where the memory does not allow one, it stays a copy.
+    """
+    if current_mode().recorder or not (isinstance(source, Tensor) and copy.size and source.is_dense()):
+        return copy
+    array, retyped = source._data, copy._spec.dtype != source._spec.dtype
+    memory, strides = owner(array).ravel("K"), strides_of(array)
+    if owner(memory) is not owner(array) or any(step % copy._data.itemsize for step in strides):
+        return copy
+    if retyped and source._spec.requires_grad:  # a write could not be traced back to the elements of the base
+        return copy
+    offset += array.ctypes.data - memory.ctypes.data
+    copy._data = np.ndarray(copy._spec.shape, copy._spec.dtype, memory, offset, strides)
+    if retyped:
+        source._shared_data()
+        source._share_with(copy)
+    else:
+        link_view(copy, source)
+    return copy
 
 
 def _make_room(view: Tensor, source: Tensor) -> bool:

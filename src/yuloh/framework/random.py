@@ -42,3 +42,9 @@ def get_cuda_rng_state() -> list[State]:
 def set_cuda_rng_state(state_list: Sequence[State]) -> None:
     if state_list:
         raise ValueError(f"(InvalidArgument) set_cuda_rng_state: there is no GPU, got {len(state_list)} states")
+
+
+def _manual_program_seed(seed: int) -> None:
+    from yuloh.program.defaults import default_main_program, default_startup_program
+
+    default_main_program().random_seed = default_startup_program().random_seed = seed

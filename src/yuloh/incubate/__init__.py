@@ -4,6 +4,7 @@ from yuloh.lazy import lazy_attributes as _lazy_attributes
 
 _HOMES = {
     **dict.fromkeys(["softmax_mask_fuse", "softmax_mask_fuse_upper_triangle"], f"{__name__}.operators"),
+    "inference": f"{__name__}.jit",
     "identity_loss": f"{__name__}.operators",
     **dict.fromkeys(["LookAhead", "ModelAverage"], f"{__name__}.optimizer"),
     **dict.fromkeys(["segment_sum", "segment_mean", "segment_max", "segment_min"], "yuloh.geometric"),

@@ -15,6 +15,19 @@ __all__ = ["ClipGradByValue", "ClipGradByNorm", "ClipGradByGlobalNorm"]
 Pairs: TypeAlias = list[tuple[Tensor, Tensor]]
 
 
+_squared_l2_norm = squared_l2_norm
+
+
+def merge_selected_rows(x: Tensor, name: str | None = None) -> Tensor:
+    """The same sparse gradient, with each row listed once."""
+    return selected_rows(*merged_rows(x), len(x))
+
+
+def get_tensor_from_selected_rows(x: Tensor, name: str | None = None) -> Tensor:
+    """The rows that a sparse gradient lists."""
+    return x.row_values
+
+
 class ClipGradBase:
     """Maps (parameter, gradient) pairs to new ones. A parameter with `need_clip=False` keeps its gradient."""
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from yuloh.core.tensor import Tensor
 from yuloh.ops import array
+from yuloh.ops.array.attributes import shape_at_run_time
 from yuloh.ops.neural import gather_tree, log_softmax
-from yuloh.utils.structure import flatten, map_structure
+from yuloh.utils.structure import flatten, map_structure, pack_sequence_as
 
 __all__ = ["BeamSearchDecoder", "dynamic_decode"]
 
@@ -69,7 +69,7 @@ class BeamSearchDecoder(Decoder):
         return x.repeat_interleave(beam_size, 0)
 
     def _split_batch_beams(self, x: Tensor) -> Tensor:
-        return x.reshape([x.shape[0] // self.beam_size, self.beam_size, *x.shape[1:]])
+        return x.unflatten(0, [-1, self.beam_size])
 
     def _merge_batch_beams(self, x: Tensor) -> Tensor:
         return x.flatten(0, 1)
@@ -77,14 +77,14 @@ class BeamSearchDecoder(Decoder):
     def _expand_to_beam_size(self, x: Tensor) -> Tensor:
         return x.unsqueeze(1).repeat_interleave(self.beam_size, 1)
 
-    def _gather(self, x: Tensor, indices: Tensor, batch_size: int) -> Tensor:
+    def _gather(self, x: Tensor, indices: Tensor, batch_size: int | Tensor) -> Tensor:
         return x[array.arange(batch_size).unsqueeze(1), indices]
 
     def _embedded(self, tokens: Tensor) -> Any:
         return self.embedding_fn(tokens) if self.embedding_fn else tokens
 
     def initialize(self, initial_cell_states: Any) -> tuple[Any, StateWrapper, Tensor]:
-        self.batch_size = flatten(initial_cell_states)[0].shape[0]
+        self.batch_size = shape_at_run_time(flatten(initial_cell_states)[0])[0]
         zeros = array.zeros([self.batch_size, self.beam_size], "int64")
         log_probs = (zeros + array.arange(self.beam_size) > 0).astype("float32") * -self.kinf  # only one beam is alive
         states = map_structure(self._expand_to_beam_size, initial_cell_states)
@@ -120,7 +120,7 @@ class BeamSearchDecoder(Decoder):
 
 def _held(finished: Tensor, old: Any, new: Any) -> Any:
     def choose(before: Tensor, after: Tensor) -> Tensor:
-        return array.where(finished.reshape([*finished.shape, *[1] * (after.ndim - finished.ndim)]), before, after)
+        return array.where(finished[(..., *[None] * (after.ndim - finished.ndim))], before, after)
 
     return map_structure(choose, old, new)
 
@@ -135,24 +135,36 @@ def dynamic_decode(
     return_length: bool = False,
     **kwargs: Any,
 ) -> tuple[Any, ...]:
-    """Step until every sequence has finished, or through step `max_step_num`, counted from 0. In eager mode only.
+    """Step until every sequence has finished, or through step `max_step_num`, counted from 0.
 
     Gives the stacked outputs, the last states and perhaps the lengths. With `impute_finished`, a sequence's states
     stay as they were when it finished. `kwargs` go to each step.
     """
-    inputs, states, finished = decoder.initialize(inits)
-    lengths, outputs = array.zeros_like(finished, "int64"), []
-    for time in itertools.count():
-        output, new_states, inputs, ended = decoder.step(array.full([1], time, "int64"), inputs, states, **kwargs)
-        outputs.append(output)
+    from yuloh.static.control_flow import while_loop  # these build on `nn`
+    from yuloh.tensor.array import create_array
+
+    def step(time: Tensor, inputs: Any, states: Any, finished: Tensor, lengths: Tensor) -> tuple[Any, list[Any]]:
+        output, new_states, inputs, ended = decoder.step(time, inputs, states, **kwargs)
         if decoder.tracks_own_finished:
-            states, finished, lengths = new_states, ended, getattr(new_states, "lengths", lengths)
-        else:
-            states = _held(finished, states, new_states) if impute_finished else new_states
-            lengths, finished = lengths + (~finished).astype("int64"), finished | ended
-        if finished.all() or (max_step_num is not None and time >= max_step_num):
-            break
-    stacked, states = decoder.finalize(map_structure(lambda *steps: array.stack(steps), *outputs), states, lengths)
+            return output, [time + 1, inputs, new_states, ended, getattr(new_states, "lengths", lengths)]
+        states = _held(finished, states, new_states) if impute_finished else new_states
+        return output, [time + 1, inputs, states, finished | ended, lengths + (~finished).astype("int64")]
+
+    def goes_on(time: Tensor, inputs: Any, states: Any, finished: Tensor, lengths: Tensor) -> Tensor:
+        return ~finished.all() if max_step_num is None else ~finished.all() & (time <= max_step_num)
+
+    def turn(*carried: Any) -> list[Any]:
+        output, following = step(*carried)
+        for history, part in zip(histories, flatten(output), strict=True):
+            history.append(part)
+        return following
+
+    # The first step stands before the loop, since it shows what a step puts out.
+    inputs, states, finished = decoder.initialize(inits)
+    first, carried = step(array.zeros([1], "int64"), inputs, states, finished, array.zeros_like(finished, "int64"))
+    histories = [create_array(part.dtype, [part]) for part in flatten(first)]
+    *_, states, finished, lengths = while_loop(goes_on, turn, carried)
+    stacked, states = decoder.finalize(pack_sequence_as(first, list(map(array.stack, histories))), states, lengths)
     if not output_time_major:
         stacked = map_structure(lambda x: x.transpose(0, 1), stacked)
     return (stacked, states, lengths) if return_length else (stacked, states)

@@ -13,14 +13,13 @@ from yuloh.ops.array.arguments import PlaceLike
 from yuloh.ops.math.spellings import synonym
 
 __all__ = [
-    "concatenate", "ger", "reverse", "swapdims", "view_as_complex", "view_as_real", "as_tensor", "BoolTensor",
+    "concatenate", "ger", "reverse", "swapdims", "as_tensor", "BoolTensor",
     "ByteTensor", "CharTensor", "ShortTensor", "IntTensor", "LongTensor", "HalfTensor", "BFloat16Tensor",
     "FloatTensor", "DoubleTensor",
 ]  # fmt: skip
 
 concatenate, ger = array.concat, math.outer
 reverse, swapdims = synonym("reverse", array.flip), synonym("swapdims", array.transpose)
-view_as_complex, view_as_real = synonym("view_as_complex", math.as_complex), synonym("view_as_real", math.as_real)
 
 
 def as_tensor(

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from yuloh import engine as E
+from yuloh.core.history import writes
 from yuloh.core.mode import Live, current_mode, interruptible, using_mode
 from yuloh.core.mutation import store
 from yuloh.core.tensor import Tensor
@@ -169,11 +170,12 @@ class Optimizer(OptimizerState):
         self._prepare(block, [param for param, _ in pairs])
         fuse = all(getattr(getattr(self, hook), "__func__", None) is own for hook, own in _HOOKS.items())
         update = self._update
-        for param, grad, decay in self._regularized(pairs, self.regularization, fuse):
-            if fuse:
-                update(param, grad, _rate_for(param, rate), decay)
-            else:
-                self._append_optimize_op(block, (param, grad))
+        with writes.tolerated():  # as in Paddle, where a GAN may step one network before the other's backward pass
+            for param, grad, decay in self._regularized(pairs, self.regularization, fuse):
+                if fuse:
+                    update(param, grad, _rate_for(param, rate), decay)
+                else:
+                    self._append_optimize_op(block, (param, grad))
         self._finish_update(block, pairs)
 
     def _apply(self, pairs: list[Pair]) -> None:

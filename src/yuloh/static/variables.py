@@ -6,8 +6,9 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from yuloh.core.conversion import to_tensor
 from yuloh.core.dtype import DTypeLike
-from yuloh.core.mode import using_mode
+from yuloh.core.mode import current_mode, using_mode
 from yuloh.core.mutation import store
 from yuloh.core.names import unique_name
 from yuloh.core.tensor import Tensor
@@ -36,6 +37,16 @@ def create_global_var(
     var = block.create_var(name, shape, dtype, stop_gradient=True)
     block._prepend_op("fill_constant", {}, {"Out": var}, {"shape": shape, "value": value, "dtype": var.dtype})
     return var
+
+
+def create_tensor(dtype: DTypeLike, name: str | None = None, persistable: bool = False) -> Tensor:
+    """A variable without a shape, for `assign` to fill. In eager mode it is an empty tensor."""
+    name = name or unique_name("create_tensor")
+    if current_mode().recorder:
+        return default_main_program().current_block().create_var(name, None, dtype, persistable=persistable)
+    tensor = to_tensor([], dtype)
+    tensor.name, tensor.persistable = name, persistable
+    return tensor
 
 
 class ExponentialMovingAverage:

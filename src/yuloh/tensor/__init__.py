@@ -7,9 +7,13 @@ from typing import Any as _Any
 from yuloh.core.conversion import to_tensor
 from yuloh.core.mutation import clone
 from yuloh.core.tensor import EagerTensor as Tensor
+from yuloh.lazy import also_known_as as _also_known_as
 from yuloh.lazy import drop_inner_modules as _drop_inner_modules
+from yuloh.lazy import lazy_attributes as _lazy_attributes
+from yuloh.linalg import __all__ as _MATRIX_FUNCTIONS
 from yuloh.ops.array import *
 from yuloh.ops.math import *
+from yuloh.ops.neural.nucleus import top_p_sampling
 from yuloh.tensor.array import *
 
 
@@ -20,8 +24,14 @@ class _CallableModule(_Module):
 
 _drop_inner_modules(__name__)
 _sys.modules[__name__].__class__ = _CallableModule
+_also_known_as(
+    __name__, "attribute", "creation", "linalg", "logic", "manipulation", "math", "ops", "random", "search", "stat"
+)
 
-# Paddle sorts its operators into these modules. Here each of them is the whole namespace.
-_FAMILIES = ("attribute", "creation", "linalg", "logic", "manipulation", "math", "random", "search", "stat")
-globals().update(dict.fromkeys(_FAMILIES, _sys.modules[__name__]))
-_sys.modules.update({f"{__name__}.{family}": _sys.modules[__name__] for family in _FAMILIES})
+_HOMES = {
+    **dict.fromkeys(_MATRIX_FUNCTIONS, "yuloh.linalg"),
+    **dict.fromkeys(["stft", "istft"], "yuloh.signal"),
+    **dict.fromkeys(["broadcast_shape", "broadcast_shapes", "create_parameter", "inverse", "reverse"], "yuloh"),
+    "create_tensor": "yuloh.static.variables",
+}
+__getattr__, __dir__ = _lazy_attributes(__name__, _HOMES)

@@ -28,6 +28,18 @@ def xpu() -> str:
     return "False"
 
 
+xpu_xre = xpu_xccl = xpu_xhpc = xpu
+
+
+def tensorrt() -> str:
+    return "None"
+
+
+def cuda_archs() -> list[int]:
+    """The GPUs that code was compiled for in advance: none."""
+    return []
+
+
 def cinn() -> str:
     return "False"
 

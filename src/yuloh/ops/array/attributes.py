@@ -7,7 +7,7 @@ from typing import Any
 from yuloh import engine as E
 from yuloh.core.aliases import aliased
 from yuloh.core.operator import operator
-from yuloh.core.tensor import Tensor, method
+from yuloh.core.tensor import EagerTensor, Tensor, method
 from yuloh.engine import Value
 from yuloh.ops.array.arguments import attach
 
@@ -92,6 +92,16 @@ def is_sparse(self: Tensor) -> bool:
 
 
 @method
+def sparse_dim(self: Tensor) -> int:
+    return 0
+
+
+@method
+def dense_dim(self: Tensor) -> int:
+    return self.ndim
+
+
+@method
 def to_sparse_coo(self: Tensor, sparse_dim: int) -> Tensor:
     """An entry for each position of the first `sparse_dim` axes that holds anything but zeros."""
     from yuloh.ops.sparse.tensor import from_dense  # it builds on this package
@@ -122,4 +132,11 @@ def tolist(x: Tensor) -> Any:
     return x.tolist()
 
 
+def _layout(self: Tensor) -> str:
+    """Paddle's word for any dense layout is "NCHW"."""
+    return "SPARSE_COO" if self.is_sparse_coo() else "SPARSE_CSR" if self.is_sparse_csr() else "NCHW"
+
+
 attach(is_sparse_coo=is_sparse, is_sparse_csr=is_sparse)
+attach(placements=None, process_mesh=None, num_shard=None)  # as for any tensor that is not spread over processes
+EagerTensor.layout = property(_layout)  # type: ignore[attr-defined]

@@ -249,6 +249,7 @@ attach(
     data=property(Tensor.detach, _set_data),
     requires_grad=property(lambda self: not self.stop_gradient, _set_requires_grad, doc="`not stop_gradient`."),
     strides=property(apparent_strides),
+    grad_=property(_grad_ivar),
     get_strides=apparent_strides,
     itemsize=property(element_size),
     is_cuda=property(lambda self: self.place.is_gpu_place(), doc="Whether the tensor is on a GPU."),

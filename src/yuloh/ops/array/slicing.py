@@ -5,9 +5,15 @@ from __future__ import annotations
 import builtins
 from collections.abc import Sequence
 
+import numpy as np
+
 from yuloh import engine as E
+from yuloh.core.aliases import aliased
+from yuloh.core.conversion import plain
+from yuloh.core.mode import current_mode
 from yuloh.core.operator import operator
-from yuloh.core.tensor import method
+from yuloh.core.tensor import Tensor, method
+from yuloh.core.views import as_view
 from yuloh.engine import Value
 from yuloh.ops.array.arguments import Ints, as_ints
 from yuloh.ops.array.joining import extent
@@ -78,25 +84,46 @@ def select_scatter(x: Value, values: Value, axis: int, index: int, name: str | N
     return E.scatter(x, [E.constant(index, E.INT64)], values, axis)
 
 
-@method
 @operator("tensor_unfold")
-def unfold(x: Value, axis: int, size: int, step: int, name: str | None = None) -> Value:
-    """Copies of the windows of `size` that start every `step` along an axis. A new last axis runs through each."""
+def _unfold(x: Value, axis: int, size: int, step: int) -> Value:
     grid = (E.Sliding(size, step).positions(extent(x, axis)), size)
     axis = E.normalize_axis(axis, x.ndim)
     return E.move_axis(E.gather(x, [E.iota(grid, 0) * step + E.iota(grid, 1)], axis), axis + 1, -1)
 
 
 @method
+@aliased
+def unfold(x: Tensor, axis: int, size: int, step: int, name: str | None = None) -> Tensor:
+    """A view of the windows of `size` that start every `step` along an axis. A new last axis runs through each."""
+
+    def strides(array: np.ndarray) -> list[int]:
+        steps = [*array.strides, array.strides[axis]]
+        steps[axis % array.ndim] *= int(step)
+        return steps
+
+    return as_view(_unfold(x, axis, size, step), x, strides)
+
+
 @operator("as_strided")
-def as_strided(x: Value, shape: Ints, stride: Ints, offset: int = 0, name: str | None = None) -> Value:
-    """A copy of the flattened `x` as read with strides in elements, from an offset in bytes."""
+def _as_strided(x: Value, shape: Ints, stride: Ints, offset: int) -> Value:
     shape, stride = as_ints(shape), as_ints(stride)
     if len(shape) != len(stride) or offset % x.dtype.itemsize:
         raise ValueError(f"shape {list(shape)}, stride {list(stride)} and offset {offset} describe no {x.dtype} tensor")
     first = E.full(shape, offset // x.dtype.itemsize, E.INT64)
     positions = sum((E.iota(shape, axis) * step for axis, step in enumerate(stride)), first)
     return E.gather(E.reshape(x, [x.size]), [E.in_range(positions, 0, x.size, "position")])
+
+
+@method
+@aliased
+def as_strided(x: Tensor, shape: Ints, stride: Ints, offset: int = 0, name: str | None = None) -> Tensor:
+    """A view of the flattened `x`, read with strides in elements from an offset in bytes."""
+    copy = _as_strided(x, shape, stride, offset)
+    if current_mode().recorder or not copy.size:
+        return copy
+    flat = x.flatten()
+    start = offset // flat.itemsize * flat._data.strides[0]
+    return as_view(copy, flat, lambda array: [step * array.strides[0] for step in as_ints(plain(stride))], start)
 
 
 @method

@@ -1,6 +1,9 @@
 """Operators of neural networks that have no spatial structure: activations, lookups, dropout and losses."""
 
-from yuloh.ops.neural import torch_style
+from yuloh.ops.neural import (
+    nucleus,  # for its method of Tensor
+    torch_style,
+)
 from yuloh.ops.neural.activation import *
 from yuloh.ops.neural.affine import *
 from yuloh.ops.neural.classification import *

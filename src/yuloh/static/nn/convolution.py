@@ -10,12 +10,12 @@ from yuloh.core.tensor import Tensor
 from yuloh.core.views import lay_out
 from yuloh.nn.initializer import Normal
 from yuloh.nn.layer.conv import filter_order
-from yuloh.ops import spatial
+from yuloh.ops import detection, spatial
 from yuloh.ops.spatial.geometry import FORMATS, Padding, Sizes, is_channels_last, sizes
 from yuloh.static.layer_helper import LayerHelper
 from yuloh.static.nn.common import channel_count, known_sizes
 
-__all__ = ["conv2d", "conv3d", "conv2d_transpose", "conv3d_transpose"]
+__all__ = ["conv2d", "conv3d", "conv2d_transpose", "conv3d_transpose", "deform_conv2d"]
 
 
 def _convolved(helper: LayerHelper, x: Tensor, weight: Tensor, outputs: int, **settings: Any) -> Tensor:
@@ -112,3 +112,29 @@ def _transposed_convolution(dims: int) -> Callable[..., Tensor]:
 
 conv2d, conv3d = _convolution(2), _convolution(3)
 conv2d_transpose, conv3d_transpose = _transposed_convolution(2), _transposed_convolution(3)
+
+
+def deform_conv2d(
+    x: Tensor,
+    offset: Tensor,
+    mask: Tensor | None,
+    num_filters: int,
+    filter_size: Sizes,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    groups: int | None = 1,
+    deformable_groups: int = 1,
+    im2col_step: int = 1,
+    weight_attr: Any = None,
+    bias_attr: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """`vision.ops.deform_conv2d` with new filters, and a bias unless `bias_attr` is False."""
+    helper, groups = LayerHelper("deformable_conv", name=name), groups or 1
+    channels, taps = channel_count("deform_conv2d", x, "NCHW"), sizes(filter_size, 2, "filter_size")
+    shape = [num_filters, _per_group("deform_conv2d", channels, groups), *taps]
+    initializer = Normal(0, math.sqrt(2 / (channels * math.prod(taps))))
+    weight = helper.create_parameter(weight_attr, shape, x.dtype, default_initializer=initializer)
+    bias = helper.create_parameter(bias_attr, [num_filters], x.dtype, is_bias=True)
+    return detection.deform_conv2d(x, offset, weight, bias, stride, padding, dilation, deformable_groups, groups, mask)

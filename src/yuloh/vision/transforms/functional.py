@@ -4,6 +4,9 @@ Each gives back the kind that it was given, unless it says otherwise. A floating
 and passes gradients on.
 """
 
+import numpy as np
+
+from yuloh.core.tensor import Tensor
 from yuloh.vision.transforms.colour import (
     adjust_brightness,
     adjust_contrast,
@@ -30,3 +33,17 @@ __all__ = [
     "to_tensor", "normalize", "to_grayscale", "adjust_brightness", "adjust_contrast", "adjust_saturation", "adjust_hue",
     "resize", "crop", "center_crop", "pad", "hflip", "vflip", "rotate", "affine", "perspective", "erase",
 ]  # fmt: skip
+
+
+def _is_pil_image(img: object) -> bool:
+    from PIL import Image
+
+    return isinstance(img, Image.Image)
+
+
+def _is_numpy_image(img: object) -> bool:
+    return isinstance(img, np.ndarray) and img.ndim in (2, 3)
+
+
+def _is_tensor_image(img: object) -> bool:
+    return isinstance(img, Tensor)

@@ -1,0 +1,117 @@
+"""Small parts of Paddle's API that belong to no family."""
+
+import importlib
+import sys
+
+import numpy as np
+import pytest
+
+import paddle
+from paddle import nn, static
+
+
+@pytest.mark.parametrize("wrap", [lambda layer: layer, paddle.jit.to_static], ids=["eager", "to_static"])
+def test_a_backward_pass_after_a_step_reads_the_new_weights(wrap):
+    critic = wrap(nn.Linear(1, 1, nn.initializer.Constant(3.0), False))
+    x = paddle.full([1, 1], 2.0).requires_grad_()
+    later = critic(x)
+    critic(x.detach()).backward()
+    paddle.optimizer.SGD(1.0, critic.parameters()).step()
+    later.backward(retain_graph=True)
+    assert x.grad.item() == 1  # as on Paddle
+    critic.weight.set_value(np.ones((1, 1), "float32"))
+    with pytest.raises(RuntimeError, match="modified in place"):
+        later.backward()
+
+
+def test_mapped_files(tmp_path):
+    np.arange(8, dtype="float32").tofile(path := tmp_path / "numbers")
+    storage = paddle.MmapStorage(str(path), 32)
+    assert storage.get_slice("float32", 4, 6).tolist() == [1, 2]
+    storage.get_slice("uint8", 0, 8).zero_()
+    assert storage.get_slice(paddle.float32).tolist() == [0, 0, 2, 3, 4, 5, 6, 7]
+    assert np.fromfile(path, "float32")[1] == 1
+    for bad in (lambda: storage.get_slice("float32", 4, 12), lambda: paddle.MmapStorage(path, 33)):
+        with pytest.raises(ValueError, match="32"):
+            bad()
+
+
+def test_saving_in_the_background(tmp_path):
+    paddle.async_save({"x": (x := paddle.ones([2]))}, tmp_path / "state")
+    x.zero_()
+    paddle.async_save(x, tmp_path / "state" / "inside a file")
+    with pytest.raises(OSError):
+        paddle.clear_async_save_task_queue()
+    assert paddle.load(tmp_path / "state")["x"].tolist() == [1, 1]
+
+
+def test_torch_can_be_served(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    (tmp_path / "torch.py").write_text("sin = 'real'")
+    for name in ("scoped", "blocked"):
+        (tmp_path / f"{name}.py").write_text("from torch import sin")
+    try:
+        paddle.enable_compat(scope="scoped", blocked_modules="blocked")
+        assert (importlib.import_module("scoped").sin, importlib.import_module("torch").sin) == (paddle.sin, "real")
+        with paddle.use_compat_guard():
+            import torch
+            import torch.nn.functional as F
+
+            assert (torch.sort, torch.nn.Linear) == (paddle.compat.sort, paddle.compat.nn.Linear)
+            assert (torch.nn.Module, F.relu) == (nn.Layer, nn.functional.relu)
+            assert importlib.import_module("blocked").sin == "real"
+        assert importlib.import_module("torch").sin == "real"
+    finally:
+        paddle.disable_compat()
+        for name in ("torch", "scoped", "blocked"):
+            sys.modules.pop(name, None)
+
+
+def test_the_inference_decorator():
+    class Net(nn.Linear):
+        @paddle.incubate.inference(cache_static_model=True)
+        def twice(self, x):
+            return self(x) * 2
+
+    net, x = Net(3, 2), paddle.rand([4, 3])
+    expected = net(x)
+    np.testing.assert_allclose(net.twice(x), expected * 2, 1e-5)
+    assert not paddle.incubate.jit.is_inference_mode(net)
+    assert paddle.incubate.inference(net)(x).stop_gradient and paddle.incubate.jit.is_inference_mode(net)
+
+
+def test_a_deformable_convolution_with_no_offsets_is_a_plain_one():
+    x = np.random.default_rng(0).random((2, 4, 5, 5), "float32")
+    with paddle.pir_utils.OldIrGuard(), static.program_guard(main := static.Program(), startup := static.Program()):
+        y = static.nn.deform_conv2d(
+            image := static.data("x", x.shape), paddle.zeros([2, 18, 3, 3]), None, 6, 3, groups=2
+        )
+        held = paddle.assign(
+            nn.functional.conv2d(image, *main.all_parameters(), groups=2), paddle.tensor.create_tensor("float32")
+        )
+        with pytest.raises(TypeError, match="each size"):
+            paddle.check_shape([2, 1.5], "mine")
+        static.Executor().run(startup)
+        np.testing.assert_allclose(*static.Executor().run(main, {"x": x}, [y, held]), atol=1e-5)
+
+
+def test_paddles_inner_modules_hold_the_public_objects():
+    from paddle.nn.functional.loss import cross_entropy
+    from paddle.nn.initializer.xavier import XavierNormal
+    from paddle.nn.layer import Conv2D
+    from paddle.optimizer.momentum import Momentum
+    from paddle.tensor.linalg import svd
+
+    assert (cross_entropy, XavierNormal) == (nn.functional.cross_entropy, nn.initializer.XavierNormal)
+    assert (Conv2D, Momentum, svd) == (nn.Conv2D, paddle.optimizer.Momentum, paddle.linalg.svd)
+    importlib.import_module("paddle.text.viterbi_decode")
+    assert callable(paddle.text.viterbi_decode)
+
+
+def test_what_a_dense_tensor_says_of_itself():
+    x = paddle.ones([2, 3])
+    assert (x.layout, x.dense_dim(), x.sparse_dim(), x.to_sparse_csr().layout) == ("NCHW", 2, 0, "SPARSE_CSR")
+    assert x.type == paddle.base.core.VarDesc.VarType.DENSE_TENSOR
+    paddle.seed(12)
+    assert paddle.random.initial_seed() == 12
