@@ -115,3 +115,37 @@ def test_what_a_dense_tensor_says_of_itself():
     assert x.type == paddle.base.core.VarDesc.VarType.DENSE_TENSOR
     paddle.seed(12)
     assert paddle.random.initial_seed() == 12
+
+
+def test_grad_in_static_mode():
+    with paddle.pir_utils.OldIrGuard(), static.program_guard(static.Program(), static.Program()):
+        (x := static.data("x", [None])).stop_gradient = False
+        (unused := static.data("unused", [1])).stop_gradient = False
+        slope, missing = paddle.grad(x**3, [x, unused], x, allow_unused=True)
+        (bend,) = paddle.grad(slope, x)
+        with pytest.raises(ValueError, match="not used"):
+            paddle.grad(slope, unused)
+        feed = {"x": np.array([1, 2], "float32"), "unused": np.ones(1, "float32")}
+        found = static.Executor().run(feed=feed, fetch_list=[slope, bend])
+    assert (missing, [part.tolist() for part in found]) == (None, [[3, 24], [9, 36]])
+
+
+def test_the_backward_graph_can_be_drawn(tmp_path):
+    x = paddle.ones([2]).requires_grad_()
+    (x.exp() * x).backward(dump_backward_graph_path=str(tmp_path / "graphs"))
+    (text,) = [path.read_text() for path in (tmp_path / "graphs").iterdir()]
+    assert text.count("->") == 3 and all(f'"{name}' in text for name in ("multiply", "exp", "leaf"))
+
+
+def test_what_libraries_reach_inside_for():
+    from paddle.framework.io import _parse_every_object, _to_LodTensor, _transformed_from_lodtensor
+
+    state = _parse_every_object({"a": [np.ones(2), "b"]}, _transformed_from_lodtensor, _to_LodTensor)
+    assert (state["a"][0].shape(), state["a"][1]) == ([2], "b")
+    with paddle.no_grad():
+        tracer = paddle.framework._dygraph_tracer()
+        assert not tracer._has_grad
+        tracer._has_grad = True
+        assert paddle.is_grad_enabled()
+    with pytest.warns(UserWarning, match="num_workers"):
+        paddle.incubate.autotune.set_config({"kernel": {"enable": True}, "dataloader": {"enable": True}})

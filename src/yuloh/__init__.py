@@ -51,6 +51,7 @@ newaxis = None
 bool, uint8, uint16, uint32, uint64 = (_DTYPES[name] for name in ("bool", "uint8", "uint16", "uint32", "uint64"))
 int8, int16, int32, int64 = (_DTYPES[f"int{bits}"] for bits in (8, 16, 32, 64))
 float16, bfloat16, float32, float64 = (_DTYPES[name] for name in ("float16", "bfloat16", "float32", "float64"))
+float8_e4m3fn, float8_e5m2 = _DTYPES["float8_e4m3fn"], _DTYPES["float8_e5m2"]
 complex64, complex128 = _DTYPES["complex64"], _DTYPES["complex128"]
 short, int, long, half, float, double = int16, int32, int64, float16, float32, float64
 cfloat, cdouble = complex64, complex128

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from yuloh.core import tape
+from yuloh.core.drawing import draw_history
+from yuloh.core.mode import current_mode
 from yuloh.core.tensor import Tensor
 
 __all__ = ["backward", "grad"]
@@ -42,9 +44,17 @@ def _seeds(seeds: Seeds, outputs: list[Tensor], caller: str) -> list[Tensor | No
     return items or [None] * count
 
 
-def backward(tensors: Tensors, grad_tensors: Seeds = None, retain_graph: bool = False) -> None:
+def backward(
+    tensors: Tensors,
+    grad_tensors: Seeds = None,
+    retain_graph: bool = False,
+    *,
+    dump_backward_graph_path: str | None = None,
+) -> None:
     """Add the gradients of `tensors` to `.grad` of the leaves that they depend on. Each seed defaults to ones."""
     outputs = _listed(tensors, "backward", "tensors")
+    if dump_backward_graph_path is not None:
+        draw_history(_on_tape(outputs), dump_backward_graph_path)
     tape.run_backward(_on_tape(outputs), _seeds(grad_tensors, outputs, "backward"), retain_graph)
 
 
@@ -57,23 +67,30 @@ def grad(
     only_inputs: bool = True,
     allow_unused: bool = False,
     no_grad_vars: Tensors | None = None,
+    *,
+    dump_backward_graph_path: str | None = None,
 ) -> list[Any]:
     """The gradient of the sum of `outputs` with respect to each of `inputs`. No `.grad` changes.
 
     With `create_graph` the results can be differentiated in turn. `no_grad_vars` are treated as constants.
     An input that no gradient reaches is an error, or with `allow_unused` gets None.
+    In static mode this is `static.gradients`, whose results can always be differentiated.
     """
     if not only_inputs:
         raise NotImplementedError("(Unimplemented) grad: only_inputs=False is not supported; use backward")
     ends, sources = _listed(outputs, "grad", "outputs"), _listed(inputs, "grad", "inputs")
-    results = tape.gradients(
-        _on_tape(ends),
-        _on_tape(sources),
-        _seeds(grad_outputs, ends, "grad"),
-        create_graph if retain_graph is None else retain_graph,
-        create_graph,
-        () if no_grad_vars is None else _listed(no_grad_vars, "grad", "no_grad_vars", may_be_empty=True),
-    )
+    seeds = _seeds(grad_outputs, ends, "grad")
+    barriers = () if no_grad_vars is None else _listed(no_grad_vars, "grad", "no_grad_vars", may_be_empty=True)
+    results: list[Any]
+    if (recorder := current_mode().recorder) and not recorder.tape:
+        from yuloh.static.backward import gradients
+
+        results = gradients(ends, sources, seeds, barriers)  # type: ignore[arg-type]
+    else:
+        if dump_backward_graph_path is not None:
+            draw_history(_on_tape(ends), dump_backward_graph_path)
+        retains = create_graph if retain_graph is None else retain_graph
+        results = tape.gradients(_on_tape(ends), _on_tape(sources), seeds, retains, create_graph, barriers)
     for index, source in enumerate(sources):
         if (found := results[index]) is None and not allow_unused:
             cause = "has stop_gradient=True" if source.stop_gradient else "is not used by the outputs"

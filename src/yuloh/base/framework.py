@@ -8,7 +8,7 @@ from typing import Any
 
 from yuloh.base.ir_graph import IrGraph, IrNode, IrOpNode, IrVarNode
 from yuloh.core.dtype import as_dtype
-from yuloh.core.mode import using_mode
+from yuloh.core.mode import change_mode, current_mode, using_mode
 from yuloh.core.parameter import Parameter as EagerParamBase
 from yuloh.device import is_compiled_with_cinn, is_compiled_with_cuda, is_compiled_with_rocm, is_compiled_with_xpu
 from yuloh.framework.execution import _current_expected_place, in_dynamic_mode, in_pir_mode, use_pir_api
@@ -49,6 +49,16 @@ def _dygraph_guard(tracer: None) -> Any:
     if tracer is not None:
         raise TypeError("there are no tracers; use paddle.base.dygraph.guard() for eager mode")
     return using_mode(recorder=default_main_program().recorder)
+
+
+class _Tracer:
+    """What libraries ask of Paddle's tracer: whether gradients are being recorded."""
+
+    _has_grad = property(lambda self: current_mode().grad, lambda self, grad: change_mode(grad=bool(grad)))  # type: ignore[arg-type]
+
+
+def _dygraph_tracer() -> _Tracer | None:
+    return _Tracer() if in_dynamic_mode() else None
 
 
 def _only_where(is_allowed: Callable[[], bool], mode: str) -> Callable[..., Any]:

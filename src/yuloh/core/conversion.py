@@ -48,6 +48,8 @@ def as_array(data: Any, dtype: DTypeLike = None) -> np.ndarray:
         return copied(array) if array.size > 4096 else np.array(array, order="C")
     if dtypes.is_complex(array.dtype) and wanted.kind not in "bc":
         array = array.real
+    if limit := dtypes.FLOAT8S.get(wanted):
+        array = array.astype(np.float32).clip(-limit, limit)
     with np.errstate(all="ignore"):
         return np.array(array, wanted, order="C")
 

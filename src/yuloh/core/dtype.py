@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from yuloh.engine.dtypes import BFLOAT16, FLOAT32, DType, is_floating
+from yuloh.engine.dtypes import BFLOAT16, FLOAT8S, FLOAT32, DType, is_floating
 
 DTypeLike: TypeAlias = Any  # a `dtype`, its name, a NumPy dtype or a Python type
 
@@ -30,12 +30,14 @@ _INTEGERS = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", ""
 _NAMES = ["bool", *_INTEGERS, "float32", "float64", "complex64", "complex128"]
 BY_NAME = {name: dtype(np.dtype(name), code) for code, name in enumerate(_NAMES, 1)}
 BY_NAME |= {"float16": dtype(np.dtype("float16"), 15), "bfloat16": dtype(BFLOAT16, 16)}
+BY_NAME |= {item.name: dtype(item, code) for code, item in enumerate(FLOAT8S, 17)}
 BY_NUMPY = {item.numpy: item for item in BY_NAME.values()}
 
 # The numbers that Paddle's files and operators use, which are not those of `dtype.value`.
 TYPE_CODES = {
     **{"bool": 0, "int16": 1, "int32": 2, "int64": 3, "float16": 4, "float32": 5, "float64": 6, "uint8": 20},
     **{"int8": 21, "bfloat16": 22, "complex64": 23, "complex128": 24, "uint16": 36, "uint32": 37, "uint64": 38},
+    **{"float8_e4m3fn": 32, "float8_e5m2": 33},
 }
 
 # Paddle keeps bfloat16 in NumPy as uint16, so only `paddle.uint16` itself names the integer type.
@@ -66,6 +68,6 @@ def as_dtype(spelling: DTypeLike) -> dtype:
 
 def set_default(spelling: DTypeLike) -> None:
     global _default
-    if not is_floating(chosen := numpy_dtype(spelling)):
+    if not is_floating(chosen := numpy_dtype(spelling)) or chosen in FLOAT8S:
         raise TypeError(f"the default dtype must be float16, bfloat16, float32 or float64, got {chosen}")
     _default = chosen

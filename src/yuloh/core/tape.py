@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from yuloh.core.conversion import as_tensor
+from yuloh.core.drawing import draw_history
 from yuloh.core.history import ZEROS, Branch, Node, Rule, new_node, owner, writes
 from yuloh.core.mode import CaptureError, change_mode, recording_tape
 from yuloh.core.mutation import clone, is_recorded
@@ -362,6 +363,14 @@ def retain_grads(self: Tensor) -> None:
 
 
 @method
-def backward(self: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
+def backward(
+    self: Tensor,
+    grad_tensor: Tensor | None = None,
+    retain_graph: bool = False,
+    *,
+    dump_backward_graph_path: str | None = None,
+) -> None:
     """Add this tensor's gradient to `.grad` of each leaf that it depends on. `grad_tensor` defaults to ones."""
+    if dump_backward_graph_path is not None:
+        draw_history([self], dump_backward_graph_path)
     run_backward([self], [grad_tensor], retain_graph)

@@ -18,11 +18,12 @@ from yuloh.core.place import Place, current_device
 from yuloh.core.spec import Spec, spec_for
 from yuloh.engine.cpu import CPU
 from yuloh.engine.device import Device, DeviceArray, on_host
-from yuloh.engine.dtypes import BFLOAT16, DType
+from yuloh.engine.dtypes import BFLOAT16, FLOAT8S, DType
 from yuloh.engine.graph import Shape
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_BIT_PATTERNS = {BFLOAT16: np.uint16, **dict.fromkeys(FLOAT8S, np.int8)}
 _serial_numbers = itertools.count()
 
 
@@ -258,9 +259,9 @@ class Tensor:
         return self._data if self._spec.device is CPU else on_host(self._data)
 
     def numpy(self) -> np.ndarray:
-        """A copy of the elements. bfloat16 comes as its bit patterns in uint16, as in Paddle."""
+        """A copy of the elements. As in Paddle, bfloat16 comes as its bit patterns in uint16, and float8 in int8."""
         array = np.array(self._inspected(), order="C")
-        return array.view(np.uint16) if array.dtype == BFLOAT16 else array
+        return array.view(_BIT_PATTERNS[array.dtype]) if array.dtype in _BIT_PATTERNS else array
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:

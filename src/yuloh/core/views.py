@@ -37,7 +37,9 @@ def as_view(copy: Tensor, source: Tensor, strides_of: Callable[[np.ndarray], Seq
     """
     if current_mode().recorder or not (isinstance(source, Tensor) and copy.size and source.is_dense()):
         return copy
-    array, retyped = source._data, copy._spec.dtype != source._spec.dtype
+    if not isinstance(array := source._data, np.ndarray):  # it lies on a GPU
+        return copy
+    retyped = copy._spec.dtype != source._spec.dtype
     memory, strides = owner(array).ravel("K"), strides_of(array)
     if owner(memory) is not owner(array) or any(step % copy._data.itemsize for step in strides):
         return copy

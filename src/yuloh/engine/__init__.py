@@ -8,6 +8,8 @@ from yuloh.engine.dtypes import (
     BOOL,
     COMPLEX64,
     COMPLEX128,
+    FLOAT8_E4M3FN,
+    FLOAT8S,
     FLOAT16,
     FLOAT32,
     FLOAT64,

@@ -20,8 +20,12 @@ FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 COMPLEX64: DType = np.dtype(np.complex64)
 COMPLEX128: DType = np.dtype(np.complex128)
+FLOAT8_E4M3FN: DType = np.dtype(ml_dtypes.float8_e4m3fn)
+FLOAT8_E5M2: DType = np.dtype(ml_dtypes.float8_e5m2)
 
 HALVES = frozenset({FLOAT16, BFLOAT16})
+FLOAT8S = {dtype: float(ml_dtypes.finfo(dtype).max) for dtype in (FLOAT8_E4M3FN, FLOAT8_E5M2)}  # and their limits
+NARROW = HALVES.union(FLOAT8S)  # stored so, but computed in float32
 
 # The type of a Python number, until it meets an array and adopts that array's precision.
 NUMBER_TYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
@@ -69,7 +73,7 @@ def join(a: DType, b: DType) -> DType:
         return a
     low, high = sorted((a, b), key=category)
     if is_inexact(low):
-        return np.promote_types(*(FLOAT32 if dtype in HALVES else dtype for dtype in (a, b)))
+        return np.promote_types(*(FLOAT32 if dtype in NARROW else dtype for dtype in (a, b)))
     return high if is_inexact(high) else np.promote_types(a, b)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from yuloh.engine.dtypes import FLOAT32, HALVES
+from yuloh.engine.dtypes import FLOAT32, NARROW
 from yuloh.engine.graph import Graph, Node, Primitive, Type, Value
 from yuloh.engine.observer import observed, observing
 from yuloh.engine.primitives.composite import Composite
@@ -56,22 +56,22 @@ def inline_composites(graph: Graph, halves: Collection[Primitive] = ()) -> Graph
 
 
 def widen_halves(graph: Graph, halves: Collection[Primitive] = ()) -> Graph:
-    """Compute half precision in float32, and round only where a value is stored or explicitly cast."""
-    if all(value.dtype not in HALVES for node in graph.nodes for value in node.outputs) and all(
-        value.dtype not in HALVES for value in graph.inputs
+    """Compute half precision and float8 in float32, and round only where a value is stored or explicitly cast."""
+    if all(value.dtype not in NARROW for node in graph.nodes for value in node.outputs) and all(
+        value.dtype not in NARROW for value in graph.inputs
     ):
         return graph
     unrounded: dict[Value, Value] = {}
 
     def widen(value: Value) -> Value:
-        return unrounded.setdefault(value, cast(value, FLOAT32)) if value.dtype in HALVES else value
+        return unrounded.setdefault(value, cast(value, FLOAT32)) if value.dtype in NARROW else value
 
     def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
         result = node.outputs[0]
         if node.primitive is CONSTANT or (node.primitive is CAST and inputs[0].type.weak):
             # A Python number keeps its precision: 1e-8 is not zero just because the tensor is float16.
             (narrow,) = node.on(inputs)
-            if result.dtype in HALVES and not result.shape:
+            if result.dtype in NARROW and not result.shape:
                 unrounded[narrow] = cast(inputs[0] if inputs else node.params["value"], FLOAT32)
             return [narrow]
         if node.primitive.exact or node.primitive in halves or Graph in map(type, node.params.values()):

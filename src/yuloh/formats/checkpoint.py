@@ -17,7 +17,7 @@ import numpy as np
 from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.dtype import BY_NUMPY
 from yuloh.core.tensor import Size, Tensor, wrap
-from yuloh.engine.dtypes import BFLOAT16
+from yuloh.engine.dtypes import BFLOAT16, FLOAT8S
 from yuloh.formats import safe_pickle
 from yuloh.formats.files import Reader
 
@@ -45,6 +45,8 @@ def stored_form(array: np.ndarray) -> np.ndarray:
 def _array_of(tensor: Tensor) -> np.ndarray:
     if tensor._spec.dtype == np.uint16:
         raise TypeError(f"(InvalidType) save: uint16 tensor {tensor.name} would load as bfloat16; cast it to int32")
+    if tensor._spec.dtype in FLOAT8S:
+        raise TypeError(f"(InvalidType) save: float8 tensor {tensor.name} would load as int8; use safetensors=True")
     return stored_form(tensor._data)
 
 

@@ -13,6 +13,7 @@ from yuloh.core.tensor import Tensor
 from yuloh.formats.files import Reader
 
 _FAMILIES = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint", "C": "complex", "BOOL": "bool"}
+_FLOAT8S = {"F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2"}
 
 
 def is_next(reader: Reader) -> bool:
@@ -39,7 +40,7 @@ def write(stream: BinaryIO, state: Any) -> None:
 
 def _array(name: str, dtype: str, shape: list[int], data: bytearray) -> np.ndarray:
     family = dtype.rstrip("0123456789")
-    if (known := BY_NAME.get(_FAMILIES.get(family, family) + dtype[len(family) :])) is None:
+    if (known := BY_NAME.get(_FLOAT8S.get(dtype) or _FAMILIES.get(family, family) + dtype[len(family) :])) is None:
         raise ValueError(f"{name} has the dtype {dtype}, which tensors cannot have")
     return np.require(np.frombuffer(data, known.numpy).reshape(shape), requirements=["A", "W"])
 

@@ -17,6 +17,8 @@ _current_expected_place_ = _current_expected_place
 
 _HOMES = {
     "ParamAttr": "yuloh.nn.param_attr",
+    **dict.fromkeys(["_dygraph_tracer", "convert_np_dtype_to_dtype_", "OpProtoHolder"], "yuloh.base.framework"),
+    **dict.fromkeys(["async_save", "clear_async_save_task_queue"], "yuloh.framework.background"),
     "LayerHelper": "yuloh.static.layer_helper",
     **dict.fromkeys(["Variable", "Program", "Block", "Parameter", "dygraph_only"], "yuloh.base.framework"),
 }

@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any, BinaryIO, TypeAlias
 
+import numpy as np
+
+from yuloh.core.conversion import to_tensor
 from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.parameter import Parameter
 from yuloh.core.tensor import Tensor, wrap
@@ -88,3 +94,24 @@ def load(path: Location, **configs: Any) -> Any:
         except ValueError as error:
             name = repr(str(stream.name)) if hasattr(stream, "name") else "the stream"
             raise ValueError(f"(InvalidArgument) load: cannot read {name}: {error}") from error
+
+
+# Libraries that unpickle checkpoints themselves finish the job with these.
+
+
+def _parse_every_object(obj: Any, condition_func: Callable[[Any], bool], convert_func: Callable[[Any], Any]) -> Any:
+    """The same nesting, with the parts that meet the condition converted."""
+    if condition_func(obj):
+        return convert_func(obj)
+    parse = functools.partial(_parse_every_object, condition_func=condition_func, convert_func=convert_func)
+    if type(obj) in (dict, OrderedDict):
+        return type(obj)(zip(obj, map(parse, obj.values())))
+    return type(obj)(map(parse, obj)) if type(obj) in (list, tuple, set) else obj
+
+
+def _transformed_from_lodtensor(obj: Any) -> bool:
+    return isinstance(obj, np.ndarray)
+
+
+def _to_LodTensor(ndarray: np.ndarray) -> DenseTensor:
+    return DenseTensor(to_tensor(ndarray))

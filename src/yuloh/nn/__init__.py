@@ -1,5 +1,6 @@
 """Neural-network layers."""
 
+from yuloh.lazy import lazy_attributes as _lazy_attributes
 from yuloh.nn import attention, decode, functional, init, initializer, utils
 from yuloh.nn.clip import *
 from yuloh.nn.decode import *
@@ -18,3 +19,5 @@ from yuloh.nn.layer.transformer import *
 from yuloh.nn.layer.vision import *
 
 Module, ModuleList, ModuleDict = Layer, LayerList, LayerDict  # noqa: F405
+
+__getattr__, __dir__ = _lazy_attributes(__name__, {})

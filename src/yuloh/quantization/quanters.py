@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from yuloh import Tensor
-from yuloh.core.mutation import store
 from yuloh.nn import Layer
-from yuloh.nn.initializer import Constant
-from yuloh.nn.param_attr import ParamAttr
+from yuloh.nn.quant.quant_layers import FakeQuantMovingAverageAbsMax
 from yuloh.quantization.factory import BaseQuanter, QuanterFactory
 
 __all__ = ["FakeQuanterWithAbsMaxObserver"]
 
 
-class FakeQuanterWithAbsMaxObserverLayer(BaseQuanter):
+class FakeQuanterWithAbsMaxObserverLayer(FakeQuantMovingAverageAbsMax, BaseQuanter):
     def __init__(
         self,
         layer: Layer,
@@ -21,22 +19,7 @@ class FakeQuanterWithAbsMaxObserverLayer(BaseQuanter):
         bit_length: int = 8,
         dtype: str = "float32",
     ) -> None:
-        super().__init__()
-        self._moving_rate, self._bit_length = moving_rate, bit_length
-        self._scale, self._state, self._accum = (
-            self.create_parameter([1], ParamAttr(initializer=Constant(start), trainable=False), dtype)
-            for start in (0.001, 1.0, 1.0)
-        )
-
-    def forward(self, input: Tensor) -> Tensor:
-        x = input.detach().astype(self._scale.dtype)
-        if self.training:
-            store(self._state, self._state * self._moving_rate + 1)
-            store(self._accum, self._accum * self._moving_rate + x.abs().max())
-            store(self._scale, self._accum / self._state)
-        scale, top = self._scale.reshape([]).clip(1e-30), 2 ** (self._bit_length - 1) - 1
-        rounded = ((x / scale).clip(-1, 1) * top).round() * scale / top
-        return rounded.astype(input.dtype) + (input - input.detach())  # the gradient passes straight through
+        super().__init__(name, moving_rate, bit_length, dtype)
 
     def scales(self) -> Tensor:
         return self._scale
@@ -48,7 +31,7 @@ class FakeQuanterWithAbsMaxObserverLayer(BaseQuanter):
         return -1
 
     def bit_length(self) -> int:
-        return self._bit_length
+        return self._quant_bits
 
 
 class FakeQuanterWithAbsMaxObserver(QuanterFactory):

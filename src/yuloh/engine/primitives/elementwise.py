@@ -158,6 +158,8 @@ def cast(x: Operand, dtype: DType, weak: bool = False) -> Value:
         return x
     if dtypes.is_complex(x.dtype) and not dtypes.is_complex(dtype):
         return cast(not_equal(x, 0) if dtype == dtypes.BOOL else real(x), dtype, weak)
+    if limit := dtypes.FLOAT8S.get(dtype):  # they saturate
+        x = maximum(minimum(cast(x, dtypes.FLOAT32), limit), -limit)
     if x.type.weak and (node := x.made_by(CONSTANT)):
         return CONSTANT(value=node.params["value"], dtype=dtype, weak=weak)
     return CAST(x, dtype=dtype, weak=weak)

@@ -3,6 +3,7 @@
 from yuloh.incubate.nn import functional
 from yuloh.incubate.nn.layer.fused_dropout_add import FusedDropoutAdd
 from yuloh.incubate.nn.layer.fused_linear import FusedLinear
+from yuloh.incubate.nn.layer.fused_multi_transformer import FusedMultiTransformer
 from yuloh.incubate.nn.layer.fused_transformer import (
     FusedBiasDropoutResidualLayerNorm,
     FusedFeedForward,
@@ -12,5 +13,5 @@ from yuloh.incubate.nn.layer.fused_transformer import (
 
 __all__ = [
     "FusedLinear", "FusedDropoutAdd", "FusedBiasDropoutResidualLayerNorm",
-    "FusedFeedForward", "FusedMultiHeadAttention", "FusedTransformerEncoderLayer",
+    "FusedFeedForward", "FusedMultiHeadAttention", "FusedTransformerEncoderLayer", "FusedMultiTransformer",
 ]  # fmt: skip

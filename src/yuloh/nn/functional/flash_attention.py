@@ -11,12 +11,13 @@ from typing import Any
 
 from yuloh.core.tensor import Tensor
 from yuloh.nn.attention import SDPBackend, sdpa_kernel
+from yuloh.ops import array
 from yuloh.ops.attention import dropout_inputs, scaled_dot_product_attention
 from yuloh.ops.masked_attention import banded_attention, packed_attention
 
 __all__ = [
     "flash_attention", "flash_attn_qkvpacked", "flash_attn_unpadded", "flashmask_attention",
-    "scaled_dot_product_attention", "sdp_kernel",
+    "scaled_dot_product_attention", "sdp_kernel", "flash_attn_varlen_qkvpacked",
 ]  # fmt: skip
 
 
@@ -82,6 +83,57 @@ def flash_attn_unpadded(
     """`flash_attention` for sequences packed end to end as [positions, heads, size], given their cumulative lengths."""
     noise = _dropout(dropout, training, fixed_seed_offset, rng_name)
     return packed_attention(query, key, value, cu_seqlens_q, cu_seqlens_k, *noise, scale, causal, return_softmax)
+
+
+def flash_attn_varlen_qkvpacked(
+    qkv: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    scale: float,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    varlen_padded: bool = True,
+    training: bool = True,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """`flash_attn_unpadded` for [positions, parts, heads, size]. The last two parts are the key and the value.
+
+    With `varlen_padded`, each sequence is padded to the greatest length, and its padding gives zeros.
+    """
+    parts, starts = (qkv[:, :-2].flatten(1, 2), qkv[:, -2], qkv[:, -1]), [cu_seqlens_q, cu_seqlens_k]
+    if varlen_padded:  # each stretch of padding becomes a sequence: of queries that have no keys, then of such keys
+        for side, (lengths, room) in enumerate(
+            [(cu_seqlens_q.diff(), max_seqlen_q), (cu_seqlens_k.diff(), max_seqlen_k)]
+        ):
+            spare, none = room - lengths, array.zeros_like(lengths)
+            sizes = array.stack([lengths, none, spare] if side else [lengths, spare, none], 1).flatten()
+            starts[side] = array.concat([none[:1], sizes]).cumsum()
+    noise = _dropout(dropout, training, fixed_seed_offset, rng_name)
+    return packed_attention(*parts, *starts, *noise, scale, causal, return_softmax)
+
+
+def sparse_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    sparse_csr_offset: Tensor,
+    sparse_csr_columns: Tensor,
+    key_padding_mask: Tensor | None = None,
+    attn_mask: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`sparse.nn.functional.attention` on [batch, heads, length, size], given each head's pairs in CSR form."""
+    from yuloh import sparse  # it builds on this package
+
+    (batch, heads, length, _), columns = query.shape, sparse_csr_columns.flatten()
+    shape = [batch * heads, length, key.shape[2]]
+    pairs = sparse.sparse_csr_tensor(sparse_csr_offset.flatten(), columns, array.ones_like(columns), shape)
+    return sparse.nn.functional.attention(query, key, value, pairs, key_padding_mask, attn_mask)
 
 
 def flashmask_attention(

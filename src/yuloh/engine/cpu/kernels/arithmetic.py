@@ -8,7 +8,7 @@ from collections.abc import Callable
 from yuloh.engine.cpu.kernels import vector_math
 from yuloh.engine.cpu.language import Expr, from_memory, to_memory
 from yuloh.engine.cpu.target import current_target
-from yuloh.engine.dtypes import BOOL, FLOAT16, FLOAT32, HALVES, DType, is_complex
+from yuloh.engine.dtypes import BOOL, FLOAT8S, FLOAT16, FLOAT32, HALVES, DType, is_complex
 from yuloh.engine.graph import Node
 from yuloh.engine.primitives.elementwise import CONSTANT, Elementwise
 from yuloh.engine.primitives.reduction import Reduction
@@ -83,7 +83,7 @@ def apply(name: str, dtype: DType, operands: list[Expr]) -> Expr:
 
 
 def has_vector_type(dtype: DType) -> bool:
-    return not is_complex(dtype) and (dtype != FLOAT16 or current_target().converts_halves)
+    return not is_complex(dtype) and dtype not in FLOAT8S and (dtype != FLOAT16 or current_target().converts_halves)
 
 
 def is_fusible(node: Node) -> bool:

@@ -2,9 +2,24 @@
 
 from __future__ import annotations
 
-from yuloh import Tensor, full
+from collections.abc import Sequence
 
-__all__ = ["cal_aux_loss"]
+from yuloh import Tensor, concat, full, matmul, stack
+
+__all__ = ["batched_gemm", "cal_aux_loss"]
+
+
+def batched_gemm(
+    lhs: Tensor, rhs: Tensor, batch_sizes: Sequence[int], trans_lhs: bool = False, trans_rhs: bool = False
+) -> Tensor:
+    """Each run of `batch_sizes` rows, times its own matrix in `rhs`.
+
+    With `trans_lhs`, `rhs` has such runs too, and the result is a stack of matrices: the gradient of the others.
+    """
+    runs = lhs.split(list(batch_sizes))
+    if trans_lhs:
+        return stack([matmul(a, b, True, trans_rhs) for a, b in zip(runs, rhs.split(list(batch_sizes)))])
+    return concat([matmul(a, b, False, trans_rhs) for a, b in zip(runs, rhs.unbind(), strict=True)])
 
 
 def cal_aux_loss(
@@ -28,7 +43,5 @@ def cal_aux_loss(
     shares = dispatch_mask.detach().astype(dtype).reshape([-1, gate_prob.shape[-1]]).sum(0) / tokens
     loss = shares.dot(gate_prob.sum(0) / tokens) * (num_experts / moe_k if use_group else num_experts)
     if len(counts) == 2 and dispatch_tokens_mask.shape[0] != gate_prob.shape[0]:  # type: ignore[union-attr]
-        loss = (
-            loss + (counts[0] / counts[1] - 1) * loss.detach()
-        )  # reported for all the tokens, of which these are some
+        loss = loss + (counts[0] / counts[1] - 1) * loss.detach()  # reported for all tokens, but trained on these
     return loss, tokens, shares

@@ -11,6 +11,7 @@ from yuloh.nn import functional as F
 from yuloh.ops.attention import additive_mask
 
 __all__ = ["fused_feedforward", "fused_multi_head_attention", "variable_length_memory_efficient_attention"]
+__all__ += ["fused_dot_product_attention"]
 
 
 def refuse_sharding(caller: str, ring_id: int, nranks: int = 1) -> None:
@@ -125,3 +126,19 @@ def variable_length_memory_efficient_attention(
     q, k, v = (x.transpose([0, 2, 1, 3]) for x in (query, key, value))
     y = F.scaled_dot_product_attention(q, k, v, visible, is_causal=causal, scale=scale).transpose([0, 2, 1, 3])
     return y.masked_fill((arange(query.shape[2]).unsqueeze(1) >= queries) | (keys == 0), 0)
+
+
+def fused_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scaling_factor: float | None = None,
+    training: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """`scaled_dot_product_attention`, except that `is_causal` takes the place of the mask."""
+    mask = None if is_causal else attn_mask
+    return F.scaled_dot_product_attention(query, key, value, mask, dropout_p, is_causal, training, scale=scaling_factor)
