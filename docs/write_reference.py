@@ -22,6 +22,7 @@ PAGES = {
     "sparse": ["sparse", "sparse.nn", "sparse.nn.functional", "geometric"],
     "vision": ["vision.datasets", "vision.transforms", "vision.models", "vision.ops", "vision"],
     "text": ["text"],
+    "audio": ["audio", "audio.functional", "audio.features", "audio.datasets", "audio.backends"],
     "static": ["jit", "static", "static.nn", "static.amp", "decomposition"],
     "deployment": ["inference", "onnx", "quantization", "quantization.observers", "quantization.quanters", "nn.quant"],
     "distributed": ["distributed", "distributed.fleet", "distributed.fleet.meta_parallel", "distributed.fleet.utils"],

@@ -13,7 +13,7 @@ from yuloh.core.dtype import DTypeLike
 from yuloh.core.place import as_place
 from yuloh.core.tensor import Tensor, method
 from yuloh.ops import array
-from yuloh.ops.array.arguments import PlaceLike, attach
+from yuloh.ops.array.arguments import PlaceLike
 from yuloh.ops.synonyms import as_tensor
 
 __all__ = ["asarray", "range", "broadcast_shape", "broadcast_shapes", "Generator", "batch"]
@@ -23,15 +23,6 @@ __all__ = ["asarray", "range", "broadcast_shape", "broadcast_shapes", "Generator
 def split_with_sizes(self: Tensor, split_sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
     """`split` into parts of these sizes."""
     return array.split(self, list(split_sizes), dim)
-
-
-def _kind(self: Tensor) -> Any:
-    from yuloh.program.variable import Kind
-
-    return Kind.SELECTED_ROWS if self.is_selected_rows() else Kind.DENSE_TENSOR
-
-
-attach(type=property(_kind))
 
 
 def asarray(
