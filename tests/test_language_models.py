@@ -85,6 +85,13 @@ def test_packed_sequences(padded):
     assert bool(y[2].any()) != padded
 
 
+def test_packed_sequences_with_their_normalizers():
+    q, (k, v), starts = normal(5, 4, 4), normal(2, 5, 2, 4), paddle.to_tensor([0, 2, 5])
+    y, logs = F.flash_attention_v3_varlen(q, k, v, starts, starts, 3, 3)
+    assert_allclose(y[2:, 1], attention(q[2:, 1], k[2:, 0], v[2:, 0]), atol=1e-5)
+    assert_allclose(logs[2, :2], np.log(np.exp((q[:2, 2] @ k[:2, 1].T / 2).numpy()).sum(1)), atol=1e-5)
+
+
 def test_attention_between_listed_pairs():
     q, k, v = normal(3, 1, 2, 3, 4)
     offsets, columns = (

@@ -1,4 +1,4 @@
-"""Routing tokens to experts, nucleus sampling and quantized matrices, against plain loops."""
+"""Routing tokens to experts, nucleus sampling, quantized matrices and the like, against plain loops."""
 
 import ml_dtypes
 import numpy as np
@@ -8,6 +8,7 @@ from paddle.incubate.nn import functional as fused
 from paddle.nn import functional as F
 from records import Call, Fixed, Record, distinct, integers, normal, uniform
 from yuloh.ops import float8, packed_weights
+from yuloh.ops.masked_attention import packed_logsumexp
 from yuloh.ops.neural.nucleus import nucleus_choice
 
 WIDE = ("float64", "float32")
@@ -97,7 +98,21 @@ ROUTES = np.array([[0, 2], [-1, 1], [-1, -1], [2, 1]], "int32")
 ROW_MAP = np.array([[0, -1, 4], [-1, 2, -1], [-1, -1, -1], [-1, 3, 5]], "int32")
 CHANCES = Fixed([[0.0625, 0.5, 0.1875, 0.25]] * 3)
 
+
+def normalizers(q, k, query_starts, key_starts, scale, causal):
+    scores = np.einsum("qhs,khs->hqk", q, k.repeat(2, 1)) * scale
+    return np.log((np.exp(scores) * [[1, 0, 0], [0, 1, 1 - causal], [0, 1, 1]]).sum(2))
+
+
 RECORDS = [
+    Record(
+        packed_logsumexp,
+        normalizers,
+        [
+            Call(normal(3, 4, 2), normal(3, 2, 2), *[np.array([0, 1, 3, 3, 3])] * 2, 0.5, causal)
+            for causal in (False, True)
+        ],
+    ),
     Record(
         fused.moe_gate_dispatch,
         dispatch,

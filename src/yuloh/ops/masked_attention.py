@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from yuloh import engine as E
@@ -74,6 +75,25 @@ def _places(starts: Value, count: int) -> tuple[Value, Value]:
     return sequence, E.gather(starts, [sequence]) - E.iota((count,))
 
 
+def _within_sequences(query: Value, key: Value, query_starts: Value, key_starts: Value, causal: bool) -> Value:
+    if not query.ndim == key.ndim == 3:
+        raise ValueError(f"expected [positions, heads, size], got {query.type} and {key.type}")
+    asking, asking_left = (E.expand_dims(part, 1) for part in _places(query_starts, query.shape[0]))
+    asked, asked_left = _places(key_starts, key.shape[0])
+    return E.equal(asking, asked) & (asked_left >= asking_left) if causal else E.equal(asking, asked)
+
+
+@operator("packed_logsumexp")
+def packed_logsumexp(
+    query: Value, key: Value, query_starts: Value, key_starts: Value, scale: float, causal: bool
+) -> Value:
+    """The logarithm of what divides each query's weights in `packed_attention`, as [heads, positions]."""
+    visible = _within_sequences(query, key, query_starts, key_starts, causal)
+    keys = E.gather(key, [E.iota(query.shape[1:2]) * key.shape[1] // query.shape[1]], 1)  # consecutive heads share one
+    scores = E.matmul(E.swap_axes(query, 0, 1), E.transpose(keys, (1, 2, 0))) * scale
+    return E.squeeze(E.logsumexp(E.where(visible, scores, -math.inf), 2), 2)
+
+
 @operator("flash_attn_unpadded", outputs=["Out", "Softmax"])
 def packed_attention(
     query: Value,
@@ -87,11 +107,7 @@ def packed_attention(
     causal: bool,
     need_weights: bool,
 ) -> tuple[Value, Value | None]:
-    if not query.ndim == key.ndim == value.ndim == 3:
-        raise ValueError(f"expected [positions, heads, size], got {query.type}, {key.type} and {value.type}")
-    asking, asking_left = (E.expand_dims(part, 1) for part in _places(query_starts, query.shape[0]))
-    asked, asked_left = _places(key_starts, key.shape[0])
-    visible = E.equal(asking, asked) & (asked_left >= asking_left) if causal else E.equal(asking, asked)
+    visible = _within_sequences(query, key, query_starts, key_starts, causal)
     query, key, value = (E.expand_dims(x, 0) for x in (query, key, value))
     result, weights = _attend_visible(query, key, value, visible, seed, rate, scale)
     return E.squeeze(result, 0), weights if need_weights else None

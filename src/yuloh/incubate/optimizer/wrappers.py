@@ -87,7 +87,7 @@ class GradientMergeOptimizer(_Wrapper):
 
     def _summed(self, block: Block, param: Any, grad: Any) -> Variable:
         name = unique_name(f"{param.name}@GRAD@GradientMerge")
-        total = persistent_variable(name, grad.sizes, grad.dtype, 0, getattr(param, "layout", None))
+        total = persistent_variable(name, grad.sizes, grad.dtype, 0, param.layout if param._is_variable else None)
         block.append_op("elementwise_add", {"X": grad, "Y": total}, {"Out": total})
         return total
 

@@ -4,6 +4,7 @@ from yuloh.lazy import also_known_as as _also_known_as
 from yuloh.lazy import drop_inner_modules as _drop_inner_modules
 from yuloh.nn.functional import flash_attention
 from yuloh.nn.functional.flash_attention import (
+    flash_attention_v3_varlen,
     flash_attn_qkvpacked,
     flash_attn_varlen_qkvpacked,
     flashmask_attention,

@@ -13,11 +13,11 @@ from yuloh.core.tensor import Tensor
 from yuloh.nn.attention import SDPBackend, sdpa_kernel
 from yuloh.ops import array
 from yuloh.ops.attention import dropout_inputs, scaled_dot_product_attention
-from yuloh.ops.masked_attention import banded_attention, packed_attention
+from yuloh.ops.masked_attention import banded_attention, packed_attention, packed_logsumexp
 
 __all__ = [
     "flash_attention", "flash_attn_qkvpacked", "flash_attn_unpadded", "flashmask_attention",
-    "scaled_dot_product_attention", "sdp_kernel", "flash_attn_varlen_qkvpacked",
+    "scaled_dot_product_attention", "sdp_kernel", "flash_attn_varlen_qkvpacked", "flash_attention_v3_varlen",
 ]  # fmt: skip
 
 
@@ -83,6 +83,39 @@ def flash_attn_unpadded(
     """`flash_attention` for sequences packed end to end as [positions, heads, size], given their cumulative lengths."""
     noise = _dropout(dropout, training, fixed_seed_offset, rng_name)
     return packed_attention(query, key, value, cu_seqlens_q, cu_seqlens_k, *noise, scale, causal, return_softmax)
+
+
+def flash_attention_v3_varlen(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    seqused_q: Tensor | None = None,
+    seqused_k: Tensor | None = None,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    qv: Tensor | None = None,
+    q_descale: Tensor | None = None,
+    k_descale: Tensor | None = None,
+    v_descale: Tensor | None = None,
+    window_size: Sequence[int] = (-1, -1),
+    softcap: float = 0.0,
+    num_splits: int = 1,
+    pack_gqa: bool | None = None,
+    sm_margin: int = 0,
+) -> tuple[Tensor, Tensor]:
+    """The result of `flash_attn_unpadded`, and the log-sum-exp of the scores as float32 [heads, positions]."""
+    others = seqused_q, seqused_k, qv, q_descale, k_descale, v_descale
+    if softcap or max(window_size) >= 0 or any(item is not None for item in others):
+        raise NotImplementedError(
+            "(Unimplemented) flash_attention_v3_varlen takes no seqused, qv, descale, window_size or softcap"
+        )
+    starts, scale = (cu_seqlens_q, cu_seqlens_k), query.shape[-1] ** -0.5 if softmax_scale is None else softmax_scale
+    result, _ = packed_attention(query, key, value, *starts, None, None, scale, causal, False)
+    return result, packed_logsumexp(*(x.detach().to("float32") for x in (query, key)), *starts, scale, causal)
 
 
 def flash_attn_varlen_qkvpacked(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from yuloh import engine as E
@@ -132,11 +133,28 @@ def tolist(x: Tensor) -> Any:
     return x.tolist()
 
 
+def _for_sparse(name: str, what: str = "a COO or CSR tensor; see to_sparse_coo") -> Callable[..., Any]:
+    """Paddle has one class for all tensors, so `Tensor.values(x)` must reach the subclass that can answer."""
+
+    def ask(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if (answer := getattr(type(self), name)) is ask:
+            raise TypeError(f"(InvalidType) {name} is only for {what}")
+        return answer(self, *args, **kwargs)
+
+    ask.__name__ = ask.__qualname__ = name
+    ask.__doc__ = f"Only for {what}."
+    return ask
+
+
 def _layout(self: Tensor) -> str:
     """Paddle's word for any dense layout is "NCHW"."""
     return "SPARSE_COO" if self.is_sparse_coo() else "SPARSE_CSR" if self.is_sparse_csr() else "NCHW"
 
 
 attach(is_sparse_coo=is_sparse, is_sparse_csr=is_sparse)
-attach(placements=None, process_mesh=None, num_shard=None)  # as for any tensor that is not spread over processes
+attach(
+    **{name: _for_sparse(name) for name in ("values", "indices", "crows", "cols", "nnz", "coalesce", "is_coalesced")}
+)
+attach(rows=_for_sparse("rows", "a sparse gradient"))
+attach(**dict.fromkeys(["placements", "process_mesh", "num_shard"], property(lambda self: None)))  # it is never spread
 EagerTensor.layout = property(_layout)  # type: ignore[attr-defined]

@@ -189,8 +189,8 @@ class SparseTensor(EagerTensor):
         indices, mine, theirs = union(self, other)
         return reduce_segments(other._values, theirs, length(indices, 1)).gather(mine)
 
-    def backward(self, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
-        self._values.backward(None if grad_tensor is None else self.entries_of(grad_tensor), retain_graph)
+    def backward(self, grad_tensor: Tensor | None = None, retain_graph: bool = False, **options: Any) -> None:
+        self._values.backward(None if grad_tensor is None else self.entries_of(grad_tensor), retain_graph, **options)
 
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> Any:
         def on_values(gradient: Tensor) -> Tensor | None:
