@@ -145,6 +145,8 @@ def test_a_damaged_copy_in_the_cache_is_fetched_again(data_home, served, monkeyp
     table = text.UCIHousing.TABLE._replace(url=f"{url}/housing.data", md5sum=digest)
     monkeypatch.setattr(text.UCIHousing, "TABLE", table)
     assert len(text.UCIHousing()) == 4
+    with pytest.raises(OSError, match=r"cannot fetch http.*/gone: HTTP Error 404.*uci_housing/gone"):
+        table._replace(url=f"{url}/gone").path(None, True)
     (data_home / "uci_housing/housing.data").write_text("0 1")
     assert [price.tolist() for _, price in paddle.dataset.uci_housing.test()()] == [[69]]
 

@@ -149,3 +149,16 @@ def test_what_libraries_reach_inside_for():
         assert paddle.is_grad_enabled()
     with pytest.warns(UserWarning, match="num_workers"):
         paddle.incubate.autotune.set_config({"kernel": {"enable": True}, "dataloader": {"enable": True}})
+
+
+def test_a_layers_settings_answer_to_their_aliases():
+    pool, gate = nn.AdaptiveMaxPool2D(1), nn.GLU()
+    pool.output_size, pool.return_indices, gate.dim = 2, True, 0
+    assert [y.shape for y in pool(paddle.ones([1, 1, 4, 4]))] == [[1, 1, 2, 2]] * 2
+    assert (gate.axis, gate(paddle.ones([2, 2])).shape) == (0, [1, 2])
+    assert paddle.base.core.size_of_dtype(paddle.base.core.DataType.BFLOAT16) == 2
+
+
+def test_the_messages_for_a_loss_that_is_not_finite():
+    found = [paddle.framework.recall_error.check_naninf(paddle.to_tensor([0, x])) for x in (1.0, np.inf, np.nan)]
+    assert found == [None, "PaddleRecall error(104): LossInf", "PaddleRecall error(102): LossNan"]

@@ -31,6 +31,8 @@ _NAMES = ["bool", *_INTEGERS, "float32", "float64", "complex64", "complex128"]
 BY_NAME = {name: dtype(np.dtype(name), code) for code, name in enumerate(_NAMES, 1)}
 BY_NAME |= {"float16": dtype(np.dtype("float16"), 15), "bfloat16": dtype(BFLOAT16, 16)}
 BY_NAME |= {item.name: dtype(item, code) for code, item in enumerate(FLOAT8S, 17)}
+for _item in BY_NAME.values():
+    setattr(dtype, _item.name, _item)  # as in Paddle, where this is an enumeration
 BY_NUMPY = {item.numpy: item for item in BY_NAME.values()}
 
 # The numbers that Paddle's files and operators use, which are not those of `dtype.value`.

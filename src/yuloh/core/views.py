@@ -47,6 +47,7 @@ def as_view(copy: Tensor, source: Tensor, strides_of: Callable[[np.ndarray], Seq
         return copy
     offset += array.ctypes.data - memory.ctypes.data
     copy._data = np.ndarray(copy._spec.shape, copy._spec.dtype, memory, offset, strides)
+    copy._data.flags.writeable = array.flags.writeable
     if retyped:
         source._shared_data()
         source._share_with(copy)

@@ -37,7 +37,12 @@ class Published(NamedTuple):
         if given:
             return given
         if may_download:
-            return download(self.url, self.folder, self.md5sum)
+            try:
+                return download(self.url, self.folder, self.md5sum)
+            except OSError as error:
+                raise OSError(
+                    f"cannot fetch {self.url}: {error}. Pass the path of a copy, or put one at {self.cached}"
+                ) from error
         if not self.cached.is_file():
             raise FileNotFoundError(f"there is no {self.cached}; pass the path of a copy, or download=True")
         return self.cached

@@ -29,6 +29,7 @@ __all__ = [
     "Generator",
     "default_cpu_generator",
     "eager",
+    "size_of_dtype",
     "get_cuda_device_count",
     "Place",
     "CPUPlace",
@@ -55,3 +56,7 @@ class VarDesc:
 
 def default_cpu_generator() -> Generator:
     return default_generator
+
+
+def size_of_dtype(dtype: DataType) -> int:
+    return dtype.itemsize

@@ -6,19 +6,23 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from yuloh.core.aliases import AliasedSource
+from yuloh.core.aliases import AliasedSource, aliases_of
 from yuloh.engine.source import Source
 from yuloh.nn.layer.layers import Layer
 
 _EITHER, _EMPTY = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
 
 
+def _forwarded(name: str) -> property:
+    return property(lambda layer: getattr(layer, name), lambda layer, item: setattr(layer, name, item))
+
+
 class Stateless(Layer):
     """`class ELU(Stateless, function=F.elu)` splits the function's parameters between `__init__` and `forward`.
 
     The tensors that it requires go to `forward`, under the names in `inputs` if given. The others, or those that
-    `settings` lists, go to the constructor with their defaults, and become attributes that may be changed later.
-    A parameter named `training` follows the layer's mode.
+    `settings` lists, go to the constructor with their defaults, and become attributes that may be changed later,
+    also under their aliases. A parameter named `training` follows the layer's mode.
     """
 
     _prefix = ""  # of those attributes, which Paddle makes private in some families
@@ -44,6 +48,10 @@ class Stateless(Layer):
             settings = [name for name in parameters if name not in (*tensors, "training")]
         attributes = {name: f"self.{cls._prefix}{name}" for name in settings}
         cls._settings, cls.__doc__ = settings, cls.__doc__ or function.__doc__
+
+        for alias, name in {**dict(zip(settings, settings)), **aliases_of(cls.__name__, settings)}.items():
+            if alias not in (cls._prefix + name, "name") and not hasattr(cls, alias):
+                setattr(cls, alias, _forwarded(cls._prefix + name))
 
         constructor = cls._source([parameters[name].replace(annotation=_EMPTY, kind=_EITHER) for name in settings])
         constructor.add(f"{constructor.call(super, constructor.refer(cls), 'self')}.__init__()")
