@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup run test lint differential reference
+.PHONY: setup run test lint differential reference gpu-test gpu-benchmark
 
 setup: .venv/installed
 
@@ -20,6 +20,18 @@ test: setup
 # PADDLE_PYTHON is an interpreter that has paddlepaddle 3.3.1. ONLY is a regular expression for function names.
 differential: setup
 	PYTHONPATH=tests $(BIN)/python -m differential $(or $(PADDLE_PYTHON),$(error set PADDLE_PYTHON)) --only '$(ONLY)'
+
+.venv/installed-cuda: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev,cuda]'
+	touch $@
+
+# These two need an NVIDIA GPU. TORCH_PYTHON is an interpreter that has a CUDA build of PyTorch.
+gpu-test: .venv/installed-cuda
+	YULOH_TEST_GPU=1 $(BIN)/pytest -q tests/gpu
+	$(BIN)/yuloh run examples/train_digits.py --device gpu
+
+gpu-benchmark: .venv/installed-cuda
+	$(BIN)/python benchmarks/race/gpu.py --peers $(or $(TORCH_PYTHON),$(error set TORCH_PYTHON))
 
 reference: setup
 	$(BIN)/python docs/write_reference.py docs/reference

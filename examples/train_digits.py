@@ -62,9 +62,11 @@ def main():
     parser.add_argument("--data", type=Path, metavar="DIR", help="a folder of IDX files, gzipped or not")
     parser.add_argument("--epochs", type=int, help="by default 12 for the digits, and 3 with --data")
     parser.add_argument("--batch-size", type=int, default=64)
+    parser.add_argument("--device", default="cpu", help="cpu, gpu or gpu:N")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     epochs = options.epochs or (3 if options.data else 12)
+    paddle.set_device(options.device)
     paddle.seed(options.seed)
     np.random.seed(options.seed)  # for the shuffle
 

@@ -1,5 +1,6 @@
 import contextlib
 import http.server
+import os
 import threading
 import urllib.request
 from functools import partial
@@ -8,6 +9,9 @@ import pytest
 
 from yuloh.core.operator import forget_plans
 from yuloh.engine.cpu import CPU
+
+if os.environ.get("YULOH_TEST_GPU") != "1":
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests expect no GPU, but for the stand-in
 
 
 @contextlib.contextmanager

@@ -99,7 +99,8 @@ def prepare(name, x, mode):
     model, x = MODELS[name](), torch.tensor(x)
     if x.ndim == 4:
         model, x = (t.to(memory_format=torch.channels_last) for t in (model, x))
-    return model, (torch.compile(model) if mode == "compile" else model), x
+    settings = {"compile": "default", "graphs": "reduce-overhead"}
+    return model, (torch.compile(model, mode=settings[mode]) if mode in settings else model), x
 
 
 def train(name, x, y, mode):

@@ -20,6 +20,7 @@ from yuloh.engine.device import ARRAYS
 from yuloh.engine.dtypes import BFLOAT16
 
 _CPU, _CUDA, _CUDA_MANAGED = 1, 2, 13  # DLPack's device types
+_ON_GPU = _CUDA, _CUDA_MANAGED
 _UNSIGNED, _BFLOAT = 1, 4  # DLPack's type codes
 
 # Where the DLTensor begins, by the name of a capsule that nobody has consumed yet.
@@ -126,13 +127,11 @@ def _consume(capsule: Any) -> np.ndarray:
 def _imported(source: Any) -> Any:
     if isinstance(source, Tensor):
         return source._shared_data()  # directly, so that the tape sees writes through either
-    if is_capsule := not hasattr(source, "__dlpack__"):
-        kind, index = _header(source).device
-    else:
-        kind, index = source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else (_CPU, 0)
-    if kind in (_CUDA, _CUDA_MANAGED):
-        return cuda.gpu(index).shared(source)
-    return _consume(source if is_capsule else _capsule_of(source))
+    if hasattr(source, "__dlpack_device__") and (where := source.__dlpack_device__())[0] in _ON_GPU:
+        return cuda.gpu(where[1]).shared(source)  # CuPy tells the producer which stream will use the memory
+    capsule = _capsule_of(source) if hasattr(source, "__dlpack__") else source
+    kind, index = _header(capsule).device
+    return cuda.gpu(index).shared(capsule) if kind in _ON_GPU else _consume(capsule)
 
 
 def share_array(array: np.ndarray) -> Tensor:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from yuloh.core.spec import Spec
+from yuloh.engine.device import ARRAYS
 
 # One clock orders nodes and writes. It runs downwards, so that a min-heap gives the newest node first.
 tick = itertools.count(-1, -1).__next__
@@ -86,7 +87,7 @@ class Branch(Rule):
 
 def owner(array: np.ndarray) -> np.ndarray:
     """The array that all views of this memory lead back to."""
-    while isinstance(base := array.base, np.ndarray):
+    while isinstance(base := array.base, ARRAYS):
         array = base
     return array
 
@@ -127,7 +128,7 @@ class Writes:
 
     def check(self, node: Node) -> None:
         for array in node.saved or ():
-            if isinstance(array, np.ndarray) and self._entries.get(id(owner(array)), (0,))[0] < node.time:
+            if isinstance(array, ARRAYS) and self._entries.get(id(owner(array)), (0,))[0] < node.time:
                 raise RuntimeError(
                     f"(PermissionDenied) {node.name()}: a tensor of shape {list(array.shape)} that its gradient needs "
                     "was modified in place afterwards. Use the out-of-place operator, or modify a clone."

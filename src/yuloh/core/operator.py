@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -241,14 +242,32 @@ class Operator:
         """The plan for inputs of which some are in pinned memory."""
         attributes = {name: item for name, item in arguments.items() if name not in self.inputs}
 
-        def moved(name: str, item: Any) -> Any:
+        def moved(item: Any) -> Any:
             if isinstance(item, list | tuple):
-                return [moved(name, element) for element in item]
-            if name in self.updates and item is not None and item.place != place:
-                raise ValueError(f"{name} is in pinned memory, so it cannot be changed by tensors on {place}")
+                return list(map(moved, item))
             return item.to(place) if isinstance(item, Tensor) else item
 
-        return lambda *inputs: self.call(attributes | dict(zip(self.inputs, map(moved, self.inputs, inputs))))
+        def run(*inputs: Any) -> Any:
+            given = dict(zip(self.inputs, inputs))
+            copies = {name: moved(item) for name, item in given.items()}
+            result = self.call(attributes | copies)
+            for name in self.updates:
+                if copies[name] is not given[name]:
+                    given[name].set_value(copies[name])
+            return result
+
+        return run
+
+
+@contextlib.contextmanager
+def casting_formulas(casting: CastPolicy | None) -> Iterator[None]:
+    """Mixed precision for the operators that a formula calls, where the formula is not itself an operator."""
+    token = casting and stand_in.set(lambda operator, arguments: operator.body(**operator._cast(arguments, casting)))
+    try:
+        yield
+    finally:
+        if token:
+            stand_in.reset(token)
 
 
 def delivered_to(result: Any, out: Any) -> Any:

@@ -87,4 +87,4 @@ def move(tensor: Tensor, device: Device) -> None:
     grad = tensor.grad if tensor.is_leaf else None
     tensor._replace_data(tensor._data, device)
     if grad is not None:
-        tensor.grad = wrap(grad._data, device)
+        tensor.grad = grad.on(device) if grad.is_selected_rows() else wrap(grad._data, device)

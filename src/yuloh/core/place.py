@@ -12,6 +12,8 @@ from yuloh.engine import cuda
 from yuloh.engine.cpu import CPU
 from yuloh.engine.device import Device
 
+OWN_GPU = "FLAGS_selected_gpus"  # the variable in which a launcher tells a process its GPU
+
 _default: Device = CPU
 
 
@@ -96,7 +98,7 @@ def own_gpu() -> int:
     """The GPU that "gpu" alone means: the current one, or else the one that a launcher chose for this process."""
     if is_gpu(device := current_device()):
         return Place(device).gpu_device_id()
-    return int(os.environ.get("FLAGS_selected_gpus", "").partition(",")[0] or 0)  # noqa: SIM112 - Paddle's name
+    return int(os.environ.get(OWN_GPU, "").partition(",")[0] or 0)
 
 
 def as_place(spelling: Place | str | None) -> Place:

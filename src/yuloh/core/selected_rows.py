@@ -13,7 +13,7 @@ from yuloh.core.operator import operator
 from yuloh.core.spec import spec_for
 from yuloh.core.tensor import EagerTensor, Tensor, wrap
 from yuloh.engine import Value
-from yuloh.engine.device import on_host
+from yuloh.engine.device import Device, on_host
 
 
 @operator("get_tensor_from_selected_rows")
@@ -62,6 +62,9 @@ class SelectedRows(EagerTensor):
         self.__class__ = EagerTensor  # type: ignore[assignment]
         vars(self)["_data"] = dense
         return dense
+
+    def on(self, device: Device) -> SelectedRows:
+        return SelectedRows(wrap(self.row_indices._data, device), wrap(self.row_values._data, device), len(self))
 
     def is_selected_rows(self) -> bool:
         return True

@@ -47,7 +47,7 @@ class SparseHolder(DenseTensor):
                 f"(InvalidArgument) values of shape {list(values.shape)} cannot be the rows "
                 f"{np.array2string(rows, threshold=16)} of {self._height}"
             )
-        return SelectedRows(self._indices, values, self._height)
+        return SelectedRows(self._indices.to(values.place), values, self._height)
 
     @tensor.setter
     def tensor(self, tensor: Tensor | None) -> None:

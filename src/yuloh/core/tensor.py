@@ -321,7 +321,7 @@ else:
 EagerTensor.__module__, EagerTensor.__name__, EagerTensor.__qualname__ = "yuloh", "Tensor", "Tensor"
 
 
-def device_of(array: np.ndarray) -> Device:
+def device_of(array: Any) -> Device:
     return array.device if isinstance(array, DeviceArray) else CPU
 
 
@@ -346,7 +346,7 @@ def wrap(array: np.ndarray, device: Device | None = None, kind: type[Tensor] = E
     An array on another device is copied. By default one on a GPU stays there, and any other goes to the current device.
     """
     if isinstance(array, DeviceArray):
-        array = (device := device or array.device).adopt(array)
+        array = (device := device or device_of(array)).adopt(array)
     elif (device := device or current_device()) is not CPU:
         array = device.adopt(array)
     tensor = object.__new__(kind)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from yuloh.core.history import owner
 from yuloh.core.mode import current_mode
 from yuloh.core.tensor import Tensor
+from yuloh.engine.layout import Buffer, View
 
 
 def base_of(tensor: Tensor) -> Tensor:
@@ -66,7 +68,7 @@ def _make_room(view: Tensor, source: Tensor) -> bool:
         return view._data.flags.c_contiguous
     if sharers.pinned or sharers.whole.flags.c_contiguous:
         return False
-    whole = np.empty(sharers.whole.shape, sharers.whole.dtype)
+    whole = source._spec.device.empty(sharers.whole.shape, sharers.whole.dtype)
     if (moved := _counterpart(source._data, sharers.whole, whole)) is None or not moved.flags.c_contiguous:
         return False
     whole[...] = sharers.whole
@@ -98,7 +100,14 @@ def _counterpart(part: np.ndarray, whole: np.ndarray, twin: np.ndarray) -> np.nd
     reach = steps * (np.array(part.shape, int)[:, None] - 1)
     if (start + reach.clip(max=0).sum(0) < 0).any() or (start + reach.clip(min=0).sum(0) >= whole.shape).any():
         return None
-    return np.ndarray(part.shape, part.dtype, twin, int(start @ twin.strides), (steps @ twin.strides).tolist())
+    return within(twin, part.shape, int(start @ twin.strides), (steps @ twin.strides).tolist())
+
+
+def within(memory: Any, shape: Sequence[int], offset: int, strides: Sequence[int]) -> Any:
+    """A view of a row-major array, by an offset and strides in bytes. One that reaches outside it is a ValueError."""
+    if isinstance(memory, np.ndarray):
+        return np.ndarray(shape, memory.dtype, memory.reshape(-1).view(np.uint8), offset, strides)
+    return memory.restrided(tuple(shape), offset, tuple(strides))
 
 
 def lay_out(tensor: Tensor, order: Sequence[int]) -> None:
@@ -115,9 +124,8 @@ def live_views(base: Tensor) -> list[Tensor]:
 
 def positions_in_base(view: Tensor, base: Tensor) -> np.ndarray:
     """For each element of a view, its position in the flattened base."""
-    low, high = np.lib.array_utils.byte_bounds(base._data)
-    item = base._data.itemsize
-    table = np.empty((high - low) // item, np.int64)
+    (start, extent), item = View.of(base._data, Buffer()).span, base._data.itemsize
+    low, table = base._data.ctypes.data + start, np.empty(extent // item, np.int64)
 
     def like(array: np.ndarray) -> np.ndarray:
         offset = (array.ctypes.data - low) // item * 8 if array.size else 0

@@ -13,9 +13,12 @@ import numpy as np
 from yuloh.core import tape
 from yuloh.core.history import ZEROS
 from yuloh.core.selected_rows import SelectedRows
-from yuloh.core.tensor import Tensor, wrap
+from yuloh.core.spec import spec_for
+from yuloh.core.tensor import Tensor, device_of, wrap
 from yuloh.distributed.collective import deliver
 from yuloh.distributed.group import Group, ReduceOp, Task
+from yuloh.engine import Value, cast
+from yuloh.engine.device import DeviceArray
 
 MEGABYTE = 2**20
 _ALIGNMENT = 16  # elements, so that each tensor starts on a cache line
@@ -24,6 +27,10 @@ _ALIGNMENT = 16  # elements, so that each tensor starts on a cache line
 def memory_order(array: np.ndarray) -> tuple[int, ...]:
     """The axes, outermost first."""
     return tuple(np.argsort([-stride for stride in array.strides], kind="stable").tolist())
+
+
+def _scaled(place: Value, x: Value, scale: Value) -> Value:
+    return cast(x, place.dtype) * scale
 
 
 class Bucket:
@@ -49,6 +56,8 @@ class Bucket:
             buffer[start + place.size : stop] = 0
             if array is None or scale == 1:
                 place[...] = 0 if array is None else array
+            elif isinstance(place, DeviceArray):
+                place.assign(_scaled, array, scale)
             else:
                 np.multiply(array, scale, out=place, casting="unsafe")
         return buffer
@@ -204,7 +213,8 @@ class Reducer:
         else:
             own = np.arange(len(param)), grad._data
         rows, values = map(np.concatenate, zip(*self.group.all_gather_objects(own)))
-        param.grad = SelectedRows(wrap(rows), wrap((values * self._scale).astype(values.dtype)), len(param))
+        values = (values * self._scale).astype(values.dtype)
+        param.grad = SelectedRows(wrap(rows, param._spec.device), wrap(values, param._spec.device), len(param))
 
 
 class OwnersReducer(Reducer):
@@ -247,7 +257,9 @@ class OwnersReducer(Reducer):
 
     def _amended(self, bucket: Bucket, stale: np.ndarray | None) -> np.ndarray | None:
         rest = self._start(bucket).result
-        return None if stale is None else stale + rest
+        if stale is None:
+            return None
+        return spec_for(stale.shape, stale.dtype, device_of(stale), False).add(stale, rest)[0]
 
     def finish(self) -> None:
         super().finish()

@@ -17,9 +17,10 @@ import numpy as np
 
 from yuloh.core.mode import current_mode, using_mode
 from yuloh.core.mutation import store
-from yuloh.core.tensor import Tensor, copied, wrap
+from yuloh.core.tensor import Tensor, copied, device_of, wrap
 from yuloh.distributed.group import Group, ReduceOp, Task, finish_tasks, get_group
 from yuloh.distributed.operators import exchange
+from yuloh.ops.array import stack
 
 __all__ = [
     "all_reduce", "reduce", "reduce_scatter", "broadcast", "all_gather", "gather", "scatter", "alltoall",
@@ -75,12 +76,12 @@ def _into(target: Tensor, task: Task) -> Task:
     return task.then(functools.partial(deliver, target))
 
 
-def _fill(parts: Parts, arrays: Sequence[np.ndarray] | np.ndarray) -> None:
+def _fill(parts: Parts, arrays: np.ndarray) -> None:
     """A list that is empty gets new tensors. One that has a tensor for each rank keeps them."""
     if isinstance(parts, Tensor):
-        deliver(parts, np.asarray(arrays))
+        deliver(parts, arrays)
         return
-    arrived = [wrap(copied(np.asarray(array))) for array in arrays]
+    arrived = [wrap(copied(arrays[rank, ...]), device_of(arrays)) for rank in range(len(arrays))]
     if [part._spec.type for part in parts if isinstance(part, Tensor)] == [part._spec.type for part in arrived]:
         for part, new in zip(parts, arrived):
             deliver(part, new._data)
@@ -94,7 +95,8 @@ def _stacked(parts: Parts | None, group: Group) -> np.ndarray:
             raise ValueError(f"(InvalidArgument) shape {list(parts.shape)} cannot be shared by {group.nranks} ranks")
         return copied(parts._data).reshape(group.nranks, len(parts) // group.nranks, *parts.shape[1:])
     _one_each(parts, group, "tensors")
-    return np.array([part._data for part in parts or ()], order="C")
+    with using_mode(grad=False, casting=None, recorder=None):
+        return copied(stack(parts)._data)
 
 
 def _one_each(items: Sequence[Any] | None, group: Group, what: str) -> None:
@@ -141,11 +143,11 @@ def all_gather(tensor_list: Parts, tensor: Tensor, group: Any = None, sync_op: b
     """Fill `tensor_list` with each rank's `tensor`."""
     if current_mode().recorder is None:
         return group.all_gather(tensor._data).then(functools.partial(_fill, tensor_list))
-    stack = exchange(tensor.detach().unsqueeze(0).clone(), group, "all_gather", axis=0)
+    everyone = exchange(tensor.detach().unsqueeze(0).clone(), group, "all_gather", axis=0)
     if isinstance(tensor_list, Tensor):
-        _overwrite(tensor_list, stack.reshape(tensor_list.shape))
+        _overwrite(tensor_list, everyone.reshape(tensor_list.shape))
     else:
-        tensor_list[:] = stack.unbind()
+        tensor_list[:] = everyone.unbind()
     return Task()
 
 

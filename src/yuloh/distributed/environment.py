@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
+from yuloh.core.place import OWN_GPU
+
 __all__ = ["ParallelEnv"]
 
 # The variables for the rank, the number of ranks and the rank on this machine.
@@ -14,6 +16,7 @@ _LAUNCHERS = (
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),  # only `srun` sets the second, and `sbatch` does not
     ("PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_RANK_IN_NODE"),
 )
+JOB_GPUS = "YULOH_GPUS"  # the list that the launcher was given, with one for each rank
 
 
 class Position(NamedTuple):
@@ -37,13 +40,13 @@ def default_timeout() -> float:
 
 
 class ParallelEnv:
-    """The job. As in Paddle, `local_rank` is another name for `rank`; `device_id` is the rank on this machine."""
+    """The job. As in Paddle, `local_rank` is another name for `rank`; `device_id` is this rank's GPU."""
 
     def __init__(self) -> None:
         here = position()
         self.rank = self.local_rank = here.rank
         self.world_size = self.nranks = here.size
-        self.device_id = self.dev_id = here.local_rank
+        self.device_id = self.dev_id = int(os.environ.get(OWN_GPU, "").partition(",")[0] or here.local_rank)
         self.device_type, self.nrings, self.pg_timeout = "", 1, round(default_timeout() * 1000)
         self.current_endpoint = os.environ.get("PADDLE_CURRENT_ENDPOINT", "")
         self.trainer_endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")

@@ -1,4 +1,4 @@
-"""Groups of ranks, and their collectives on NumPy arrays. A group of one never touches MPI."""
+"""Groups of ranks, and their collectives on arrays. A group of one never touches MPI."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import enum
 import functools
 import importlib.util
 import itertools
+import os
 import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,9 +16,13 @@ from typing import Any
 import numpy as np
 
 from yuloh.core.mode import CaptureError, recording_tape
-from yuloh.distributed.environment import default_timeout, position
+from yuloh.core.place import OWN_GPU, current_device, is_gpu
+from yuloh.core.tensor import device_of
+from yuloh.device import device_count, set_device
+from yuloh.distributed.environment import JOB_GPUS, default_timeout, position
 from yuloh.distributed.job import connect, is_connected, wait_until
 from yuloh.engine import HALVES
+from yuloh.engine.device import DeviceArray, on_host
 
 __all__ = [
     "ReduceOp", "init_parallel_env", "is_initialized", "is_available", "get_backend", "get_rank", "get_world_size",
@@ -83,6 +88,22 @@ def _bytes(array: np.ndarray) -> np.ndarray:
     return array.reshape(-1).view(np.uint8)
 
 
+def _on_any_device(method: Callable[..., Task]) -> Callable[..., Task]:
+    """An array on a GPU goes to the method of the same name in `_nccl.GpuGroup`."""
+
+    @functools.wraps(method)
+    def call(self: Group, array: Any, *args: Any, **kwargs: Any) -> Task:
+        if not isinstance(array, DeviceArray):
+            return method(self, array, *args, **kwargs)
+        if (key := (self._channel, array.device)) not in self._on_gpus:
+            from yuloh.distributed._nccl import GpuGroup
+
+            self._on_gpus[key] = GpuGroup(self, array.device)
+        return getattr(self._on_gpus[key], method.__name__)(array, *args, **kwargs)
+
+    return call
+
+
 class Group:
     """Processes that communicate with one another. All must start its collectives in the same order.
 
@@ -96,9 +117,12 @@ class Group:
         self.rank = self.get_group_rank(position().rank)
         self._channel: tuple[Any, ...] = (id,)
         self._twins = itertools.count()
+        self._on_gpus: dict[Any, Any] = {}
         self.nranks = self.world_size = len(self.ranks) if self.is_member() else -1
 
-    backend = "MPI"
+    @property
+    def backend(self) -> str:
+        return "NCCL" if is_gpu(current_device()) else "MPI"
 
     def is_member(self) -> bool:
         return self.rank >= 0
@@ -173,9 +197,11 @@ class Group:
     def barrier(self) -> Task:
         return self._start("barrier", None, lambda comm, mpi: comm.Ibarrier())
 
+    @_on_any_device
     def all_reduce(self, array: np.ndarray, op: int = ReduceOp.SUM) -> Task:
         return self._reduce("all_reduce", array, op, lambda comm, *arguments: comm.Iallreduce(*arguments))
 
+    @_on_any_device
     def reduce(self, array: np.ndarray, root: int, op: int = ReduceOp.SUM) -> Task:
         """Only the root's result has a meaning."""
 
@@ -184,24 +210,28 @@ class Group:
 
         return self._reduce("reduce", array, op, begin)
 
+    @_on_any_device
     def reduce_scatter(self, parts: np.ndarray, op: int = ReduceOp.SUM) -> Task:
         """Rank r gets the combination of everyone's `parts[r]`."""
         task = self._reduce("reduce_scatter", parts, op, lambda comm, *rest: comm.Ireduce_scatter_block(*rest))
         return task.then(lambda parts: parts[0, ...])
 
+    @_on_any_device
     def broadcast(self, array: np.ndarray, root: int) -> Task:
         return self._start("broadcast", array, lambda comm, mpi: comm.Ibcast(_bytes(array), root))
 
-    def _stack_with(self, array: np.ndarray) -> np.ndarray:
-        stack = np.empty((self.nranks, *array.shape), array.dtype)
+    def _stack_with(self, array: Any) -> Any:
+        stack = device_of(array).empty((self.nranks, *array.shape), array.dtype)
         stack[self.rank] = array
         return stack
 
+    @_on_any_device
     def all_gather(self, array: np.ndarray) -> Task:
         """Everyone's array, stacked. The one given may have any layout, and is only read."""
         stack = self._stack_with(array)
         return self._start("all_gather", stack, lambda comm, mpi: comm.Iallgather(mpi.IN_PLACE, _bytes(stack)))
 
+    @_on_any_device
     def gather(self, array: np.ndarray, root: int) -> Task:
         """The root gets everyone's array, stacked."""
         if self.rank != root:
@@ -209,6 +239,7 @@ class Group:
         stack = self._stack_with(array)
         return self._start("gather", stack, lambda comm, mpi: comm.Igather(mpi.IN_PLACE, _bytes(stack), root))
 
+    @_on_any_device
     def scatter(self, array: np.ndarray, root: int) -> Task:
         """The root gives a stack of parts, and each of the others room for one. Each gets its part."""
         if self.rank != root:
@@ -216,6 +247,7 @@ class Group:
         own = array[root, ...]
         return self._start("scatter", own, lambda comm, mpi: comm.Iscatter(_bytes(array), mpi.IN_PLACE, root))
 
+    @_on_any_device
     def all_to_all(self, array: np.ndarray, sent: Sequence[int], received: Sequence[int]) -> Task:
         """Send each rank its number of consecutive rows. The result joins the rows that arrive."""
         if self.nranks == 1:
@@ -225,9 +257,13 @@ class Group:
         return self._start("alltoall", room, lambda comm, mpi: comm.Ialltoallv(*buffers))
 
     def send(self, array: np.ndarray, peer: int) -> Task:
+        """By way of the host. NCCL's would wait for the peer, so two ranks that both send first would never go on."""
+        array = on_host(array)
         return self._start("send", None, lambda comm, mpi: comm.Isend(_bytes(array), peer, 0), (self.rank, peer))
 
     def receive(self, room: np.ndarray, peer: int) -> Task:
+        if isinstance(room, DeviceArray):
+            return self.receive(np.empty(room.shape, room.dtype), peer).then(device_of(room).adopt)
         return self._start("recv", room, lambda comm, mpi: comm.Irecv(_bytes(room), peer, 0), (peer, self.rank))
 
     # Python objects. These wait, except for the one that sends.
@@ -309,11 +345,22 @@ def destroy_process_group(group: Group | None = None) -> None:
                 made.comm.Free()
 
 
+@functools.cache
+def _take_own_gpu() -> None:
+    """Go to this rank's GPU, if the launcher was given GPUs or the program has asked for one."""
+    if count := device_count():
+        own = os.environ.setdefault(OWN_GPU, str(position().local_rank % count)) if position().size > 1 else ""
+        if os.environ.get(JOB_GPUS) or (own and is_gpu(current_device())):
+            set_device(f"gpu:{os.environ[OWN_GPU]}")
+
+
 def init_parallel_env(nccl_config: Any = None) -> Group | None:
     """Connect to the other processes of the job, and give the group of all. A lone process has nothing to do."""
     if position().size == 1:
+        _take_own_gpu()
         return None
     connect()
+    _take_own_gpu()
     return get_group()
 
 
@@ -348,7 +395,7 @@ def is_available() -> bool:
 
 
 def get_backend(group: Group | None = None) -> str:
-    return Group.backend
+    return (group or get_group()).backend
 
 
 def get_rank(group: Group | None = None) -> int:

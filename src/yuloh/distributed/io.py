@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from yuloh.engine.device import on_host
 from yuloh.formats import pdiparams
 from yuloh.formats.files import replacing
 from yuloh.program.defaults import default_main_program
@@ -34,7 +35,9 @@ def save_persistables(
 ) -> None:
     """Write what this process holds. For tables on parameter servers, use `fleet.save_persistables`."""
     files = _files(dirname, main_program, filename)
-    for path, arrays in {path: {v.name: value_of(v)._data for v in some} for path, some in files.items()}.items():
+    for path, arrays in {
+        path: {v.name: on_host(value_of(v)._data) for v in some} for path, some in files.items()
+    }.items():
         with replacing(path) as stream:
             pdiparams.write(stream, arrays)
 

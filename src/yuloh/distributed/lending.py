@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yuloh.autograd.saving import saved_tensors_hooks
+from yuloh.core.history import owner
 from yuloh.core.tensor import Tensor, wrap
+from yuloh.core.views import within
 from yuloh.distributed.buckets import memory_order
 from yuloh.distributed.group import Group
 
@@ -60,18 +62,18 @@ class Lender:
         return array
 
     def _fetched(self, param: Tensor) -> np.ndarray:
-        own, owner, spec = self._own.get(param), self.owners[param], param._spec
+        own, keeper, spec = self._own.get(param), self.owners[param], param._spec
         requests = self._group.all_gather_objects((self._numbers[param], own is not None and memory_order(own)))
         if len(numbers := {number for number, _ in requests}) > 1:
             raise RuntimeError(
                 "(PreconditionNotMet) at level 'p_g_os' the ranks must use the same parameters in the same order, but "
                 f"they now want {[other.name for other, number in self._numbers.items() if number in numbers]}"
             )
-        order = requests[owner][1]
+        order = requests[keeper][1]
         room = (
             spec.device.empty(tuple(spec.shape[a] for a in order), spec.dtype) if own is None else own.transpose(order)
         )
-        self._group.broadcast(room, owner).wait()
+        self._group.broadcast(room, keeper).wait()
         return room.transpose(np.argsort(order)) if own is None else own
 
     def borrow_all(self) -> None:
@@ -101,7 +103,7 @@ class Lender:
     def _pack(self, tensor: Tensor) -> Tensor | _Bookmark:
         part = tensor._data
         for param, whole in self._borrowed.items():
-            if np.may_share_memory(part, whole):
+            if part.size and owner(part) is owner(whole):
                 return _Bookmark(param, part.shape, part.dtype, part.ctypes.data - whole.ctypes.data, part.strides)
         return tensor
 
@@ -109,5 +111,5 @@ class Lender:
         if isinstance(kept, Tensor):
             return kept
         whole = self._fetched(kept.param)
-        memory = whole.transpose(memory_order(whole)).reshape(-1).view(np.uint8)
-        return wrap(np.ndarray(kept.shape, kept.dtype, memory, kept.offset, kept.strides), kept.param._spec.device)
+        memory = whole.transpose(memory_order(whole)).reshape(-1).view(kept.dtype)
+        return wrap(within(memory, kept.shape, kept.offset, kept.strides), kept.param._spec.device)

@@ -24,6 +24,13 @@ def _result_shape(shape: tuple[Any, ...], kind: str, ranks: int, axis: int) -> t
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
+def _shares(array: np.ndarray, ranks: int, axis: int) -> np.ndarray:
+    """Equal parts of an axis, along a new first one."""
+    axis, shape = axis % array.ndim, array.shape
+    parted = array.reshape(*shape[:axis], ranks, shape[axis] // ranks, *shape[axis + 1 :])
+    return parted.transpose([axis, *range(axis), *range(axis + 1, parted.ndim)])
+
+
 def _exchanged(array: np.ndarray, kind: str, group: Group, axis: int, root: int) -> np.ndarray:
     _result_shape(array.shape, kind, group.nranks, axis)
     match kind:
@@ -32,11 +39,11 @@ def _exchanged(array: np.ndarray, kind: str, group: Group, axis: int, root: int)
         case "broadcast":
             return group.broadcast(copied(array), root).result
         case "all_gather":
-            return np.concatenate(group.all_gather(array).result, axis)
+            return np.concatenate(list(group.all_gather(array).result), axis)
         case "split":
-            return copied(np.split(array, group.nranks, axis)[group.rank])
+            return copied(_shares(array, group.nranks, axis)[group.rank])
         case "reduce_scatter":
-            return copied(group.reduce_scatter(np.array(np.split(array, group.nranks, axis), order="C")).result)
+            return copied(group.reduce_scatter(copied(_shares(array, group.nranks, axis))).result)
     return group.all_reduce(copied(array), ReduceOp[kind.upper()]).result
 
 

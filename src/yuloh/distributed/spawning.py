@@ -11,6 +11,7 @@ from multiprocessing.spawn import get_preparation_data
 from pathlib import Path
 from typing import Any
 
+from yuloh.distributed.environment import JOB_GPUS
 from yuloh.distributed.launch.local import LocalJob
 from yuloh.engine.cpu.threads import thread_count
 
@@ -35,11 +36,13 @@ class _Result:
 class MultiprocessContext:
     """The ranks that `spawn` started. They end with this process at the latest."""
 
-    def __init__(self, call: bytes, count: int, log_dir: str | None) -> None:
+    def __init__(self, call: bytes, count: int, log_dir: str | None, gpus: str) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="yuloh-spawn-")
         Path(self._folder.name, "call").write_bytes(call)
         script = str(Path(__file__).with_name("launch") / "spawned.py")
-        self._job = LocalJob([script, self._folder.name], count, log_dir=Path(log_dir) if log_dir else None)
+        self._job = LocalJob(
+            [script, self._folder.name], count, log_dir=Path(log_dir) if log_dir else None, variables={JOB_GPUS: gpus}
+        )
 
     @property
     def return_queues(self) -> list[_Result]:
@@ -85,7 +88,7 @@ def spawn(
         key: item for key, item in get_preparation_data("rank").items() if key not in ("authkey", "start_method")
     }
     call = pickle.dumps(preparation) + pickle.dumps((func, tuple(args)))
-    context = MultiprocessContext(call, nprocs, options.get("log_dir"))
+    context = MultiprocessContext(call, nprocs, options.get("log_dir"), options.get("gpus") or "")
     if join:
         context.join()
     else:

@@ -26,7 +26,7 @@ class DeviceArray:
     """An array in an accelerator's memory. It has NumPy's attributes and views, and can be assigned to."""
 
     __slots__ = ()
-    device: Device
+    device: Any
 
     if TYPE_CHECKING:
 

@@ -71,7 +71,7 @@ class View:
     @property
     def repeats(self) -> bool:
         """Whether it is broadcast, so that several of its elements are one in memory."""
-        return any(size > 1 and not stride for size, stride in zip(self.shape, self.strides))
+        return self.size > 0 and any(size > 1 and not stride for size, stride in zip(self.shape, self.strides))
 
     @property
     def order(self) -> Order:

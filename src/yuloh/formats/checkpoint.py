@@ -17,6 +17,7 @@ import numpy as np
 from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.dtype import BY_NUMPY
 from yuloh.core.tensor import Size, Tensor, wrap
+from yuloh.engine.device import on_host
 from yuloh.engine.dtypes import BFLOAT16, FLOAT8S
 from yuloh.formats import safe_pickle
 from yuloh.formats.files import Reader
@@ -47,7 +48,7 @@ def _array_of(tensor: Tensor) -> np.ndarray:
         raise TypeError(f"(InvalidType) save: uint16 tensor {tensor.name} would load as bfloat16; cast it to int32")
     if tensor._spec.dtype in FLOAT8S:
         raise TypeError(f"(InvalidType) save: float8 tensor {tensor.name} would load as int8; use safetensors=True")
-    return stored_form(tensor._data)
+    return stored_form(on_host(tensor._data))
 
 
 class _Pickler(pickle.Pickler):

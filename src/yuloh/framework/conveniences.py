@@ -74,7 +74,7 @@ class Generator(rng.Generator):
     """A stream of random numbers apart from the one that `paddle.seed` sets."""
 
     def __init__(self, device: PlaceLike = None) -> None:
-        as_place(device)  # refuses all but the CPU
+        as_place(device)  # refuses one that is not available
         super().__init__()
 
 

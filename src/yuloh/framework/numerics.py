@@ -11,6 +11,7 @@ import numpy as np
 
 from yuloh.core.operator import unwatch, watch
 from yuloh.core.watching import Call
+from yuloh.engine.device import on_host
 from yuloh.engine.dtypes import HALVES, is_inexact
 
 
@@ -71,7 +72,7 @@ class Checker:
         names = {call.name, call.name.removesuffix("_grad")}
         if names.isdisjoint(self.skipped) and not (self.only and names.isdisjoint(self.only)):
             wants_all = self.mode in (DebugMode.CHECK_ALL, DebugMode.CHECK_ALL_FOR_OVERFLOW)
-            for index, array in enumerate(call.outputs):
+            for index, array in enumerate(map(on_host, call.outputs)):
                 if is_inexact(array.dtype) and (wants_all or not np.isfinite(array).all()):
                     examine(array, call.name, f"output {index}", self.mode)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from yuloh.core.place import as_place
 from yuloh.core.rng import Generator, default_generator
+from yuloh.engine.cuda import device_count
 
 __all__ = ["seed", "manual_seed", "get_rng_state", "set_rng_state", "get_cuda_rng_state", "set_cuda_rng_state"]
 
@@ -30,18 +31,20 @@ def set_rng_state(state_list: Sequence[State], device: str | None = None) -> Non
     """Go back to a state from `get_rng_state`."""
     as_place(device)
     if len(state_list) != 1:
-        raise ValueError(f"(InvalidArgument) set_rng_state: the CPU has one generator, got {len(state_list)} states")
+        raise ValueError(f"(InvalidArgument) set_rng_state: there is one generator, got {len(state_list)} states")
     default_generator.set_state(state_list[0])
 
 
 def get_cuda_rng_state() -> list[State]:
-    """The state of each GPU's generator. There are none."""
-    return []
+    """A state for each GPU. They are equal, since all devices draw their seeds from one generator."""
+    return [default_generator.get_state()] * device_count()
 
 
 def set_cuda_rng_state(state_list: Sequence[State]) -> None:
+    if len(state_list) != device_count():
+        raise ValueError(f"(InvalidArgument) got {len(state_list)} generator states for {device_count()} GPUs")
     if state_list:
-        raise ValueError(f"(InvalidArgument) set_cuda_rng_state: there is no GPU, got {len(state_list)} states")
+        default_generator.set_state(state_list[0])
 
 
 def _manual_program_seed(seed: int) -> None:

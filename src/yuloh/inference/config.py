@@ -140,13 +140,13 @@ class Config:
     ) -> None:
         """Run on a GPU. Its pool of memory grows as needed, whatever size is given."""
         CUDAPlace(device_id)  # refuses one that is not available
-        if precision_mode != PrecisionType.Float32:
-            raise NotImplementedError(
-                "(Unimplemented) a predictor does not convert a model's precision; save the model in that precision"
-            )
+        if precision_mode == PrecisionType.Int8:
+            raise NotImplementedError("(Unimplemented) a predictor has no int8 precision")
+        self._switches["gpu_precision"] = PrecisionType(precision_mode)
         self._switches |= {"gpu": True, "gpu_device_id": device_id, "memory_pool_mb": memory_pool_init_size_mb}
 
     disable_gpu, use_gpu = _setter("gpu", False), _getter("gpu")
+    _gpu_precision = _getter("gpu_precision", PrecisionType.Float32)
     gpu_device_id, memory_pool_init_size_mb = _getter("gpu_device_id", 0), _getter("memory_pool_mb", 100)
 
     def pass_builder(self) -> PassBuilder:

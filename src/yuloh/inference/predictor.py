@@ -6,14 +6,16 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from yuloh.amp.policy import Policy
 from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.mode import using_mode
 from yuloh.core.parameter import move
 from yuloh.core.place import CPUPlace, CUDAPlace, Place
 from yuloh.core.tensor import Tensor
+from yuloh.engine import BFLOAT16, FLOAT16
 from yuloh.formats.reading import Model, load_model
 from yuloh.inference import handles
-from yuloh.inference.config import Config
+from yuloh.inference.config import Config, PrecisionType
 from yuloh.program.execution import Frame, compiled, unset
 from yuloh.program.vocabulary.normalization import uses_running_statistics
 
@@ -32,6 +34,15 @@ def _settle(model: Model, place: Place) -> None:
             var.is_constant, model.parameters[var.name]._data.flags.writeable = True, False
     for name in held & model.parameters.keys():
         move(model.parameters[name], place.device)
+
+
+def _mix_precision(model: Model, precision: PrecisionType) -> None:
+    """As under `auto_cast`. Branches and loops fix the types that they carry, so they cannot take part."""
+    if len(model.program.blocks) > 1:
+        raise NotImplementedError("(Unimplemented) a model with control flow cannot run in half precision")
+    policy = Policy.of(FLOAT16 if precision is PrecisionType.Half else BFLOAT16, "O1", True, (), ())
+    for op in model.program.global_block().ops:
+        op.casting = policy
 
 
 def _compute(model: Model, place: Place, inputs: dict[str, Tensor], offsets: Sequence[str]) -> list[Any]:
@@ -55,6 +66,9 @@ class Predictor:
         with using_mode(device=CPUPlace().device):
             self._model = load_model(*config._sources())
         _settle(self._model, self._place)
+        self._is_mixed = config.use_gpu() and config._gpu_precision() is not PrecisionType.Float32
+        if self._is_mixed:
+            _mix_precision(self._model, config._gpu_precision())
         self._inputs, self._outputs = handles.PerThread(), handles.PerThread()
         find = self._model.program.global_block().var
         self._sequences = [var for var in map(find, self._model.feeds) if var.lod_level]
@@ -102,6 +116,9 @@ class Predictor:
             DenseTensor(given.get(var.name), levels.values()).checked_offsets(var.name)
             given |= levels
         outputs = _compute(self._model, self._place, given, self._offsets)
+        if self._is_mixed:  # the outputs keep the types that the model declares
+            declared = map(self._model.program.global_block().var, self._model.fetches)
+            outputs[: len(self._model.fetches)] = [x.astype(var.dtype) for x, var in zip(outputs, declared)]
         self._outputs.update(dict(zip((*self._model.fetches, *self._offsets), outputs)))
         if inputs is None:
             return None

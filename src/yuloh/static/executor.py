@@ -49,7 +49,7 @@ def _bring(values: dict[str, Any], fed: Collection[str], place: Place) -> None:
     """What is fed is copied to the executor's place, and what is stored moves there for good."""
     for name, tensor in values.items():
         if isinstance(tensor, Tensor) and tensor._spec.device is not place.device:
-            if name in fed:
+            if name in fed or tensor.is_selected_rows():
                 values[name] = tensor.to(place)
             else:
                 move(tensor, place.device)

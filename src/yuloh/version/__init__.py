@@ -1,4 +1,4 @@
-"""The release of Paddle whose API this is, and the native libraries of its CPU build: none."""
+"""The release of Paddle whose API this is, and the native libraries that are in use."""
 
 from yuloh import __version__ as full_version
 
@@ -12,7 +12,9 @@ cuda_version = cudnn_version = "False"
 
 def cuda() -> str:
     """The version of CUDA, or the string "False"."""
-    return cuda_version
+    from yuloh.engine.cuda import device_count, nvrtc
+
+    return "{}.{}".format(*nvrtc.version()) if device_count() else cuda_version
 
 
 def cudnn() -> str:

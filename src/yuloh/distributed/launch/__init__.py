@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from yuloh.distributed.environment import JOB_GPUS
 from yuloh.distributed.launch.local import LocalJob
 
 _MANY_HOSTS = "this starts the ranks of one machine; for several, run the script under mpiexec or srun"
@@ -21,7 +22,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--nproc_per_node", "--trainer_num", "--worker_num", type=int, help="the number of ranks that train")
-    add("--devices", "--gpus", help="a list like 0,1, which stands for as many ranks")
+    add("--devices", "--gpus", help="a list like 0,1, with a rank for each")
     add("--server_num", type=int, default=0, help="the number of parameter servers, which are the last ranks")
     add("--log_dir", type=Path, default="log", help="where rank N writes workerlog.N; rank 0's is also shown")
     add("--max_restart", type=int, help="how often to start a failed job again (0, or 3 with --elastic_level 1)")
@@ -48,7 +49,11 @@ def launch(arguments: Sequence[str] | None = None) -> None:
     restarts = 3 * (options.elastic_level > 0) if options.max_restart is None else max(options.max_restart, 0)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     for attempt in range(restarts + 1):
-        variables = {"PADDLE_JOB_ID": options.job_id, "PADDLE_RESTART_COUNT": str(attempt)}
+        variables = {
+            "PADDLE_JOB_ID": options.job_id,
+            "PADDLE_RESTART_COUNT": str(attempt),
+            JOB_GPUS: options.devices or "",
+        }
         command = [options.training_script, *options.training_script_args]
         try:
             job = LocalJob(command, workers, options.server_num, options.log_dir, variables)

@@ -36,6 +36,8 @@ def _describe_role(rank: int, plan: dict[str, Any]) -> None:
         "PADDLE_NNODES": 1,
         "MPI_LOCALRANKID": rank,
     }
+    if gpus := os.environ.get("YULOH_GPUS"):
+        variables["FLAGS_selected_gpus"] = gpus.split(",")[rank % len(gpus.split(","))]
     os.environ.update({name: str(value) for name, value in variables.items()})
 
 

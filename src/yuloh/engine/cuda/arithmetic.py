@@ -17,6 +17,7 @@ typedef short int16;             typedef unsigned short uint16;
 typedef int int32;               typedef unsigned int uint32;
 typedef long long int64;         typedef unsigned long long uint64;
 typedef float float32;           typedef double float64;
+typedef uint8 float8_e4m3fn;     typedef uint8 float8_e5m2;  // which kernels only move
 #define HELPER __device__ inline
 #define GENERIC template <class T> HELPER
 
@@ -91,6 +92,9 @@ GENERIC T checked(T x, bool bad, T harmless, int64 fault, int64 number) {
   return bad ? harmless : x;
 }
 
+// Whether a check with a lower number has failed. A kernel's own checks do not count, so all its threads agree.
+HELPER bool has_failed(int64 fault, int64 number) { return fault && *(int64*)fault && *(int64*)fault < number; }
+
 template <class Word, class T, class Combine> HELPER void atomically(T* place, T x, Combine combine) {
   Word seen = *(Word*)place, expected;
   do seen = atomicCAS((Word*)place, expected = seen, bits<Word>(T(combine(bits<T>(seen), x))));
@@ -100,9 +104,11 @@ GENERIC void accumulate(T* place, T x) { atomicAdd(place, x); }
 HELPER void accumulate(int64* place, int64 x) { atomicAdd((uint64*)place, uint64(x)); }
 GENERIC void accumulate(Complex<T>* place, Complex<T> z) { atomicAdd(&place->re, z.re), atomicAdd(&place->im, z.im); }
 
+HELPER void* shared_room() { __shared__ complex128 room[THREADS]; return room; }
+
 // Combines what the lanes of a row hold, which are `apart` threads apart, and gives the result to each of them.
 template <class T, class Combine> HELPER T across(T x, int lane, int lanes, int apart, Combine combine) {
-  __shared__ T held[THREADS];
+  T* held = (T*)shared_room();
   if (lanes == 1) return x;
   __syncthreads();
   held[threadIdx.x] = x;
@@ -203,6 +209,8 @@ def word_of(element: np.ndarray) -> int:
 
 def is_fusible(node: Node) -> bool:
     primitive = node.primitive.combine if isinstance(node.primitive, Reduction) else node.primitive
+    if any(value.dtype.name.startswith("float8") for value in (*node.inputs, *node.outputs)):
+        return primitive.name in ("copy", "where", "lookup")
     return isinstance(primitive, Elementwise) and (
         primitive.name in _SPECIAL or primitive.name in spellings(node.inputs[-1].dtype)
     )

@@ -37,7 +37,7 @@ def transfer(device: Gpu, destination: int, source: int, size: int) -> None:
 
 
 def _assigned(target: Value, source: Value) -> Value:
-    return E.broadcast_to(E.cast(source, target.dtype), target.shape)
+    return E.copy(E.broadcast_to(E.cast(source, target.dtype), target.shape))
 
 
 def _joined(*parts: Value, axis: int) -> Value:
@@ -124,7 +124,11 @@ class CudaArray(DeviceArray):
         if type(source) not in NUMBER_TYPES:
             source = self.device.adopt(source if isinstance(source, CudaArray) else np.asarray(source))
             source = source.copy() if source.base is self.base else source
-        self.device.evaluate(_assigned, source, into=target)
+        target.assign(_assigned, source)
+
+    def assign(self, formula: Callable[..., Value], *operands: Any) -> None:
+        """Overwrite this array with a formula of itself and other arrays or numbers."""
+        self.device.evaluate(formula, self, *operands, updates=True)
 
     def _filled(self, twin: CudaArray) -> CudaArray:
         twin[...] = self
@@ -165,7 +169,7 @@ class CudaArray(DeviceArray):
                 array[...] = int(function is np.ones_like)
             return array
         if function is np.concatenate:
-            return self.device.evaluate(_joined, *map(self.device.adopt, args[0]), axis=(*args, 0)[1])
+            return self.device.evaluate(_joined, *map(self.device.adopt, args[0]), axis=(*args, 0)[1])[0]
         warn_of_host(f"numpy.{function.__name__}")
         return function(*map(on_host, args), **{name: on_host(item) for name, item in kwargs.items()})
 

@@ -5,7 +5,9 @@ CuPy's own wrappers refuse to run while a stream is captured, so these are the b
 
 from __future__ import annotations
 
+import collections
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -27,24 +29,28 @@ _COMPUTE_32F, _COMPUTE_64F, _DEFAULT_ALGORITHM, _DISALLOW_REDUCED_PRECISION_REDU
 _WORKSPACE = 32 << 20  # bytes
 
 _thread = threading.local()
+_spare_handles: dict[int, list[int]] = collections.defaultdict(list)  # by device; destroying one would wait for it
 
 
 class Context:
     """A handle and a workspace, for one thread's work on one stream. With them, cuBLAS allocates nothing."""
 
     def __init__(self, device: Gpu) -> None:
-        self.workspace, self.handle = Allocation(device, _WORKSPACE, counted=False), 0
-        self.handle = cublas.create()
-        cublas.set_math_mode(self.handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
-
-    def __del__(self, destroy: Callable[[int], None] = cublas.destroy) -> None:
-        if getattr(self, "handle", 0):
-            destroy(self.handle)
+        self.workspace, spare = Allocation(device, _WORKSPACE, counted=False), _spare_handles[device.index]
+        try:
+            self.handle = spare.pop()
+        except IndexError:
+            self.handle = cublas.create()
+            cublas.set_math_mode(self.handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
+        weakref.finalize(self, spare.append, self.handle)
 
 
 def context(device: Gpu, stream: Any) -> Context:
-    contexts, key = vars(_thread), f"{device.index} {stream.ptr}"
-    return contexts.get(key) or contexts.setdefault(key, Context(device))
+    """It lasts as long as both the thread and the stream."""
+    contexts = vars(_thread).get(device.name)
+    if contexts is None:
+        contexts = vars(_thread)[device.name] = weakref.WeakKeyDictionary()
+    return contexts.get(stream) or contexts.setdefault(stream, Context(device))
 
 
 def _as_columns(matrix: View) -> tuple[int, int] | None:

@@ -95,10 +95,8 @@ class Gpu(Device):
     def adopt(self, array: Any) -> CudaArray:
         if isinstance(array, CudaArray) and array.device is self:
             return array
-        twin = self.empty_like(array)
-        if not View.of(twin, Buffer()).has_strides(View.of(array, Buffer()).strides):
-            order = np.argsort([-stride for stride in twin.strides], kind="stable")
-            array = array.transpose(order).copy().transpose(np.argsort(order))
+        twin, array = self.empty_like(array), array.transpose(View.of(array, Buffer()).order)
+        array = array if array.flags.c_contiguous else array.copy()
         if isinstance(array, CudaArray):
             array.device.stream().synchronize()
         transfer(self, twin.address, array.ctypes.data, twin.nbytes)
@@ -121,17 +119,13 @@ class Gpu(Device):
     def compile(self, graph: Graph, updates: dict[int, int] | None = None) -> Executable:
         return executable.compile(self, graph, updates or {})
 
-    def evaluate(
-        self, formula: Callable[..., Value], *operands: Any, into: CudaArray | None = None, **params: Any
-    ) -> Any:
-        """Run a formula on arrays and numbers. With `into`, that array is its first operand and receives the result."""
-        operands = operands if into is None else (into, *operands)
+    def evaluate(self, formula: Callable[..., Value], *operands: Any, updates: bool = False, **params: Any) -> Any:
+        """A formula's results on arrays and numbers. With `updates`, its result overwrites the first operand."""
         types = [
             Type((), NUMBER_TYPES[type(x)], True) if type(x) in NUMBER_TYPES else Type(x.shape, x.dtype)
             for x in operands
         ]
-        results = self._compiled(formula, tuple(types), into is not None, **params)(*operands)
-        return results[0] if into is None else into
+        return self._compiled(formula, tuple(types), updates, **params)(*operands)
 
     @functools.lru_cache(1024)  # noqa: B019 - a device lives as long as the process
     def _compiled(

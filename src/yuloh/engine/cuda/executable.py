@@ -24,12 +24,12 @@ if TYPE_CHECKING:
     from yuloh.engine.cuda.device import Gpu
 
 _MAX_LAYOUTS = 64
-_MOST_COPIES = 128  # in one launch, whose arguments may take 4 KB
+_MOST_COPIES = 128  # in one launch, whose arguments are limited in size
 
 
 def compile(device: Gpu, graph: Graph, updates: dict[int, int]) -> Executable:
     """Plans a schedule for each combination of strides that the inputs come in."""
-    if any(DATA_DEPENDENT in value.shape for value in graph.outputs):
+    if any(DATA_DEPENDENT in value.shape for node in graph.nodes for value in node.outputs):
         return _ending_in_a_call(device, graph, updates)
     graph = observed("prepare", rewrites.prepare(graph, updates))
     # An input that nothing reads may be anywhere.
@@ -75,7 +75,9 @@ def _schedule(device: Gpu, graph: Graph, arrays: Sequence[Any], updates: dict[in
         batches = [stored[start : start + _MOST_COPIES] for start in range(0, len(stored), _MOST_COPIES)]
         first = [copying([views[at] for at in b], [inputs[at] for at in b], numbers.values()) for b in batches]
         commands, outputs = Lowering(device, graph, views, destinations, numbers.values()).run()
-        return [*first, *commands], outputs
+        return [*first, *commands], [
+            x if x.size or x.buffer.constant is None else View.new(x.shape, x.dtype) for x in outputs
+        ]
 
     def planned(stored: Sequence[int]) -> tuple[list[Command], list[View], dict[Buffer, Buffer]]:
         lowering = functools.partial(lower, stored=stored)

@@ -180,8 +180,7 @@ class _Writer:
 def _written(formula: Formula) -> tuple[str, tuple[Any, ...]]:
     """The text of a kernel, and the names of its arguments in order."""
     writer = _Writer(formula)
-    if all(step.operation != "checked" for step in formula.steps):  # else threads might part ways before a barrier
-        writer.lines.append(f"if ({writer.word('fault')} && *(int64*){writer.word('fault')}) return;")
+    writer.lines.append(f"if (has_failed({writer.word('fault')}, {writer.word('first check')})) return;")
     writer.reducing() if formula.folded else writer.elementwise()
     head = f'extern "C" __global__ void __launch_bounds__({THREADS}) fused(const Words<{len(writer.words)}> words) {{'
     return "\n  ".join([head, *writer.lines]) + "\n}\n", tuple(writer.words)
@@ -198,7 +197,7 @@ class Launch:
     # By step, the type of the value that a check looks at, and what raises given one that fails.
     checks: Mapping[int, tuple[DType, Callable[[Any], Any]]] = field(default_factory=dict)
     reuses: Sequence[tuple[Buffer, Buffer]] = ()
-    fault: View | None = None  # where checks report. After one has, kernels without checks do nothing
+    fault: View | None = None  # where checks report. After one has, later kernels do nothing
 
     @property
     def shows_arrays(self) -> bool:

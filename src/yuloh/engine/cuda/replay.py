@@ -6,6 +6,8 @@ pool hands out the same blocks again. What keeps moving, like a slice of a data 
 
 from __future__ import annotations
 
+import functools
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -19,6 +21,14 @@ Step: TypeAlias = Callable[[Sequence[int], Any, Any], None]
 
 _MOST_GRAPHS = 8  # that are kept, and sets of addresses that are remembered
 _LARGEST_STAGED = 64 << 20  # bytes
+
+_capturing = threading.Lock()
+
+
+@functools.cache
+def _capture_stream(device: int) -> Any:
+    """The default stream cannot be captured. This one is kept, since a cuBLAS handle goes on naming it."""
+    return cupy.cuda.Stream(non_blocking=True)
 
 
 class Replay:
@@ -48,13 +58,13 @@ class Replay:
             graph.launch(stream)
 
     def _capture(self, addresses: Sequence[int], context: Any) -> Any:
-        """On a stream of its own, since the default one cannot be captured."""
-        (stream := cupy.cuda.Stream(non_blocking=True)).begin_capture()
-        try:
-            for step in self._steps:
-                step(addresses, context, stream)
-        finally:
-            graph = stream.end_capture()
+        with _capturing:
+            (stream := _capture_stream(cupy.cuda.get_device_id())).begin_capture()
+            try:
+                for step in self._steps:
+                    step(addresses, context, stream)
+            finally:
+                graph = stream.end_capture()
         return graph
 
 

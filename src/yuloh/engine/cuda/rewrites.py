@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,7 +17,7 @@ from yuloh.engine.passes import overwritable, source_of
 from yuloh.engine.primitives.convolution import CONVOLUTION, FILTER_GRADIENT, INPUT_GRADIENT
 from yuloh.engine.primitives.indexing import GATHER, SCATTER
 from yuloh.engine.primitives.matmul import MATMUL
-from yuloh.engine.primitives.movement import CONCAT, IOTA
+from yuloh.engine.primitives.movement import BROADCAST, CONCAT, IOTA
 from yuloh.engine.primitives.random import SAMPLE, Standard
 from yuloh.engine.primitives.reduction import Reduction
 
@@ -104,12 +104,18 @@ def _standard(seed: Value, distribution: str, shape: tuple[int, ...], dtype: E.D
     return E.sqrt(2 * exponential) * E.cos(2 * math.pi * uniform(2))  # after Box and Muller
 
 
-def _product(a: Value, b: Value) -> Value:
-    """cuBLAS has no products of integers."""
-    return MATMUL(a, b) if E.is_inexact(a.dtype) else E.reduce_sum(E.expand_dims(a, -1) * E.expand_dims(b, -3), -2)
+def _position_of(extreme: Callable[..., Value], rows: Value) -> Value:
+    wins = E.equal(rows, extreme(rows, -1, True)) | E.not_equal(rows, rows)
+    return E.reduce_min(E.where(wins, E.iota(rows.shape, -1), rows.shape[-1]), -1, True)
 
 
-_FORMULAS: dict[Primitive, Any] = {GATHER: _gather, SCATTER: _scatter, **windows.FORMULAS}
+_FORMULAS: dict[Primitive, Any] = {
+    GATHER: _gather,
+    SCATTER: _scatter,
+    E.ARGMAX: functools.partial(_position_of, E.reduce_max),
+    E.ARGMIN: functools.partial(_position_of, E.reduce_min),
+    **windows.FORMULAS,
+}
 
 
 def _with_kernels(node: Node, inputs: list[Value]) -> Value | Sequence[Value]:
@@ -153,6 +159,15 @@ def _without_empties(node: Node, inputs: list[Value]) -> Value | Sequence[Value]
     return _with_kernels(node, inputs)
 
 
+def _finished(node: Node, inputs: list[Value]) -> Sequence[Value]:
+    """For nodes that the formulas above may give too."""
+    if node.primitive is MATMUL and not E.is_inexact(inputs[0].dtype):  # cuBLAS has no products of integers
+        return [E.reduce_sum(E.expand_dims(inputs[0], -1) * E.expand_dims(inputs[1], -3), -2)]
+    if node.primitive is E.copy and (spread := inputs[0].made_by(BROADCAST)):
+        return node.on(spread.inputs)  # a kernel broadcasts by itself, and the view would cost it a second one
+    return node.on(inputs)
+
+
 def prepare(graph: Graph, updates: dict[int, int]) -> Graph:
     """Also gives each overwriting node memory of its own to write on, or else an input that it replaces."""
     in_place = overwritable(graph, updates)
@@ -167,6 +182,4 @@ def prepare(graph: Graph, updates: dict[int, int]) -> Graph:
             results = list(map(E.barrier, results))  # stored now: fused into a later kernel, it would read too late
         return [new if old.size else _empty(old) for new, old in zip(results, node.outputs)]
 
-    return graph.rewritten(rewrite).rewritten(
-        lambda n, inputs: [_product(*inputs)] if n.primitive is MATMUL else n.on(inputs)
-    )
+    return graph.rewritten(rewrite).rewritten(_finished)

@@ -157,6 +157,8 @@ class Schedule(MemoryPlan):
         def argument(name: tuple[Any, ...]) -> tuple[int, int]:
             if name[0] == "fault":
                 return (-1, 0) if launch.fault is None else self._home(launch.fault)
+            if name[0] == "first check":
+                return -1, min((self._checks[launch, step] for step in launch.checks), default=len(self._checks) + 1)
             if name[0] != "operand":
                 return -1, self._checks[launch, name[1]] if name[0] == "check" else launch.integers[name]
             view = launch.operands[name[1]]

@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from yuloh.core import tape
 from yuloh.core.aliases import aliased
 from yuloh.core.conversion import as_tensor, to_tensor
 from yuloh.core.dlpack import share_array
 from yuloh.core.dtype import BY_NAME, DTypeLike, as_dtype, numpy_dtype
-from yuloh.core.mode import using_mode
+from yuloh.core.mode import CaptureError, current_mode, using_mode
 from yuloh.core.mutation import clone, store, write
 from yuloh.core.place import Place, as_place
-from yuloh.core.tensor import Tensor, method, set_history
+from yuloh.core.tensor import Tensor, copied, method, set_history, wrap
 from yuloh.core.views import apparent_strides, row_major_strides
+from yuloh.engine.device import Device
 from yuloh.ops.array.arguments import PlaceLike, Scalar, attach, variadic
 from yuloh.ops.array.shaping import flatten, reshape
 
@@ -30,7 +32,7 @@ def set_value(self: Tensor, value: Any) -> None:
     if self.shape != list(source.shape):
         raise AssertionError(f"set_value: {self.name} has shape {list(self.shape)}, not {list(source.shape)}")
     with using_mode(grad=False):
-        store(self, as_tensor(source))
+        store(self, as_tensor(source, self))
 
 
 @method
@@ -82,7 +84,7 @@ def gradient(self: Tensor) -> np.ndarray | None:
 
 def _set_data(self: Tensor, value: Tensor) -> None:
     value = as_tensor(value)
-    self._replace_data(value._data)
+    self._replace_data(value._data, value._spec.device)
     value._share_with(self)
 
 
@@ -111,10 +113,26 @@ def to(
             device = argument
         elif argument is not None and not isinstance(argument, bool):
             dtype = argument
-    as_place(device)  # refuses all but the CPU
-    if dtype is not None and as_dtype(dtype) is not self.dtype:
-        return self.astype(dtype)
-    return clone(self) if copy else self
+    result = self if dtype is None or as_dtype(dtype) is self.dtype else self.astype(dtype)
+    result = result if device is None else _moved(result, as_place(device).device)
+    return clone(self) if copy and result is self else result
+
+
+def _moved(x: Tensor, device: Device) -> Tensor:
+    """A copy on another device, through which gradients flow."""
+    source, recorder = x._spec.device, current_mode().recorder
+    if device is source or (recorder and recorder.is_static):  # the executor places a whole program
+        return x
+    if recorder:
+        raise CaptureError(f"a program runs on one device, so it cannot move a tensor to {device.name}")
+    if x.is_selected_rows():
+        return x.on(device)
+    if x.is_sparse():
+        raise NotImplementedError("(Unimplemented) to: move a sparse tensor's indices and values, and build it anew")
+    array = device.adopt(x._data)
+    result = wrap(copied(array) if array is x._data else array, device)
+    tape.record("to", [x], [result], lambda given: [_moved(part, source) for part in given if part is not None])
+    return result
 
 
 @method
@@ -136,7 +154,12 @@ def cpu(self: Tensor) -> Tensor:
 @method
 def cuda(self: Tensor, device_id: int | None = None, blocking: bool = True) -> Tensor:
     """This tensor on a GPU."""
-    return to(self, f"gpu:{device_id or 0}")
+    return to(self, "gpu" if device_id is None else f"gpu:{device_id}")
+
+
+@method
+def pin_memory(self: Tensor, blocking: bool = True) -> Tensor:
+    return to(self, "gpu_pinned")
 
 
 def _converter(name: str, dtype: str) -> Callable[[Tensor], Tensor]:
@@ -191,7 +214,8 @@ def view(x: Tensor, shape_or_dtype: Any, name: str | None = None) -> Tensor:
         if not shape or shape[-1] * x.itemsize % dtype.itemsize:
             raise ValueError(f"(InvalidArgument) view: the rows of {x._spec.type} do not divide into {dtype}")
         shape[-1] = shape[-1] * x.itemsize // dtype.itemsize
-    return share_array(np.ascontiguousarray(flatten(x)._shared_data()).view(dtype).reshape(shape))
+    flat = flatten(x)._shared_data()
+    return share_array((flat if flat.flags.c_contiguous else copied(flat)).view(dtype).reshape(shape))
 
 
 @method

@@ -10,8 +10,8 @@ import numpy as np
 from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.history import owner
 from yuloh.core.mutation import overwrite, rebind
-from yuloh.core.tensor import Tensor, method, wrap
-from yuloh.core.views import row_major_strides
+from yuloh.core.tensor import Tensor, method, zeroed
+from yuloh.core.views import row_major_strides, within
 from yuloh.ops.array.arguments import attach
 from yuloh.ops.array.shaping import flatten
 
@@ -100,7 +100,7 @@ def set_(
     if offset % source.itemsize:
         raise ValueError(f"(InvalidArgument) set_: offset {offset} lies inside an element of {source.dtype}")
     memory = flatten(source.detach().contiguous())._shared_data()
-    x._replace_data(np.ndarray(shape, memory.dtype, memory.view(np.uint8), offset, strides))  # NumPy checks the bounds
+    x._replace_data(within(memory, shape, offset, strides), source._spec.device)
     x._shared_data()
     return x
 
@@ -112,9 +112,9 @@ def resize_(x: Tensor, shape: Sequence[int], fill_zero: bool = False, name: str 
     kept = flatten(x)[: math.prod(shape)]
     if kept.size == math.prod(shape):
         return rebind(x, kept.reshape(shape))
-    grown = np.zeros(shape, x._spec.dtype)
-    grown.ravel()[: kept.size] = kept._data
-    return rebind(x, wrap(grown, x._spec.device))
+    grown = zeroed(tuple(shape), x._spec.dtype, x._spec.device)
+    grown._data.reshape(-1)[: kept.size] = kept._data
+    return rebind(x, grown)
 
 
 @method

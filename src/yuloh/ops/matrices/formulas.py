@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -104,7 +103,6 @@ def lapack(function: Callable[..., Any], failure: str, finite: bool = False) -> 
             found = function(*arrays, **params)
         except np.linalg.LinAlgError:
             raise ValueError(failure) from None
-        as_array = functools.partial(np.asarray, like=arrays[0])
-        return list(map(as_array, found)) if isinstance(found, tuple) else as_array(found)
+        return list(map(np.asarray, found)) if isinstance(found, tuple) else np.asarray(found)
 
     return compute

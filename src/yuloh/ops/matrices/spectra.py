@@ -5,7 +5,6 @@ Vectors of equal values have no derivative within the space that they share. Tha
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,7 @@ def _svd_types(x: Value, full_matrices: bool) -> list[E.Type]:
 
 
 SVD = _iteration("svd", _svd_types, np.linalg.svd)
-_SVDVALS = _iteration("svdvals", _values_type, functools.partial(np.linalg.svd, compute_uv=False), multiple=False)
+_SVDVALS = _iteration("svdvals", _values_type, np.linalg.svdvals, multiple=False)
 
 
 @SVD.derivative

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from yuloh.core.mode import using_mode
-from yuloh.core.operator import OPERATORS, Operator
+from yuloh.core.operator import OPERATORS, Operator, casting_formulas
 from yuloh.program.definitions import DEFINITIONS, Definition
 from yuloh.program.ir import OpDesc, Reference, Slots
 from yuloh.program.vocabulary.attributes import FRESH_SEED, Attribute, attribute, check_extra
@@ -110,7 +110,7 @@ class Entry(Definition):
         return {slot.name: list(result) if slot.is_list else [result] for slot, result in results}
 
     def trace(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], tracer: Tracer) -> Slots:
-        with using_mode(tracing=True):
+        with using_mode(tracing=True), casting_formulas(op.casting):
             return self.call(self.formula, inputs, attrs)
 
     def run(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Frame) -> Slots:

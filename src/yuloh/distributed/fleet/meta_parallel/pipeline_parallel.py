@@ -31,7 +31,7 @@ def _travelling(item: Any) -> Any:
     """A tensor without its history or name. Any that wanted a gradient still does, each for itself."""
     if not isinstance(item, Tensor):
         return item
-    twin = wrap(item._data)
+    twin = wrap(item._data, item._spec.device)
     twin.stop_gradient = item.stop_gradient
     return twin
 

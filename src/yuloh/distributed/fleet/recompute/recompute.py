@@ -7,8 +7,6 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from yuloh.core import tape
 from yuloh.core.history import Node, new_leaf, tick
 from yuloh.core.mode import current_mode, using_mode
@@ -61,7 +59,7 @@ class _Run:
 def _stand_in(node: Node) -> Tensor:
     """A tensor with this history and type, and no memory to speak of."""
     assert node.spec is not None
-    return set_history(wrap(np.broadcast_to(np.zeros((), node.spec.dtype), node.spec.shape), node.spec.device), node)
+    return set_history(wrap(node.spec.device.uniform(0, node.spec.shape, node.spec.dtype), node.spec.device), node)
 
 
 def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
