@@ -235,3 +235,13 @@ def test_many_normal_numbers_are_normal_and_independent():
     assert abs((x**4).mean() - 3) < 0.06
     for lag in (1, 1 << 13, 1 << 14):  # neighbours, the two of a pair, and blocks
         assert max(abs(np.corrcoef(x[lag:] ** n, x[:-lag] ** n)[0, 1]) for n in (1, 2)) < 0.008
+
+
+def test_a_short_permutation_leaves_the_last_axes_alone():
+    x = np.arange(24).reshape(2, 3, 4)
+    np.testing.assert_array_equal(paddle.to_tensor(x).transpose([1, 0]), x.swapaxes(0, 1))
+
+
+def test_what_paddle_asserts_can_be_caught_as_an_assertion():
+    with pytest.raises(AssertionError, match="differ in length"):
+        paddle.moveaxis(paddle.ones([2, 3]), [0, 1], 0)

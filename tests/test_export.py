@@ -17,7 +17,7 @@ from paddle.nn import functional as F
 from paddle.static import InputSpec
 from records import all_records
 from yuloh import cli
-from yuloh.formats import pdiparams
+from yuloh.formats import pdiparams, pir
 from yuloh.jit.saving import exported
 
 FORMATS = [".json", ".pdmodel", ".onnx"]
@@ -345,3 +345,13 @@ def test_a_branch_on_data_must_leave_one_kind_of_value(tmp_path):
 
     with pytest.raises(Exception, match="one variable cannot hold both"):
         save(masked, tmp_path / "model.json", ROWS)
+
+
+def test_a_branch_yields_only_values_of_its_own(tmp_path):
+    """Paddle's Predictor writes over the result of an `if`, and so over whatever that shares memory with."""
+    model, specs, _ = case("branches")
+    file = pir.parse(save(model, tmp_path / "model.json", specs).read_bytes())
+    arms = [block for op in file.block.ops for block in op.blocks]
+    assert arms
+    for arm in arms:
+        assert set(arm.ops[-1].operands) <= {value.id for op in arm.ops for value in op.results}

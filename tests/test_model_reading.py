@@ -52,6 +52,10 @@ def test_models_compute_what_paddle_did(folder, name):
     check(folder, name, run(folder, name, *contents(folder, name)))
 
 
+def test_uncommon_operators_compute_what_paddle_did():
+    check(NEW, "uncommon", run(NEW, "uncommon", *contents(NEW, "uncommon")))
+
+
 def test_an_exported_assertion_stops_the_run():
     config, (program, _) = inference.Config(), contents(NEW, "control")
     config.set_model_buffer(program, len(program), b"", 0)

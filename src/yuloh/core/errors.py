@@ -16,6 +16,10 @@ _CATEGORIES: dict[type[Exception], str] = {
 USER_ERRORS: tuple[type[Exception], ...] = tuple(_CATEGORIES)
 
 
+class Unmet(ValueError, AssertionError):
+    """A bad argument that Paddle refuses with an assertion, so that programs may catch either."""
+
+
 def blame(operator: str, error: Error) -> Error:
     """Put the category and the operator's name in front of an error's message, once."""
     category = next((name for kind, name in _CATEGORIES.items() if isinstance(error, kind)), None)

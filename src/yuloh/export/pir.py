@@ -246,7 +246,13 @@ class PirWriter(Writer):
         block = pir.Block([pir.Value(next(self._arguments), _type(value)) for value in region.parameters])
         self._differentiable.update(arg.id for arg in block.args)
         with self.inside(block, region.start, {value: arg.id for value, arg in zip(region.parameters, block.args)}):
-            self._add("2.yield", list(map(self.handle, region.results)), [])
+            ids = list(map(self.handle, region.results))
+            # A result shares memory with what was yielded, and Paddle's Predictor may compute in place on it.
+            own = {value.id for op in block.ops for value in op.results} | {arg.id for arg in block.args}
+            pairs = zip(ids, region.results)
+            self._add(
+                "2.yield", [id if id in own else self._add("1.assign", [id], [_type(x)])[0] for id, x in pairs], []
+            )
         return block
 
     def branch(self, condition: Value, regions: Sequence[Region], results: Sequence[Value]) -> list[int]:

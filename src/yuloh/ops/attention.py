@@ -7,6 +7,7 @@ from typing import Any
 
 from yuloh import engine as E
 from yuloh.core.dtype import DTypeLike, numpy_dtype
+from yuloh.core.errors import Unmet
 from yuloh.core.operator import operator
 from yuloh.core.rng import next_seed
 from yuloh.core.tensor import Tensor
@@ -38,7 +39,7 @@ def attend(
     (heads, length, size), (groups, sources, key_size) = query.shape[1:], key.shape[1:]
     if key_size != size or value.shape[1:3] != (groups, sources) or not groups or heads % groups:
         given = ", ".join(str(list(item.shape[1:])) for item in (query, key, value))
-        raise ValueError(f"the [heads, length, size] of query, key and value do not match: {given}")
+        raise Unmet(f"the [heads, length, size] of query, key and value do not match: {given}")
 
     def product(rows: Value, other: Value) -> Value:
         # The heads that share a key are more rows of one product, so that keys and values are not repeated.
@@ -75,7 +76,7 @@ def _scaled_dot_product_attention(
         shapes = ", ".join(str(list(item.shape)) for item in (query, key, value))
         raise ValueError(f"query, key and value must have axes [batch, length, heads, size], got {shapes}")
     if not enable_gqa and query.shape[-2] != key.shape[-2]:
-        raise ValueError(f"{query.shape[-2]} query heads can share {key.shape[-2]} key heads only with enable_gqa")
+        raise Unmet(f"{query.shape[-2]} query heads can share {key.shape[-2]} key heads only with enable_gqa")
     q, k, v = (E.swap_axes(x if x.ndim == 4 else E.expand_dims(x, 0), 1, 2) for x in (query, key, value))
     result = E.swap_axes(attend(q, k, v, attn_mask, seed, dropout_p, scale, is_causal)[0], 1, 2)
     return result if query.ndim == 4 else E.squeeze(result, 0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.errors import Unmet
 from yuloh.core.operator import operator
 from yuloh.core.tensor import method
 from yuloh.engine import Value
@@ -82,7 +83,7 @@ def _taper(window: Value | None, length: int | None, n_fft: int, dtype: E.DType)
         raise ValueError(f"win_length must lie in (0, n_fft], got {length} and n_fft {n_fft}")
     window = E.full((length,), 1, E.real_dtype(dtype)) if window is None else window
     if window.shape != (length,):
-        raise ValueError(f"expected a window of shape [{length}], got {list(window.shape)}")
+        raise Unmet(f"expected a window of shape [{length}], got {list(window.shape)}")
     return _padded(window, (n_fft - length) // 2, (n_fft - length + 1) // 2)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from yuloh import engine as E
 from yuloh.core.aliases import aliased
 from yuloh.core.conversion import as_tensor
+from yuloh.core.errors import Unmet
 from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
@@ -119,8 +120,11 @@ def _swapaxes(x: Value, axis0: int, axis1: int, name: str | None = None) -> Valu
 @given_an_axis(_swapaxes)
 @operator("transpose2", names={"perm": "axis"}, view=True)
 def transpose(x: Value, perm: Sequence[int], name: str | None = None) -> Value:
-    """Axis `i` of the result is axis `perm[i]` of `x`. Given two integers instead, it swaps those axes."""
-    return E.transpose(x, perm)
+    """Axis `i` of the result is axis `perm[i]` of `x`. Given two integers instead, it swaps those axes.
+
+    The axes beyond a short `perm` stay where they are.
+    """
+    return E.transpose(x, [*perm, *range(len(perm), x.ndim)] if perm and min(perm) >= 0 else perm)
 
 
 @method
@@ -136,7 +140,7 @@ def moveaxis(x: Value, source: Ints, destination: Ints, name: str | None = None)
     """Move some axes to new positions. The others keep their order."""
     sources, destinations = as_ints(source), as_ints(destination)
     if len(E.normalize_axes(sources, x.ndim)) != len(E.normalize_axes(destinations, x.ndim)):
-        raise ValueError(f"source {list(sources)} and destination {list(destinations)} differ in length")
+        raise Unmet(f"source {list(sources)} and destination {list(destinations)} differ in length")
     moves = {E.normalize_axis(to, x.ndim): E.normalize_axis(at, x.ndim) for at, to in zip(sources, destinations)}
     others = (axis for axis in range(x.ndim) if axis not in moves.values())
     return E.transpose(x, [moves[axis] if axis in moves else next(others) for axis in range(x.ndim)])

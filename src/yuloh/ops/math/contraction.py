@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from yuloh import engine as E
+from yuloh.core.errors import Unmet
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Value
@@ -41,7 +42,7 @@ def _label_sizes(terms: Sequence[_Term]) -> dict[str, int]:
             known = sizes.get(label, 1)
             if own.setdefault(label, size) != size or (known != size and 1 not in (known, size)):
                 shapes = [list(term.value.shape) for term in terms]
-                raise ValueError(f"axis '{label}' has sizes {known} and {size}, in shapes {shapes}")
+                raise Unmet(f"axis '{label}' has sizes {known} and {size}, in shapes {shapes}")
             sizes[label] = size if known == 1 else known
     return sizes
 
@@ -96,12 +97,12 @@ def _contract(terms: list[_Term], result: list[str]) -> Value:
 def _labels(subscripts: str, rank: int | None, spread: Sequence[str] = ()) -> list[str]:
     """An ellipsis stands for the unlabelled axes of `rank`, numbered from the right, or else for `spread`."""
     if not (match := _SUBSCRIPTS.fullmatch(subscripts)):
-        raise ValueError(f"subscripts are letters and at most one '...', got {subscripts!r}")
+        raise Unmet(f"subscripts are letters and at most one '...', got {subscripts!r}")
     before, ellipsis, after = match.groups()
     if rank is not None:
         unlabelled = rank - len(before) - len(after)
         if unlabelled < 0 or (unlabelled and not ellipsis):
-            raise ValueError(f"subscripts {subscripts!r} do not fit a tensor of rank {rank}")
+            raise Unmet(f"subscripts {subscripts!r} do not fit a tensor of rank {rank}")
         spread = [f"...{-place}" for place in range(unlabelled, 0, -1)]
     return [*before, *(spread if ellipsis else ()), *after]
 
@@ -110,7 +111,7 @@ def _labels(subscripts: str, rank: int | None, spread: Sequence[str] = ()) -> li
 def _einsum(operands: Sequence[Value], equation: str) -> Value:
     left, arrow, right = equation.replace(" ", "").partition("->")
     if len(inputs := left.split(",")) != len(operands):
-        raise ValueError(f"{equation!r} is for {len(inputs)} operands, got {len(operands)}")
+        raise Unmet(f"{equation!r} is for {len(inputs)} operands, got {len(operands)}")
     terms = [_Term(value, _labels(text, value.ndim)) for value, text in zip(E.promote(*operands), inputs)]
     counts = collections.Counter(label for term in terms for label in term.labels)
     spread = max(([label for label in term.labels if not label.isalpha()] for term in terms), key=len)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from yuloh import engine as E
+from yuloh.core.errors import Unmet
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
@@ -51,7 +52,7 @@ def _histogramdd(
     columns = [E.reshape(column, [column.size]) for column in E.split(x, [1] * rank, -1)]
     counts = [counts] * rank if isinstance(counts, int) else counts
     if len(counts or given) != rank or (ranges is not None and len(ranges) != 2 * rank):
-        raise ValueError(f"expected bins, and if any then two bounds, for each of {rank} coordinates")
+        raise Unmet(f"expected bins, and if any then two bounds, for each of {rank} coordinates")
     bounds = [E.cast(bound, x.dtype) for bound in ranges or ()]
     bounds = bounds or [find(column) for column in columns for find in (E.reduce_min, E.reduce_max)]
     edges = list(map(_edges, bounds[::2], bounds[1::2], counts)) if counts else [E.cast(e, x.dtype) for e in given]

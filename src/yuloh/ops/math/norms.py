@@ -9,6 +9,7 @@ import numpy as np
 
 from yuloh import engine as E
 from yuloh.core.dtype import DTypeLike, numpy_dtype
+from yuloh.core.errors import Unmet
 from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
@@ -140,7 +141,7 @@ def cdist(
     if compute_mode not in _COMPUTE_MODES:
         raise ValueError(f"compute_mode must be one of {list(_COMPUTE_MODES)}, got {compute_mode!r}")
     if min(x.ndim, y.ndim) < 2 or x.shape[-1] != y.shape[-1]:
-        raise ValueError(f"expected matrices with equally long rows, got shapes {list(x.shape)} and {list(y.shape)}")
+        raise Unmet(f"expected matrices with equally long rows, got shapes {list(x.shape)} and {list(y.shape)}")
     is_large = E.estimate(E.larger(x.shape[-2], y.shape[-2])) > 25
     by_product = is_large if compute_mode.endswith("if_necessary") else not compute_mode.startswith("donot")
     if p != 2 or not by_product or not E.is_floating(E.common_dtype([x, y])):
@@ -153,7 +154,7 @@ def cdist(
 def pdist(x: Value, p: float = 2.0, name: str | None = None) -> Value:
     """The distance from each row of a matrix to each later row, as a vector."""
     if x.ndim != 2:
-        raise ValueError(f"expected a matrix, got shape {list(x.shape)}")
+        raise Unmet(f"expected a matrix, got shape {list(x.shape)}")
     earlier, later = (E.gather(x, [E.constant(rows)]) for rows in np.triu_indices(int(x.shape[0]), 1))
     return _distances(earlier, later, p)
 

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.errors import Unmet
 from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
 from yuloh.core.tensor import method
@@ -53,7 +54,7 @@ def polygamma(x: Value, n: int, name: str | None = None) -> Value:
 def multigammaln(x: Value, p: int, name: str | None = None) -> Value:
     """The logarithm of the multivariate gamma function of dimension `p`."""
     if p < 1:
-        raise ValueError(f"p must be at least 1, got {p}")
+        raise Unmet(f"p must be at least 1, got {p}")
     x = E.inexact(x)
     terms = lgamma(E.expand_dims(x, -1) - E.iota((p,), dtype=x.dtype) / 2)
     return E.reduce_sum(terms, -1) + p * (p - 1) / 4 * math.log(math.pi)

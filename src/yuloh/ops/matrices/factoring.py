@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.errors import Unmet
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Value
@@ -97,7 +98,7 @@ def householder_product(x: Value, tau: Value, name: str | None = None) -> Value:
     x, tau = E.promote(matrices(x), tau)
     rows, columns = x.shape[-2:]
     if not tau.ndim or tau.shape[:-1] != x.shape[:-2] or not tau.shape[-1] <= columns <= rows:
-        raise ValueError(f"expected shapes [..., m, n] and [..., k], m >= n >= k; got {x.type} and {tau.type}")
+        raise Unmet(f"expected shapes [..., m, n] and [..., k], m >= n >= k; got {x.type} and {tau.type}")
     count = tau.shape[-1]
     vectors = tril(E.narrow(x, -1, 0, count), -1) + identity(rows, count, x.dtype)
     # All the reflections at once are 1 - V T V.H, and the inverse of the triangle T is known.

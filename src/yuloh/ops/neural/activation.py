@@ -8,6 +8,7 @@ import math
 from yuloh import engine as E
 from yuloh.core.aliases import aliased
 from yuloh.core.dtype import DTypeLike, numpy_dtype
+from yuloh.core.errors import Unmet
 from yuloh.core.mutation import clone, in_place, overwrite
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor
@@ -80,7 +81,7 @@ def prelu(x: Value, weight: Value, data_format: str = "NCHW", name: str | None =
         return leak(x, E.reshape(weight, ()))
     axis = 1 if data_format[1] == "C" else x.ndim - 1
     if x.ndim < 2 or weight.shape != (x.shape[axis],):
-        raise ValueError(f"a weight of shape {list(weight.shape)} does not fit the channels of {list(x.shape)}")
+        raise Unmet(f"a weight of shape {list(weight.shape)} does not fit the channels of {list(x.shape)}")
     return leak(x, E.reshape(weight, weight.shape + (1,) * (x.ndim - 1 - axis)))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from yuloh import engine as E
+from yuloh.core.errors import Unmet
 from yuloh.core.operator import operator
 from yuloh.engine import Operand, Value
 from yuloh.ops.spatial.geometry import FORMATS, is_channels_last
@@ -61,7 +62,7 @@ def pad(
     When it names every axis, it runs from the first unless `pad_from_left_axis` is false.
     """
     if mode != "constant" and mode not in _SOURCES:
-        raise ValueError(f"mode must be one of constant, {', '.join(_SOURCES)}, got {mode!r}")
+        raise Unmet(f"mode must be one of constant, {', '.join(_SOURCES)}, got {mode!r}")
     widths = _widths(x, pad, data_format, pad_from_left_axis)
     if mode != "constant":
         for axis, (before, after) in enumerate(widths):

@@ -15,6 +15,7 @@ from yuloh.program.vocabulary import (
     recommendation,
     sequences,
     spatial,
+    uncommon,
     updates,
 )
 
@@ -34,5 +35,6 @@ __all__ = [
     "regions",
     "sequences",
     "spatial",
+    "uncommon",
     "updates",
 ]
