@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 import pytest
+import scipy.special
 
 import paddle
 
@@ -149,3 +150,9 @@ def test_gradients_at_kinks_are_paddles():
 
 def test_quantiles_beside_an_infinity_stay_finite():
     assert paddle.quantile(paddle.to_tensor([1.0, 2.0, INF]), [0.5, 1]).tolist() == [2, INF]
+
+
+def test_trigamma_is_accurate_at_all_scales():
+    x = np.geomspace(1e-12, 1e12, 2000).astype("float32")
+    expected = scipy.special.polygamma(1, x.astype("float64"))
+    np.testing.assert_allclose(paddle.polygamma(paddle.to_tensor(x), 1), expected, rtol=1e-7)

@@ -320,7 +320,7 @@ def _categories(rng: Generator, shape: E.Shape, weights: np.ndarray, replacement
     if (fewest := np.count_nonzero(rows, axis=1).min(initial=count)) < count:
         raise ValueError(f"{count} samples cannot be drawn from a row with {fewest} positive weights")
     # Each category waits an exponential time at the rate of its weight, and they are taken in order of arrival.
-    return np.argsort(rng.standard_exponential(rows.shape) / rows)[:, :count].reshape(shape)
+    return E.RANKING.compute(rng.standard_exponential(rows.shape) / rows, count, False).reshape(shape)
 
 
 @operator("multinomial")

@@ -146,15 +146,17 @@ masked_fill_, masked_scatter_ = in_place(masked_fill), in_place(masked_scatter)
 
 def _groups(x: np.ndarray, consecutive: bool, dtype: E.DType) -> list[np.ndarray]:
     """Group the equal rows of a matrix: each group's first row, each row's group, and each group's size."""
-    if consecutive or not x.size:
-        order = np.arange(len(x))
-    else:
+    order = None
+    if x.size and not consecutive:
         order = E.sorted_positions(x[:, 0]) if x.shape[1] == 1 else np.lexsort(x.T[::-1])
-    rows, opens = x.take(order, 0), np.ones(len(x), bool)
-    opens[1:] = (rows[1:] != rows[:-1]).any(1)
-    starts, inverse = np.flatnonzero(opens), np.empty(len(x), dtype)
-    inverse[order] = opens.cumsum() - 1
-    return [order[starts].astype(dtype), inverse, np.diff(starts, append=len(x)).astype(dtype)]
+        x = x.take(order, 0)
+    opens = np.ones(len(x) + 1, bool)
+    opens[1:-1] = x[1:, 0] != x[:-1, 0] if x.shape[1] == 1 else (x[1:] != x[:-1]).any(1)
+    edges = opens.nonzero()[0]
+    firsts, inverse = edges[:-1], opens[:-1].astype(dtype).cumsum(dtype=dtype) - 1
+    if order is not None:
+        firsts, inverse[order] = order[firsts], inverse.copy()
+    return [firsts.astype(dtype, copy=False), inverse, (edges[1:] - edges[:-1]).astype(dtype, copy=False)]
 
 
 GROUPS = E.Primitive(
