@@ -31,11 +31,11 @@ def printed(script, *arguments, cwd=None, **variables):
     return done.stdout.split()
 
 
-def forked(function):
+def forked(function, seconds=120):
     """The exit code of a copy of this process that calls a function."""
     process = multiprocessing.get_context("fork").Process(target=function)
     process.start()
-    process.join(120)
+    process.join(seconds)
     process.kill()
     return process.exitcode
 

@@ -1,9 +1,7 @@
 import collections
-import contextlib
 import io
 import os
 import pickle
-import random
 import runpy
 import signal
 import subprocess
@@ -240,15 +238,3 @@ class TestBadFiles:
         for length in range(len(data)):
             with pytest.raises(ValueError, match=r"truncated|0x00"):
                 loaded(data[:length])
-
-    @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-    @pytest.mark.parametrize("name", ["linear-2.pdparams", "nested.pdstate", "binary.pdtensor"])
-    def test_a_changed_byte_gives_an_object_or_a_value_error(self, name):
-        data, choose, survivors = (FIXTURES / "paddle-3.3.1" / name).read_bytes(), random.Random(0).randrange, 0
-        for _ in range(1000):
-            damaged = bytearray(data)
-            damaged[choose(len(data))] = choose(256)
-            with contextlib.suppress(ValueError):
-                loaded(damaged)
-                survivors += 1
-        assert 0 < survivors < 1000

@@ -23,6 +23,7 @@ from yuloh.formats.files import Reader
 
 MAX_DEPTH = 100  # of tuples in a key, and of arrays in arrays; CPython and NumPy recurse through those unchecked
 _OBJECT_BYTES = 64
+_UNFILLED = np.dtype("V1")  # of an array that awaits its state. It gets that once, and before anything may hold it
 _STANDARD: dict[int, Any] = pickle._Unpickler.dispatch
 
 
@@ -42,6 +43,10 @@ def _raw(data: Any) -> bytes:
     if not isinstance(data, bytes | bytearray | str):
         raise ValueError(f"expected bytes, got {type(data).__name__}")
     return data.encode("latin1") if isinstance(data, str) else bytes(data)  # Python 2 wrote them as a string
+
+
+def _is_unfilled(item: Any) -> bool:
+    return isinstance(item, np.ndarray) and item.dtype is _UNFILLED
 
 
 def _fill(array: np.ndarray, state: tuple[Any, ...]) -> None:
@@ -97,8 +102,8 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
     "collections.OrderedDict": collections.OrderedDict,
     "_codecs.encode": _encode,
     "numpy.dtype": _dtype,
-    "numpy.ndarray": lambda: np.empty(0),
-    "numpy._core.multiarray._reconstruct": lambda *placeholders: np.empty(0),
+    "numpy.ndarray": lambda: np.empty(0, _UNFILLED),
+    "numpy._core.multiarray._reconstruct": lambda *placeholders: np.empty(0, _UNFILLED),
     "numpy._core.multiarray.scalar": lambda dtype, data: _from_buffer(data, dtype, ())[()],
     "numpy._core.numeric._frombuffer": _from_buffer,
 }
@@ -127,7 +132,7 @@ def _members(item: Any, even_if_mutable: bool) -> Iterable[Any]:
 
 def _measure(reader: Reader, item: Any, reach: int, depth: int = 0) -> None:
     """Spend what it could cost to hash an object, and to copy its lists and dicts down to a depth of `reach`."""
-    if depth > MAX_DEPTH:
+    if depth > MAX_DEPTH or _is_unfilled(item):
         raise ValueError(f"its tuples or arrays nest more than {MAX_DEPTH} deep")
     size = _OBJECT_BYTES
     if depth < min(reach, 2) and isinstance(item, str | bytes | bytearray):
@@ -180,7 +185,7 @@ class _Unpickler(pickle._Unpickler):
     def _build(self) -> None:
         _measure(self.reader, self.stack[-1], 2)
         state, target = self.stack.pop(), self.stack[-1]
-        if isinstance(target, np.ndarray):
+        if _is_unfilled(target):
             _fill(target, state)
         elif isinstance(target, np.dtype):
             _set_byte_order(target, state)

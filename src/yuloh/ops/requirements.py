@@ -1,4 +1,4 @@
-"""Conditions on elements, which can be checked only when a graph runs."""
+"""Conditions on elements, which can be checked only when a graph runs, and on the size of a graph."""
 
 from __future__ import annotations
 
@@ -6,6 +6,15 @@ import numpy as np
 
 from yuloh import engine as E
 from yuloh.engine import Value
+
+MAX_UNROLLED = 1 << 20
+
+
+def unrolled(count: int, what: str) -> range:
+    """The turns of a loop that adds to the graph at each, if they are not absurdly many."""
+    if count > MAX_UNROLLED:
+        raise ValueError(f"{what} must be at most {MAX_UNROLLED:,}, got {count:,}")
+    return range(count)
 
 
 def _require(x: np.ndarray, condition: np.ndarray, message: str) -> np.ndarray:

@@ -238,7 +238,8 @@ class Schedule(MemoryPlan):
                 tail += [launch.integers[name] for name in kernel.integers]
                 words += [kernel.address, launch.tasks, len(kernel.pointers), 4 + len(tail), *tail]
         words[0] = len(words)
-        table, run, pool = (ctypes.c_int64 * len(words))(*words), _run_table(), threads.pool_address
+        table = (ctypes.c_int64 * len(words)).from_buffer(np.array(words, INT64))  # ctypes alone would wrap them
+        run, pool = _run_table(), threads.pool_address
         if len(launches) >= threads.MANY_LAUNCHES:
             run = threads.AloneIfQuicker(run)
         failures = {at: (c.explain, [self._getter(v) for v in c.views()]) for at, c in launches.items() if c.explain}

@@ -12,6 +12,7 @@ from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Value
 from yuloh.ops.array.arguments import Ints
 from yuloh.ops.array.shaping import atleast_1d, atleast_2d, atleast_3d, reshape
+from yuloh.ops.requirements import unrolled
 
 __all__ = [
     "concat", "cat", "stack", "hstack", "vstack", "row_stack", "dstack", "column_stack",
@@ -71,7 +72,7 @@ def split(x: Value, num_or_sections: Ints, axis: int = 0, name: str | None = Non
     if isinstance(num_or_sections, int):
         if num_or_sections < 1 or total % num_or_sections:
             raise ValueError(f"axis {axis} of shape {list(x.shape)} does not divide into {num_or_sections} equal parts")
-        return E.split(x, [total // num_or_sections] * num_or_sections, axis)
+        return E.split(x, [total // num_or_sections for _ in unrolled(num_or_sections, "the number of parts")], axis)
     sizes = list(num_or_sections)
     if sizes.count(-1) == 1:
         sizes[sizes.index(-1)] = total - (sum(sizes) + 1)
@@ -93,7 +94,8 @@ def tensor_split(x: Value, num_or_indices: Ints, axis: int = 0, name: str | None
     if isinstance(count := num_or_indices, int):
         if count < 1:
             raise ValueError(f"the number of parts must be positive, got {count}")
-        return E.split(x, [(total + count - 1 - part) // count for part in range(count)], axis)
+        parts = unrolled(count, "the number of parts")
+        return E.split(x, [(total + count - 1 - part) // count for part in parts], axis)
     return [E.narrow(x, axis, *E.Span.of(slice(*ends), total)) for ends in itertools.pairwise([0, *count, None])]
 
 

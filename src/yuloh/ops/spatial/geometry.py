@@ -60,6 +60,8 @@ def sizes(given: Any, dims: int, what: str, least: int = 1) -> tuple[int, ...]:
     items = per_axis(given, dims, what)
     if not all(hasattr(item, "__index__") and item >= least for item in items):
         raise ValueError(f"{what} must be integers of at least {least}, got {given}")
+    if any(isinstance(item, int) and item >= 2**31 for item in items):  # so that no position in a kernel overflows
+        raise ValueError(f"{what} must be less than 2**31, got {given}")
     return items
 
 

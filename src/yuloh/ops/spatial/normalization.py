@@ -9,6 +9,7 @@ from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor
 from yuloh.engine import Value
 from yuloh.ops.math.norms import vector_norm
+from yuloh.ops.requirements import unrolled
 from yuloh.ops.spatial.geometry import Sizes, as_tuple, channels_first, in_format, per_channel, sizes
 
 __all__ = ["batch_norm", "instance_norm", "group_norm", "layer_norm", "rms_norm", "normalize", "local_response_norm"]
@@ -187,7 +188,7 @@ def local_response_norm(
     image = _widened(channels_first(x, data_format))
     (size,), channels = sizes(size, 1, "size"), image.shape[1]
     squares = E.pad(image * image, [(0, 0), (size // 2, (size - 1) // 2)] + [(0, 0)] * (x.ndim - 2))
-    total = sum(E.narrow(squares, 1, offset, channels) for offset in range(size))
+    total = sum(E.narrow(squares, 1, offset, channels) for offset in unrolled(size, "size"))
     return E.cast(in_format(image / E.power(k + total * (alpha / size), beta), data_format), x.dtype)
 
 
@@ -203,7 +204,7 @@ def spectral_norm(weight: Value, u: Value, v: Value, dim: int = 0, power_iters: 
         image = E.reduce_sum(matrix * vector, axis, True)
         return image / (vector_norm(image) + eps)
 
-    for _ in range(power_iters):
+    for _ in unrolled(power_iters, "power_iters"):
         v = unit_image(u, 0)
         u = unit_image(v, 1)
     return E.cast(weight / E.reduce_sum(E.stop_gradient(u) * matrix * E.stop_gradient(v)), weight.dtype)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.engine import Value
+from yuloh.ops.requirements import unrolled
 from yuloh.ops.spatial.geometry import Sizes, channels_first, in_format, sizes, sliding_windows
 
 __all__ = ["pixel_shuffle", "pixel_unshuffle", "channel_shuffle", "temporal_shift", "unfold", "fold"]
@@ -79,7 +80,8 @@ def _patches(x: Value, windows: Windows) -> Value:
     x = E.pad(x, [(0, 0), (0, 0), *((window.before, window.after) for window in windows)])
     for axis, window in zip((-1, -2), reversed(windows)):
         count = window.positions(x.shape[axis] - window.before - window.after)
-        x = E.stack([E.narrow(x, axis, tap * window.dilation, count, window.stride) for tap in range(window.size)], 2)
+        taps = unrolled(window.size, "a kernel size")
+        x = E.stack([E.narrow(x, axis, tap * window.dilation, count, window.stride) for tap in taps], 2)
     return x
 
 

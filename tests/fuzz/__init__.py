@@ -1,0 +1,1 @@
+"""Bad input may raise. It may not crash, hang, or take memory out of all proportion."""
