@@ -113,8 +113,21 @@ def test_what_a_dense_tensor_says_of_itself():
     x = paddle.ones([2, 3])
     assert (x.layout, x.dense_dim(), x.sparse_dim(), x.to_sparse_csr().layout) == ("NCHW", 2, 0, "SPARSE_CSR")
     assert x.type == paddle.base.core.VarDesc.VarType.DENSE_TENSOR
+    assert paddle.Tensor.nnz(x.to_sparse_coo(1)) == 2 and x.repeat(repeats=[2, 1]).shape == x.repeat(2, 1).shape == [
+        4,
+        3,
+    ]
+    with pytest.raises(TypeError, match="values is only for a COO or CSR tensor"):
+        x.values()
     paddle.seed(12)
     assert paddle.random.initial_seed() == 12
+
+
+def test_the_rows_of_a_sparse_gradient():
+    (table := nn.Embedding(5, 2, sparse=True))(paddle.to_tensor([3, 1, 3])).sum().backward()
+    held = (merged := nn.clip.merge_selected_rows(table.weight.grad)).get_selected_rows()
+    assert (held.rows(), held.height(), table.weight.get_selected_rows()) == ([1, 3], 5, None)
+    assert nn.clip.get_tensor_from_selected_rows(merged).tolist() == [[1, 1], [2, 2]]
 
 
 def test_grad_in_static_mode():

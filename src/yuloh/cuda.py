@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from yuloh import device as _device
 from yuloh.core.place import own_gpu as current_device
+from yuloh.core.tensor import Tensor
 from yuloh.device import (
     StreamContext,
     device,
@@ -20,6 +23,7 @@ from yuloh.device import (
 from yuloh.device import cuda as _cuda
 from yuloh.device.cuda import *  # noqa: F403
 from yuloh.engine.cuda import used_gpus as _used_gpus
+from yuloh.ops import synonyms
 
 __all__ = [
     *_cuda.__all__, "StreamContext", "stream", "set_stream", "get_stream_from_external", "device", "set_device",
@@ -28,6 +32,15 @@ __all__ = [
 ]  # fmt: skip
 
 stream, manual_seed_all = StreamContext, manual_seed  # all devices draw their seeds from one generator
+
+
+def _on_gpu(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return functools.wraps(make)(lambda *args: make(*args).cuda())
+
+
+_CONSTRUCTORS = {name: _on_gpu(getattr(synonyms, name)) for name in synonyms.__all__ if name.endswith("Tensor")}
+globals().update(_CONSTRUCTORS)
+__all__ += _CONSTRUCTORS
 
 
 def set_device(device: _cuda.GpuLike) -> None:

@@ -215,3 +215,13 @@ def test_of_several_checks_the_first_that_fails_raises():
     with pytest.raises(IndexError, match="index 3 is out of bounds"):
         chained(table, good + 1, good + 5)
     assert chained(table, good, good).tolist() == [[2, 0], [2, 0]]
+
+
+def test_constructors_of_one_dtype(gpu):
+    paddle.set_device("cpu")
+    try:
+        x = paddle.cuda.LongTensor([1, 2])
+    finally:
+        paddle.set_device("gpu")
+    assert (x.place, x.dtype, x.tolist()) == (gpu, paddle.int64, [1, 2])
+    assert x.as_strided([2], [0]).tolist() == [1, 1] and x.astype("float32").as_complex().item() == 1 + 2j

@@ -38,8 +38,10 @@ def set_backend(backend_name: str) -> None:
 
 @dataclass
 class AudioInfo:
-    sample_rate: int
-    num_samples: int
+    """What the header of a sound file says."""
+
+    sample_rate: int  # per second
+    num_samples: int  # in each channel
     num_channels: int
     bits_per_sample: int
     encoding: str

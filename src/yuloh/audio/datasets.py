@@ -79,13 +79,7 @@ class ESC50(AudioClassificationDataset):
         "url": "https://paddleaudio.bj.bcebos.com/datasets/ESC-50-master.zip",
         "md5": "7771e4b9d86d0945acce719c7a59305a",
     }
-    label_list = (  # noqa: SIM905
-        "Dog;Rooster;Pig;Cow;Frog;Cat;Hen;Insects (flying);Sheep;Crow;Rain;Sea waves;Crackling fire;Crickets;"
-        "Chirping birds;Water drops;Wind;Pouring water;Toilet flush;Thunderstorm;Crying baby;Sneezing;Clapping;"
-        "Breathing;Coughing;Footsteps;Laughing;Brushing teeth;Snoring;Drinking, sipping;Door knock;Mouse click;"
-        "Keyboard typing;Door, wood creaks;Can opening;Washing machine;Vacuum cleaner;Clock alarm;Clock tick;"
-        "Glass breaking;Helicopter;Chainsaw;Siren;Car horn;Engine;Train;Church bells;Airplane;Fireworks;Hand saw"
-    ).split(";")
+    label_list = Path(__file__).with_name("esc50_classes.txt").read_text("utf-8").splitlines()  # the set's own names
 
     def __init__(
         self,

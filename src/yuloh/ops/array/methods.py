@@ -231,9 +231,9 @@ def _md5sum(self: Tensor) -> str:
 
 
 @method
-def dim(self: Tensor) -> int:
+def dim(var: Tensor) -> int:
     """The number of axes."""
-    return self.ndim
+    return var.ndim
 
 
 @method

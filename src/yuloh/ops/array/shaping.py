@@ -215,4 +215,13 @@ reshape_, flatten_, squeeze_, unsqueeze_, transpose_, t_ = (
     in_place(function, reshapes=True) for function in (reshape, flatten, squeeze, unsqueeze, transpose, t)
 )
 swapaxes = transpose
-attach(T=property(_reversed_axes), mT=property(matrix_transpose), repeat=tile, swapaxes=transpose)
+
+
+@method
+@variadic(1)
+def repeat(input: Tensor, repeats: Ints) -> Tensor:
+    """`tile`, with PyTorch's parameters."""
+    return tile(input, repeats)
+
+
+attach(T=property(_reversed_axes), mT=property(matrix_transpose), swapaxes=transpose)

@@ -10,6 +10,7 @@ import numpy as np
 from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.history import owner
 from yuloh.core.mutation import overwrite, rebind
+from yuloh.core.sparse_holder import SparseHolder
 from yuloh.core.tensor import Tensor, method, zeroed
 from yuloh.core.views import row_major_strides, within
 from yuloh.ops.array.arguments import attach
@@ -57,6 +58,16 @@ def value(self: Tensor) -> Tensor:
 def get_tensor(self: Tensor) -> DenseTensor:
     """A holder of this tensor, whose `set` writes to it if the shape and the dtype stay the same."""
     return DenseTensor(self)
+
+
+@method
+def get_selected_rows(self: Tensor) -> SparseHolder | None:
+    """A holder of a sparse gradient's rows, or None for any other tensor."""
+    if not self.is_selected_rows():
+        return None
+    holder = SparseHolder()
+    holder.tensor = self
+    return holder
 
 
 @method
