@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup run test lint differential reference gpu-test gpu-benchmark
+.PHONY: setup run test lint differential reference gpu-test gpu-benchmark installs large fuzz neon
 
 setup: .venv/installed
 
@@ -35,6 +35,21 @@ gpu-benchmark: .venv/installed-cuda
 
 reference: setup
 	$(BIN)/python docs/write_reference.py docs/reference
+
+# The next four are too slow or too needy for `make test`. See docs/reliability.md.
+installs: setup
+	PYTHONS='$(PYTHONS)' $(BIN)/pytest -qs tests/slow/test_installs.py
+
+large: setup
+	$(BIN)/pytest -q tests/slow/test_large_tensors.py
+
+fuzz: setup
+	$(BIN)/pip install --quiet --editable '.[fuzz]'
+	PYTHONPATH=tests $(BIN)/python -m fuzz $(or $(SECONDS_EACH),60)
+	FUZZ_EXAMPLES=$(or $(EXAMPLES),50) FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest -q tests/faults/test_fuzzing.py
+
+neon: setup
+	tests/slow/emulated_arm.sh -m pytest -q $(or $(TESTS),tests/engine)
 
 lint: setup
 	$(BIN)/ruff check .

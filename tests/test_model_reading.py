@@ -1,9 +1,7 @@
 """Model files written by Paddle 2.6.2 and 3.3.1 load and compute what Paddle did, and bad ones are refused."""
 
-import copy
 import gzip
 import json
-import random
 import re
 from pathlib import Path
 
@@ -11,7 +9,6 @@ import numpy as np
 import pytest
 
 from paddle import inference
-from yuloh.core.errors import USER_ERRORS
 from yuloh.engine.source import Source
 from yuloh.formats import pdmodel, pir
 from yuloh.formats.pdmodel import Attr, AttrKind
@@ -176,45 +173,3 @@ def test_no_text_of_a_file_reaches_generated_source(folder, monkeypatch):
     program = re.sub(rb"(conv2d|linear)_(\d)\.([wb])_0", rb"\1_\2.\3'$", program).replace(b"image", b"');$(")
     check(folder, "convnet", run(folder, "convnet", program, params))
     assert lines and not [line for line in lines if "$" in line]
-
-
-def places(item):
-    """Each container and key in nested data."""
-    for key, inner in item.items() if isinstance(item, dict) else enumerate(item) if isinstance(item, list) else ():
-        yield item, key
-        yield from places(inner)
-
-
-def mutated(program, rng):
-    """Some bytes changed or, for JSON, one field: most changes to its bytes would only break the syntax."""
-    if program.startswith(b"{"):
-        spots = list(places(tree := json.loads(program)))
-        (holder, key), (other, other_key) = rng.choice(spots), rng.choice(spots)
-        holder[key] = rng.choice([None, -1, 0, 3, 40, 0.5, "", [], {}, copy.deepcopy(other[other_key])])
-        if rng.random() < 0.2:
-            del holder[key]
-        return json.dumps(tree).encode()
-    changed = bytearray(program)
-    for _ in range(rng.randint(1, 2)):
-        changed[rng.randrange(len(changed))] ^= 1 << rng.randrange(7)
-    return bytes(changed)
-
-
-@both
-@pytest.mark.parametrize("name", ["convnet", "control"])
-def test_mutated_files_work_or_give_a_plain_error(folder, name):
-    rng, (program, params), refusals = random.Random(0), contents(folder, name), 0
-    for _ in range(150):
-        changed = mutated(program, rng)
-        try:
-            load_model(changed, params)
-        except (ValueError, NotImplementedError) as error:
-            refusals += 1
-            assert " in memory" in str(error)
-            continue
-        if name != "control":  # a changed loop may rightly never end
-            try:
-                run(folder, name, changed, params)
-            except USER_ERRORS as error:
-                assert re.match(r"\(\w+\) ", str(error)), "it has Paddle's category"
-    assert 10 < refusals < 150
