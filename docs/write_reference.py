@@ -31,7 +31,7 @@ PAGES = {
         *["incubate.optimizer", "incubate.optimizer.functional"],
     ],
     "compat": ["compat", "compat.nn", "compat.nn.functional"],
-    "utils": ["device", "device.cuda", "hub", "utils", "utils.unique_name", "utils.download", "version"],
+    "utils": ["device", "device.cuda", "cuda", "hub", "utils", "utils.unique_name", "utils.download", "version"],
 }
 NOTE = "`make reference` writes these pages from the source."
 

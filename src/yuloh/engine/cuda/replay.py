@@ -20,7 +20,8 @@ from yuloh.engine.layout import View
 Step: TypeAlias = Callable[[Sequence[int], Any, Any], None]
 
 _MOST_GRAPHS = 8  # that are kept, and sets of addresses that are remembered
-_LARGEST_STAGED = 64 << 20  # bytes
+# Guesses at what may be copied for each launch that a graph saves, without losing that gain.
+_COPIES_PER_LAUNCH, _BYTES_PER_LAUNCH = 1 / 4, 1 << 20
 
 _capturing = threading.Lock()
 
@@ -97,22 +98,24 @@ class Staged(dict[int, tuple[_Span, int]]):
 
 
 class Staging:
-    """Finds the inputs and outputs whose addresses change. Copying more than `most` would cost too much."""
+    """Finds the inputs and outputs whose addresses change. It stages them as long as that pays."""
 
     def __init__(
-        self, inputs: Mapping[int, View], first: int, sizes: Sequence[int], arena_size: int, most: int
+        self, inputs: Mapping[int, View], first: int, sizes: Sequence[int], arena_size: int, launches: int
     ) -> None:
         spans = {slot: _Span(*view.span, True) for slot, view in inputs.items()}
         spans |= {slot: _Span(0, size, False) for slot, size in enumerate(sizes, first)}
-        self._spans = {slot: span for slot, span in spans.items() if 0 < span.size <= _LARGEST_STAGED}
-        self._most, self._before, self._choice = most, list[int](), (Staged(), arena_size)
+        self._spans = {slot: span for slot, span in spans.items() if span.size}
+        self._most, self._largest = 1 + launches * _COPIES_PER_LAUNCH, arena_size + launches * _BYTES_PER_LAUNCH
+        self._before, self._choice = list[int](), (Staged(), arena_size)
 
     def choose(self, addresses: list[int]) -> tuple[Staged, int]:
         """What to stage in a run, and the size of the arena with it."""
         before, self._before, (staged, size) = self._before, list(addresses), self._choice
         if before and before != addresses:
             moved = [slot for slot in self._spans if before[slot] != addresses[slot] and slot not in staged]
-            if moved and len(staged) + len(moved) <= self._most:
+            needed = size + sum(self._spans[slot].size for slot in moved)
+            if moved and len(staged) + len(moved) <= self._most and needed <= self._largest:
                 staged = Staged(staged)  # a new one, since another thread may be using the old
                 for slot in moved:
                     staged[slot] = self._spans[slot], size

@@ -88,7 +88,7 @@ class Schedule(MemoryPlan):
         if any(isinstance(step, Replay) for step in self._steps):
             fixed = {*numbers, *updated}
             movable = {slot: view for slot, view in enumerate(inputs) if slot not in fixed}
-            self._staging = Staging(movable, len(inputs), self.sizes, self.arena_size, most=4 + len(commands) // 4)
+            self._staging = Staging(movable, len(inputs), self.sizes, self.arena_size, len(commands))
         self._outputs = list(map(self._output, outputs))
 
     def _padded(self, size: int) -> int:
