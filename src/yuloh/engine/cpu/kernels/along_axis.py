@@ -13,13 +13,13 @@ import numpy as np
 from yuloh.engine.cpu.jit import kernel
 from yuloh.engine.cpu.kernels.arithmetic import OPERATIONS, has_vector_type
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, Variable, unravel
-from yuloh.engine.cpu.layout import Order, View, merge_axes
 from yuloh.engine.cpu.rules import Builder, on_floats, rule
 from yuloh.engine.cpu.schedule import Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.cpu.threads import thread_count
 from yuloh.engine.dtypes import BOOL, INT32, INT64, DType
 from yuloh.engine.graph import Node, Value
+from yuloh.engine.layout import Order, View, merge_axes
 from yuloh.engine.primitives.cumulative import (
     Running,
     cumulative_max,

@@ -16,13 +16,13 @@ from yuloh.engine.cpu.jit import kernel
 from yuloh.engine.cpu.kernels.along_axis import LOOKAHEAD, TASK_SIZE, checked_rows, prefetch_row
 from yuloh.engine.cpu.kernels.arithmetic import apply, is_fusible
 from yuloh.engine.cpu.language import Expr, Kernel
-from yuloh.engine.cpu.layout import View
 from yuloh.engine.cpu.rules import Builder, on_floats, rule, rule_for
 from yuloh.engine.cpu.schedule import Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.cpu.threads import thread_count
 from yuloh.engine.dtypes import INT64, DType
 from yuloh.engine.graph import Graph, Node, Primitive, Value
+from yuloh.engine.layout import View
 from yuloh.engine.primitives.elementwise import Elementwise
 from yuloh.engine.primitives.indexing import GATHER, SCATTER, gather, scatter
 from yuloh.engine.primitives.movement import RESHAPE, broadcast_to, reshape
