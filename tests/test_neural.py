@@ -324,3 +324,18 @@ def test_a_stateless_layer_is_an_ordinary_class():
 def test_bad_input(call, exception, pattern):
     with pytest.raises(exception, match=pattern):
         call(paddle.to_tensor(normal(2, 3)))
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        F.binary_cross_entropy,
+        F.binary_cross_entropy_with_logits,
+        F.kl_div,
+        lambda *p: F.cross_entropy(*p, soft_label=True),
+    ],
+)
+def test_an_entropy_takes_its_target_as_a_constant(loss):
+    x = paddle.to_tensor([[0.2, 0.7]], stop_gradient=False)
+    attached, detached = (paddle.grad(loss(x, target), x)[0] for target in (x * x, (x * x).detach()))
+    assert attached.tolist() == detached.tolist() != [[0, 0]]

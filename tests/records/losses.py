@@ -131,6 +131,10 @@ def chances(*shape):
     return uniform(0.1, 0.9, *shape)
 
 
+def targets(*shape):
+    return Fixed(chances(*shape))
+
+
 def bits(*shape):
     return Fixed(booleans(*shape))
 
@@ -164,10 +168,10 @@ RECORDS = [
             Call(normal(4, 3), ONE_IGNORED),
             Call(normal(4, 3), np.array([[2], [1], [0], [1]], "int32"), chances(3), 1),
             Call(normal(2, 3, 4), integers(0, 3, 2, 4), axis=1, reduction="none"),
-            Call(normal(2, 3, 4), chances(2, 3, 4), chances(3), soft_label=True, axis=1, label_smoothing=0.2),
+            Call(normal(2, 3, 4), targets(2, 3, 4), chances(3), soft_label=True, axis=1, label_smoothing=0.2),
             Call(normal(4, 3), ONE_IGNORED, chances(3), label_smoothing=0.1),
             Call(chances(4, 3), ONE_IGNORED, use_softmax=False, reduction="sum"),
-            Call(chances(4, 3), chances(4, 3), soft_label=True, use_softmax=False, reduction="none"),
+            Call(chances(4, 3), targets(4, 3), soft_label=True, use_softmax=False, reduction="none"),
             Call(normal(4, 3), np.array([2, 255, 0, 1], "uint8"), ignore_index=255),
             Call(normal(3), np.array(1), ignore_index=1),
             Call(normal(0, 3), integers(0, 3, 0), reduction="none"),
@@ -186,7 +190,7 @@ RECORDS = [
         softmax_with_cross_entropy,
         [
             Call(normal(4, 3), ONE_IGNORED[:, None], return_softmax=True),
-            Call(normal(4, 3), chances(4, 3), soft_label=True, axis=0),
+            Call(normal(4, 3), targets(4, 3), soft_label=True, axis=0),
         ],
     ),
     Record(
@@ -194,7 +198,7 @@ RECORDS = [
         nll_loss,
         [
             Call(normal(4, 3), ONE_IGNORED),
-            Call(normal(4, 3), ONE_IGNORED, chances(3)),
+            Call(normal(4, 3), ONE_IGNORED, targets(3)),
             Call(normal(2, 3, 2, 2), integers(0, 3, 2, 2, 2), reduction="none"),
         ],
         errors=[(Call(normal(1, 3), np.array([3])), ValueError, "label 3")],
@@ -202,19 +206,19 @@ RECORDS = [
     Record(
         F.kl_div,
         kl_div,
-        [*pairs(normal, chances, {"log_target": True}), Call(normal(2, 3), bits(2, 3), "batchmean")],
+        [*pairs(normal, targets, {"log_target": True}), Call(normal(2, 3), bits(2, 3), "batchmean")],
     ),
     Record(F.dice_loss, dice_loss, [Call(chances(2, 4, 3), integers(0, 3, 2, 4, 1))]),
     Record(
         F.binary_cross_entropy,
         reducing(binary_entropy),
-        pairs(chances, chances, {"weight": chances(3)}),
+        pairs(chances, targets, {"weight": chances(3)}),
         errors=[*MISMATCH, (Call(np.array([1.5]), chances(1)), ValueError, "probability 1.5")],
     ),
     Record(
         F.binary_cross_entropy_with_logits,
         reducing(logistic_entropy),
-        [*pairs(normal, chances, {"weight": chances(3), "pos_weight": chances(3)}), Call(np.zeros(2), chances(2))],
+        [*pairs(normal, targets, {"weight": chances(3), "pos_weight": targets(3)}), Call(np.zeros(2), targets(2))],
         errors=MISMATCH,
     ),
     Record(

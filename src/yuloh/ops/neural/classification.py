@@ -1,4 +1,7 @@
-"""Losses for predicted classes."""
+"""Losses for predicted classes.
+
+As in Paddle, an entropy passes no gradient to its target. Libraries rely on that, and do not detach their soft labels.
+"""
 
 from __future__ import annotations
 
@@ -86,6 +89,7 @@ def _hard_entropy(scores: Value, labels: Labels, use_softmax: bool) -> Value:
 
 
 def _soft_entropy(scores: Value, target: Value, axis: int, use_softmax: bool) -> Value:
+    target = E.stop_gradient(target)
     if use_softmax:
         logarithms = E.log_softmax(scores, axis)
     else:
@@ -167,7 +171,7 @@ def nll_loss(
         picked = labels.pick(input)
     else:  # nothing here fuses with a pass over all the classes
         picked = E.gather(input, E.along_axis(E.where(labels.counted, labels.classes, 0), 1))
-    losses = E.where(labels.counted, -picked, 0)
+    losses, weight = E.where(labels.counted, -picked, 0), None if weight is None else E.stop_gradient(weight)
     return _weighted(losses, labels.weights(weight, input.dtype), input.shape[:1] + input.shape[2:], reduction)
 
 
@@ -180,6 +184,7 @@ def kl_div(
 ) -> Value:
     """`label * (log(label) - input)` for log-probabilities `input`. "batchmean" divides the sum by the batch size."""
     check_reduction(reduction, KL_REDUCTIONS)
+    label = E.stop_gradient(label)
     if log_target:
         mass = E.exp(label)
         losses = _times(mass, label) - _times(mass, input)
@@ -233,7 +238,7 @@ def binary_cross_entropy(
 ) -> Value:
     """`-label * log(input) - (1 - label) * log(1 - input)`, with each logarithm held above -100."""
     check_same_shape(input=input, label=label)
-    return reduced(_binary_entropy(*E.promote(probability(input), label)), reduction, weight)
+    return reduced(_binary_entropy(*E.promote(probability(input), E.stop_gradient(label))), reduction, weight)
 
 
 @operator("sigmoid_cross_entropy_with_logits", names={"logit": "X"})
@@ -247,9 +252,9 @@ def binary_cross_entropy_with_logits(
 ) -> Value:
     """The binary cross entropy of `sigmoid(logit)`, exact for any logit. `pos_weight` scales the positive term."""
     check_same_shape(logit=logit, label=label)
-    losses = logistic_entropy(logit, label)
+    losses = logistic_entropy(logit, label := E.stop_gradient(label))
     if pos_weight is not None:
-        losses = losses + (pos_weight - 1) * label * log1p_exp(-logit)
+        losses = losses + (E.stop_gradient(pos_weight) - 1) * label * log1p_exp(-logit)
     return reduced(losses, reduction, weight)
 
 
@@ -267,7 +272,8 @@ def sigmoid_focal_loss(
     check_same_shape(logit=logit, label=label)
     logit, label = E.promote(logit, label)
     error = label + E.sigmoid(logit) * (1 - 2 * label)
-    losses = logistic_entropy(logit, label) * power(error, gamma) * (alpha * label + (1 - alpha) * (1 - label))
+    entropy = logistic_entropy(logit, E.stop_gradient(label))
+    losses = entropy * power(error, gamma) * (alpha * label + (1 - alpha) * (1 - label))
     return reduced(losses if normalizer is None else losses / E.reshape(normalizer, ()), reduction)
 
 
