@@ -79,6 +79,10 @@ def anchors(x):
     return [x + centre[:, None] for centre in centres]
 
 
+def clamped(x):
+    return x[: min(max(x.shape[0] - 2, 1), 4)], x * max(x.sum(), 0.5)
+
+
 def _mask(rows):
     mask = None
     if rows > 2:
@@ -116,7 +120,7 @@ CASES = {
     "segmenter": (Segmenter, [InputSpec([None, 3, None, None], name="x")], _floats, [(1, 3, 6, 10), (2, 3, 8, 4)]),
     "encoder": (Encoder, _TEXT, _text, [(1, 2), (3, 7)]),
     "recurrent": (Recurrent, [InputSpec([None, None, 3], name="x")], _floats, [(1, 1, 3), (2, 5, 3)]),
-    **{f.__name__: (lambda f=f: f, *_ROWS) for f in (anchors, branches, loops, optional_masks, selections)},
+    **{f.__name__: (lambda f=f: f, *_ROWS) for f in (anchors, branches, clamped, loops, optional_masks, selections)},
 }
 
 

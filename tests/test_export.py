@@ -355,3 +355,18 @@ def test_a_branch_yields_only_values_of_its_own(tmp_path):
     assert arms
     for arm in arms:
         assert set(arm.ops[-1].operands) <= {value.id for op in arm.ops for value in op.results}
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_sampling_tokens_follows_their_probabilities(format, tmp_path):
+    def sample(x):
+        nucleus = paddle.tensor.top_p_sampling(x, paddle.full([1], 0.7))[1]
+        return paddle.multinomial(x, 2), paddle.multinomial(x, 3, replacement=True), nucleus
+
+    distinct, repeated, nucleus = runner(save(sample, tmp_path / f"model{format}", ROWS))(
+        np.float32([[0.2, 0, 0.8]] * 4000)
+    )
+    assert (np.sort(distinct) == [0, 2]).all()
+    assert (nucleus == 2).all()
+    for draws in (distinct[:, 0], *repeated.T):
+        np.testing.assert_allclose(np.bincount(draws) / 4000, [0.2, 0, 0.8], atol=0.04)

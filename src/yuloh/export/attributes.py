@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from yuloh import engine as E
 from yuloh.engine import Value
 from yuloh.engine.sizes import FUNCTIONS
+from yuloh.export.neutral import NEUTRAL
 from yuloh.export.unknowns import Unknowns
 from yuloh.program import elements
 from yuloh.program.elements import is_small_and_whole
@@ -44,11 +46,10 @@ class Elements(elements.Elements):
         return np.full(value.shape, FUNCTIONS[name](*operands) if name in FUNCTIONS else operands[0], object)
 
     def _opaque(self, value: Value) -> Any:
-        try:
-            if (array := evaluated(value)) is not None:
-                return array.tolist()
-        except NotImplementedError:  # it depends on an unknown size
-            pass
+        # Either error means that it depends on an input, or on an unknown size.
+        with contextlib.suppress(ValueError, NotImplementedError):
+            if all(node.primitive is not NEUTRAL for node in E.Graph([], [value]).nodes):
+                return evaluated(value).tolist()  # type: ignore[union-attr]
         if (whole := self._whole(value)) is not None:
             return whole
         if not is_small_and_whole(value):

@@ -14,9 +14,10 @@ from yuloh.core.dtype import numpy_dtype
 from yuloh.core.operator import Operator
 from yuloh.engine import Type, Value
 from yuloh.engine.sizes import is_static
-from yuloh.export.neutral import fixed, neutral, neutrals, vector
+from yuloh.export.neutral import NEUTRAL, fixed, neutral, neutrals, vector
 from yuloh.export.unknowns import PinnedSizeError
 from yuloh.ops.array.arguments import as_ints
+from yuloh.ops.math import topk
 from yuloh.ops.neural.lookup import padding_row
 from yuloh.ops.spatial.geometry import as_tuple, channels_first, in_format, per_axis, sliding_windows
 from yuloh.program.definitions import Definition
@@ -219,6 +220,28 @@ def _random(call: Call) -> Value | None:
     unit = neutral(call.type.removesuffix("_random"), Type(shape, E.FLOAT32), vector(shape))
     start, width = (call.min, call.max - call.min) if call.type == "uniform_random" else (call.mean, call.std)
     return E.cast(start + unit * width, dtype)
+
+
+def _chances(call: Call, shape: E.Shape) -> Value | None:
+    """Uniform in [0, 1). A seed of the user's own cannot be honoured by another runtime."""
+    is_fresh = call.seed.node is not None and call.seed.node.primitive is NEUTRAL
+    return neutral("uniform", Type(shape, E.FLOAT32), vector(shape)) if is_fresh else None
+
+
+@writes("row_chances")
+def _row_chances(call: Call) -> Value | None:
+    return _chances(call, call.x.shape[:1])
+
+
+@writes("multinomial")
+def _multinomial(call: Call) -> Value | None:
+    """Each category waits an exponential time at the rate of its weight, and the first to arrive are drawn."""
+    *rows, count = call.formula().shape
+    weights = E.cast(E.expand_dims(call.x, -2), E.FLOAT32)
+    if (chances := _chances(call, (*rows, count if call.replacement else 1, weights.shape[-1]))) is None:
+        return None
+    speeds = E.where(weights > 0, weights / -E.log(E.maximum(chances, 1e-30)), -1)
+    return E.reshape(topk(speeds, 1 if call.replacement else count)[1], (*rows, count))
 
 
 @writes("squeeze2")

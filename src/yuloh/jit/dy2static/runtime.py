@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 import itertools
+import operator
 from collections.abc import Callable
 from types import CellType
 from typing import Any
@@ -241,6 +242,16 @@ def _number(kind: type, *args: Any, **kwargs: Any) -> Any:
     return x.astype("int64") if kind is int else x if x._spec.dtype.kind == "f" else x.astype("float32")
 
 
+def _extreme(pick: Callable[..., Any], beats: Callable[[Any, Any], Any], *args: Any, **kwargs: Any) -> Any:
+    """`min` or `max` of several numbers. As in Python, the first of equals wins."""
+    if kwargs or len(args) < 2 or not any(map(_is_steering, args)):
+        return pick(*args, **kwargs)
+    best, *others = args
+    for item in others:
+        best = choose(beats(item, best), lambda item=item: item, lambda best=best: best)  # type: ignore[misc]
+    return best
+
+
 def _print(*args: Any, **kwargs: Any) -> None:
     leaves = flatten(args)
     if not (_is_within_steered() or any(isinstance(leaf, Variable) for leaf in leaves)):
@@ -262,6 +273,7 @@ def _isinstance(item: Any, kinds: Any) -> bool:
 
 _BUILTINS: dict[int, Any] = {id(len): _len, id(print): _print, id(isinstance): _isinstance}
 _BUILTINS |= {id(t): functools.partial(_number, t) for t in (bool, int, float)}
+_BUILTINS |= {id(f): functools.partial(_extreme, f, beats) for f, beats in ((min, operator.lt), (max, operator.gt))}
 
 
 def callee(function: Any) -> Any:
