@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup run test lint differential reference gpu-test gpu-benchmark installs large fuzz neon
+.PHONY: setup run test lint differential libraries reference gpu-test gpu-benchmark installs large fuzz neon
 
 setup: .venv/installed
 
@@ -50,6 +50,10 @@ fuzz: setup
 
 neon: setup
 	tests/slow/emulated_arm.sh -m pytest -q $(or $(TESTS),tests/engine)
+
+# LIBRARIES is a folder of Paddle's libraries: see docs/libraries.md.
+libraries: setup
+	$(BIN)/python benchmarks/libraries $(ARGS) --peer $(or $(PADDLE_PYTHON),$(error set PADDLE_PYTHON)) --libraries $(or $(LIBRARIES),$(error set LIBRARIES))
 
 lint: setup
 	$(BIN)/ruff check .
