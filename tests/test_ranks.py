@@ -14,6 +14,7 @@ import pytest
 
 import paddle.distributed as dist
 from yuloh.distributed.launch.local import SHARED_MEMORY_ONLY, mpiexec
+from yuloh.distributed.launch.machines import machines_of
 from yuloh.engine.cpu.threads import thread_count
 
 pytestmark = pytest.mark.skipif(not dist.is_available(), reason="needs the extra `distributed`")
@@ -205,3 +206,60 @@ def test_ranks_on_separate_hosts(hosts, tmp_path):
     assert job.returncode == 0 and all(job.stdout.count(name) == 2 for name in names), job.stderr
     received = run("ip", "netns", "exec", other, "cat", "/sys/class/net/cable/statistics/rx_bytes")
     assert int(received.stdout) > 400 * 300 * 4  # the tensor that goes around the ring
+
+
+def launched_on(hosts, folder, *arguments):
+    """Runs the launcher on each host, in a folder of its own, and gives each one's status and output."""
+    environment = os.environ | {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "cable"}
+    launchers = []
+    for space in reversed(hosts.values()):
+        (home := folder / f"{space}'s $folder").mkdir()
+        command = ["timeout", "-k", "20", "100", "ip", "netns", "exec", space, *LAUNCH, *map(str, arguments)]
+        with (home / "output").open("w") as output:
+            launchers.insert(
+                0, (subprocess.Popen(command, cwd=home, env=environment, stdout=output, stderr=output), home)
+            )
+    results = [(launcher.wait(), (home / "output").read_text()) for launcher, home in launchers]
+    eventually(lambda: not any(run("ip", "netns", "pids", space).stdout for space in hosts.values()))
+    return results
+
+
+def test_the_launcher_joins_machines(hosts, tmp_path):
+    names = ["check_messages_and_objects", "place"]
+    results = launched_on(hosts, tmp_path, "--ips", ",".join(hosts), "--nproc_per_node=2", CHECKS, tmp_path, *names)
+    assert all(status == 0 and output.count("passed") == 2 for status, output in results), results
+    assert "rank 2 is number 0 on one of 2 machines" in results[1][1]
+
+
+def test_a_failure_on_one_machine_ends_the_others(hosts, tmp_path):
+    master = f"--master={next(iter(hosts))}:7001"
+    first, second = launched_on(hosts, tmp_path, "--nnodes=2", master, FAILING, tmp_path, "early")
+    assert first[0] != 0 and "another machine's output" in first[1], first
+    assert second[0] == 1 and "rank one is unwell" in second[1], second
+
+
+def test_a_machine_does_not_wait_for_ever_for_the_others(hosts, tmp_path, monkeypatch):
+    monkeypatch.setenv("PADDLE_PG_TIMEOUT", "1000")
+    ((status, output),) = launched_on(dict([*hosts.items()][1:]), tmp_path, "--ips", ",".join(hosts), FAILING)
+    assert status == 1 and "did not all meet" in output, output
+
+
+def test_machines_resume_after_a_crash(hosts, tmp_path):
+    results = launched_on(hosts, tmp_path, "--ips", ",".join(hosts), "--max_restart=1", FAILING, tmp_path, "crash")
+    assert all(status == 0 and "from step 3" in output for status, output in results), results
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("", "2:4", "", -1), "grow or shrink"),
+        (("", "2", "", 0), "needs --master"),
+        (("", "2", "etcd://127.0.0.1:2379", 0), "HOST:PORT"),
+        (("127.0.0.1,127.0.0.1", "3", "", 0), "lists 2"),
+        (("127.0.0.1,127.0.0.1", "1", "", -1), "cannot tell"),
+        (("", "2", "127.0.0.1:7001", 2), "below 2"),
+    ],
+)
+def test_unclear_machines_are_refused(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        machines_of(*arguments)

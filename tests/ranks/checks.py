@@ -581,6 +581,10 @@ def check_static_collective_mode():
     paddle.disable_static()
 
 
+def place():
+    print(f"rank {fleet.rank()} is number {fleet.local_rank()} on one of {fleet.node_num()} machines")
+
+
 if __name__ == "__main__":
     dist.init_parallel_env()
     for name in sys.argv[2:] or [name for name in globals() if name.startswith("check_")]:

@@ -1,4 +1,4 @@
-"""`python -m paddle.distributed.launch`: run a script as several ranks on this machine."""
+"""`python -m paddle.distributed.launch`: run a script as several ranks."""
 
 from __future__ import annotations
 
@@ -10,27 +10,28 @@ from pathlib import Path
 
 from yuloh.distributed.environment import JOB_GPUS
 from yuloh.distributed.launch.local import LocalJob
-
-_MANY_HOSTS = "this starts the ranks of one machine; for several, run the script under mpiexec or srun"
+from yuloh.distributed.launch.machines import SpreadJob, machines_of
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m paddle.distributed.launch",
-        description="Run a script as several ranks on this machine. If one fails, all end.",
+        description="Run a script as several ranks. If one fails, all end. For several machines, run this on each.",
         allow_abbrev=False,
     )
     add = parser.add_argument
     add("--nproc_per_node", "--trainer_num", "--worker_num", type=int, help="the number of ranks that train")
     add("--devices", "--gpus", help="a list like 0,1, with a rank for each")
     add("--server_num", type=int, default=0, help="the number of parameter servers, which are the last ranks")
-    add("--log_dir", type=Path, default="log", help="where rank N writes workerlog.N; rank 0's is also shown")
+    add("--log_dir", type=Path, default="log", help="where rank N writes workerlog.N; the first is also shown")
     add("--max_restart", type=int, help="how often to start a failed job again (0, or 3 with --elastic_level 1)")
     add("--elastic_level", type=int, default=-1)
     add("--job_id", default="default", help="passed on as PADDLE_JOB_ID")
-    add("--nnodes", default="1", help=_MANY_HOSTS)
-    add("--ips", default="", help=_MANY_HOSTS)
-    for needless in ("--master", "--rank", "--host", "--log_level", "--run_mode", "--start_port"):
+    add("--nnodes", default="1", help="the number of machines")
+    add("--master", default="", help="HOST:PORT of the first machine, which listens there on all its interfaces")
+    add("--ips", default="", help="the machines' addresses, in place of the two above; the port is then 6070")
+    add("--rank", type=int, default=-1, help="this machine's number, where its address does not tell")
+    for needless in ("--host", "--log_level", "--run_mode", "--start_port"):
         add(needless, help=argparse.SUPPRESS)
     add("training_script", help="a Python file, or any other program")
     add("training_script_args", nargs=argparse.REMAINDER)
@@ -42,8 +43,14 @@ def launch(arguments: Sequence[str] | None = None) -> None:
     parser = _parser()
     options = parser.parse_args(arguments)
     workers = len((options.devices or "0").split(",")) if options.nproc_per_node is None else options.nproc_per_node
-    if options.nnodes != "1" or "," in options.ips:
-        parser.error(_MANY_HOSTS)
+    try:
+        machines = machines_of(options.ips, options.nnodes, options.master, options.rank)
+    except ValueError as error:
+        parser.error(str(error))
+    if machines and options.server_num:
+        parser.error(
+            "for servers on several machines, run `PADDLE_PSERVER_NUMS=2 mpiexec -hosts a,b -n 6 python SCRIPT`"
+        )
     if workers < 1 or options.server_num < 0:
         parser.error(f"cannot start {workers} workers and {options.server_num} servers")
     restarts = 3 * (options.elastic_level > 0) if options.max_restart is None else max(options.max_restart, 0)
@@ -56,7 +63,11 @@ def launch(arguments: Sequence[str] | None = None) -> None:
         }
         command = [options.training_script, *options.training_script_args]
         try:
-            job = LocalJob(command, workers, options.server_num, options.log_dir, variables)
+            job = (
+                SpreadJob(machines, command, workers, options.log_dir, variables)
+                if machines
+                else LocalJob(command, workers, options.server_num, options.log_dir, variables)
+            )
         except ImportError as error:
             sys.exit(str(error))
         if (failure := job.wait()) is None:

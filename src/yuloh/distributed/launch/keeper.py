@@ -24,20 +24,20 @@ _STOPPING = signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP
 
 
 def _describe_role(rank: int, plan: dict[str, Any]) -> None:
-    workers, servers = plan["workers"], plan["servers"]
+    workers, servers, size = plan["workers"] * plan["machines"], plan["servers"], plan["workers"] + plan["servers"]
     variables = {
         "TRAINING_ROLE": "TRAINER" if rank < workers else "PSERVER",
         "PADDLE_TRAINER_ID": rank if rank < workers else rank - workers,
         "PADDLE_TRAINERS_NUM": workers,
         "PADDLE_PSERVER_NUMS": servers,
-        "PADDLE_RANK_IN_NODE": rank,
-        "PADDLE_LOCAL_RANK": rank,
-        "PADDLE_LOCAL_SIZE": workers + servers,
-        "PADDLE_NNODES": 1,
-        "MPI_LOCALRANKID": rank,
+        "PADDLE_RANK_IN_NODE": rank % size,
+        "PADDLE_LOCAL_RANK": rank % size,
+        "PADDLE_LOCAL_SIZE": size,
+        "PADDLE_NNODES": plan["machines"],
+        "MPI_LOCALRANKID": rank % size,
     }
     if gpus := os.environ.get("YULOH_GPUS"):
-        variables["FLAGS_selected_gpus"] = gpus.split(",")[rank % len(gpus.split(","))]
+        variables["FLAGS_selected_gpus"] = gpus.split(",")[rank % size % len(gpus.split(","))]
     os.environ.update({name: str(value) for name, value in variables.items()})
 
 
@@ -52,6 +52,8 @@ def _fail(status: int, details: str, path: Path) -> NoReturn:
 
 
 def _be_rank(rank: int, plan: dict[str, Any], error_path: Path) -> None:
+    if (machines := plan["machines"]) > 1 and int(os.environ["PMI_SIZE"]) != machines * plan["workers"]:
+        _fail(1, "The machines must all be given the same --nnodes and --nproc_per_node\n", error_path)
     _describe_role(rank, plan)
     if plan["log_dir"]:
         with Path(plan["log_dir"], f"workerlog.{rank}").open("ab") as log:
@@ -87,7 +89,8 @@ def _signal_group(leader: int, number: int) -> None:
         os.killpg(leader, number)
 
 
-def _keep(child: int, rank: int, folder: Path, lock: Any) -> None:
+def _keep(child: int, rank: int, folder: Path, lock: Any, lingers: bool) -> None:
+    (group := folder / f"group.{child}").touch()
     signals: list[int] = []
     for number in _STOPPING:
         signal.signal(number, lambda number, _: signals.append(number))
@@ -100,9 +103,12 @@ def _keep(child: int, rank: int, folder: Path, lock: Any) -> None:
             _signal_group(child, signal.SIGKILL)
         time.sleep(0.02)
     _signal_group(child, signal.SIGKILL)
+    group.unlink(missing_ok=True)
     if (status := os.waitstatus_to_exitcode(ended[1])) and deadline is None:
         with (folder / "failures").open("a") as failures:
             failures.write(f"{rank} {status}\n")
+        while lingers and not _launcher_has_left(lock):  # which must first tell the other machines
+            time.sleep(0.02)
     if status == 0 and deadline is None:
         (folder / f"success.{rank}").touch()
     os._exit(int(status != 0))
@@ -112,8 +118,9 @@ def main(folder: Path) -> None:
     rank = int(os.environ.get("PMI_RANK") or os.environ.get("PMIX_RANK") or 0)
     with (folder / "plan").open() as lock:
         plan = json.load(lock)
+        (folder / "begun").touch()
         if child := os.fork():
-            _keep(child, rank, folder, lock)
+            _keep(child, rank, folder, lock, lingers=plan["machines"] > 1)
     os.setpgid(0, 0)
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # in case the keeper itself is killed

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import json
 import math
 import os
@@ -41,13 +42,18 @@ class Failure(NamedTuple):
         return f"{who} {how}" + (f":\n{self.details.rstrip()}" if self.details else "")
 
 
-def mpiexec() -> str:
-    """The MPI wheel's launcher, or else the system's. MPICH's gforker, unlike its usual one, listens on no port."""
+def mpi_program(*names: str) -> str:
+    """The first of these that the MPI wheel has, or else the system."""
     for folder in (sysconfig.get_path("scripts"), None):
-        for name in ("mpiexec.gforker", "mpiexec"):
+        for name in names:
             if is_available() and (found := shutil.which(name, path=folder)):
                 return found
-    raise ImportError(f"starting several processes needs MPI: {INSTALL}")
+    raise ImportError(f"starting several processes needs MPI's {names[-1]}: {INSTALL}")
+
+
+def mpiexec() -> str:
+    """MPICH's gforker, unlike its usual launcher, listens on no port."""
+    return mpi_program("mpiexec.gforker", "mpiexec")
 
 
 class LocalJob:
@@ -60,28 +66,42 @@ class LocalJob:
         servers: int = 0,
         log_dir: Path | None = None,
         variables: Mapping[str, str] | None = None,
+        machine: int = 0,
+        machines: int = 1,
     ) -> None:
         if os.name != "posix":
             raise NotImplementedError("(Unimplemented) on Windows, start the ranks of a job with mpiexec")
         self.size, self._log_dir = workers + servers, log_dir
-        starter = [mpiexec(), "-n", str(self.size)] if self.size > 1 else []
+        self._ranks = range(machine * self.size, (machine + 1) * self.size)
         self._temporary = tempfile.TemporaryDirectory(prefix="yuloh-job-")
         self.folder = Path(self._temporary.name)
         self._log, self._decoder = None, codecs.getincrementaldecoder("utf-8")("replace")
         if log_dir:
             log_dir.mkdir(parents=True, exist_ok=True)
-            self._log = (log_dir / "workerlog.0").open("a+b")
+            self._log = (log_dir / f"workerlog.{self._ranks[0]}").open("a+b")
         plan = {"command": list(command), "workers": workers, "servers": servers, "log_dir": log_dir and str(log_dir)}
+        plan |= {"machine": machine, "machines": machines}
         (self.folder / "plan").write_text(json.dumps(plan))
         self._lock = (self.folder / "plan").open()  # the keepers end their ranks once this process lets go, or dies
         fcntl.flock(self._lock, fcntl.LOCK_EX)
-        defaults = SHARED_MEMORY_ONLY | {"OMP_NUM_THREADS": str(max(thread_count() // self.size, 1))}
-        self._process = subprocess.Popen(
-            [*starter, sys.executable, "-P", "-u", str(Path(__file__).with_name("keeper.py")), str(self.folder)],
-            env={**defaults, **os.environ, **(variables or {})},
+        threads = {"OMP_NUM_THREADS": str(max(thread_count() // self.size, 1))}
+        keeper = [sys.executable, "-P", "-u", str(Path(__file__).with_name("keeper.py")), str(self.folder)]
+        self._process = self._start(keeper, {**threads, **os.environ, **(variables or {})})
+
+    def _start(self, keeper: list[str], environment: dict[str, str]) -> subprocess.Popen[bytes]:
+        starter = [mpiexec(), "-n", str(self.size)] if self.size > 1 else []
+        return subprocess.Popen(
+            [*starter, *keeper],
+            env=SHARED_MEMORY_ONLY | environment,
             stdin=subprocess.DEVNULL if starter else None,
             start_new_session=True,
         )
+
+    def _is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def _unfinished(self) -> list[int]:
+        return [rank for rank in self._ranks if not (self.folder / f"success.{rank}").exists()]
 
     def _show_log(self) -> None:
         if self._log and (text := self._decoder.decode(self._log.read())):
@@ -100,7 +120,7 @@ class LocalJob:
         """Wait until all ranks have succeeded or one has failed, and leave none running. TimeoutError leaves all."""
         deadline, stops = time.monotonic() + timeout, True
         try:
-            while self._process.poll() is None and not self._first_failure():
+            while self._is_running() and not self._first_failure():
                 if time.monotonic() > deadline:
                     stops = False
                     raise TimeoutError
@@ -110,7 +130,7 @@ class LocalJob:
             if stops:
                 self.stop()
         # The status of mpiexec does not tell: gforker gives 0 for processes that a signal ended.
-        if unfinished := [rank for rank in range(self.size) if not (self.folder / f"success.{rank}").exists()]:
+        if unfinished := self._unfinished():
             details = f"ranks {unfinished} were ended before they had finished"
             return self._first_failure() or Failure(None, self._process.returncode or 1, details)
         return None
@@ -124,6 +144,10 @@ class LocalJob:
         except subprocess.TimeoutExpired:
             os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
+        for left in self.folder.glob("group.*"):  # by a keeper that was killed
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(int(left.suffix[1:]), signal.SIGKILL)
+            left.unlink(missing_ok=True)
         self._show_log()
         if self._log:
             self._log = self._log.close()  # type: ignore[func-returns-value]
