@@ -71,7 +71,8 @@ def _end_job_on_error() -> None:
 def _keep_freed_memory() -> None:
     """MPI allocates scratch space for each reduction. Having it mapped anew each time doubles the reduction's cost."""
     if sys.platform == "linux" and (tune := getattr(ctypes.CDLL(None), "mallopt", None)):
-        tune(_M_MMAP_THRESHOLD, 32 << 20)
+        if not tune(_M_MMAP_THRESHOLD, 128 << 20):  # which is more than an older glibc allows
+            tune(_M_MMAP_THRESHOLD, 32 << 20)
         tune(_M_TRIM_THRESHOLD, 256 << 20)
 
 
