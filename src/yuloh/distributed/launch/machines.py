@@ -30,7 +30,7 @@ _PROXY_SETTINGS = (
 
 
 class Machines(NamedTuple):
-    count: int
+    total: int
     own: int
     host: str  # of the first
     port: int
@@ -79,7 +79,7 @@ class SpreadJob(LocalJob):
         self._master: subprocess.Popen[bytes] | None = None
         self._programs = mpi_program("mpiexec.hydra"), mpi_program("hydra_pmi_proxy")
         self._latest_start = time.monotonic() + default_timeout()
-        super().__init__(command, workers, 0, log_dir, variables, machines.own, machines.count)
+        super().__init__(command, workers, 0, log_dir, variables, machines.own, machines.total)
 
     def _run(self, command: list[str], environment: dict[str, str]) -> subprocess.Popen[bytes]:
         with (self.folder / "hydra").open("ab") as log:
