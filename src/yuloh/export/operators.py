@@ -17,7 +17,7 @@ from yuloh.engine.sizes import is_static
 from yuloh.export.neutral import NEUTRAL, fixed, neutral, neutrals, vector
 from yuloh.export.unknowns import PinnedSizeError
 from yuloh.ops.array.arguments import as_ints
-from yuloh.ops.math import topk
+from yuloh.ops.math.sorting import ranking
 from yuloh.ops.neural.lookup import padding_row
 from yuloh.ops.spatial.geometry import as_tuple, channels_first, in_format, per_axis, sliding_windows
 from yuloh.program.definitions import Definition
@@ -241,7 +241,7 @@ def _multinomial(call: Call) -> Value | None:
     if (chances := _chances(call, (*rows, count if call.replacement else 1, weights.shape[-1]))) is None:
         return None
     speeds = E.where(weights > 0, weights / -E.log(E.maximum(chances, 1e-30)), -1)
-    return E.reshape(topk(speeds, 1 if call.replacement else count)[1], (*rows, count))
+    return E.reshape(ranking(speeds, -1, True, 1 if call.replacement else count), (*rows, count))
 
 
 @writes("squeeze2")

@@ -71,7 +71,8 @@ def _check_mask(mask: Value) -> None:
 
 @operator("where")
 def _where(condition: Value, x: Operand, y: Operand, out: Tensor | None = None) -> Value:
-    if condition.shape == x.shape == y.shape:  # Paddle 2.6 takes any mask that it has to broadcast, as PaddleNLP knows
+    # Paddle 2.6 takes any mask that it has to broadcast, and PaddleNLP relies on that.
+    if condition.dtype != E.BOOL and condition.shape == E.as_value(x).shape == E.as_value(y).shape:
         _check_mask(condition)
     return E.where(E.cast(condition, E.BOOL), x, y)
 
