@@ -4,12 +4,14 @@ from engine_checks import assert_kernels_agree, graph_of, scrambled
 
 from yuloh import engine as E
 from yuloh.engine.cpu import native, rewrites, strips
+from yuloh.engine.cpu.schedule import Schedule
 
 
 @pytest.fixture(autouse=True)
 def small_strips(monkeypatch):
     monkeypatch.setattr(strips, "_STRIP", 1 << 14)
     monkeypatch.setattr(strips, "_LEAST_ROWS", 8)
+    monkeypatch.setattr(Schedule, "_cache_size", 0)
 
 
 def arena(formula, *arrays):
