@@ -162,7 +162,7 @@ def test_a_clone_has_its_own_inputs(predictor):
 def test_batch_norm_is_folded_into_the_weights(folder):
     program = next(path for path in folder.glob("convnet.*") if path.suffix in (".json", ".pdmodel"))
     predictor = inference.create_predictor(inference.Config(str(program), str(folder / "convnet.pdiparams")))
-    assert any(op.type == "batch_norm" for op in predictor._model.program.global_block().ops)
+    assert b"batch_norm" in program.read_bytes()
     with timing_kernels() as log:
         scores(predictor, np.ones((8, 3, 64, 64), "float32"))
     assert log and not any("sqrt" in timing.label for timing in log)

@@ -6,43 +6,15 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from yuloh.amp.policy import Policy
 from yuloh.core.dense_tensor import DenseTensor
 from yuloh.core.mode import using_mode
-from yuloh.core.parameter import move
 from yuloh.core.place import CPUPlace, CUDAPlace, Place
 from yuloh.core.tensor import Tensor
-from yuloh.engine import BFLOAT16, FLOAT16
 from yuloh.formats.reading import Model, load_model
 from yuloh.inference import handles
 from yuloh.inference.config import Config, PrecisionType
+from yuloh.inference.preparation import fold_batch_norms, mix_precision, settle
 from yuloh.program.execution import Frame, compiled, unset
-from yuloh.program.vocabulary.normalization import uses_running_statistics
-
-
-def _settle(model: Model, place: Place) -> None:
-    """Let the compiler fold and place the parameters that no operator writes, and move the others."""
-    ops = [op for block in model.program.blocks for op in block.ops]
-    for op in ops:
-        if "MeanOut" in op.outputs and uses_running_statistics(op.attrs):  # it only writes back what it read
-            op.outputs |= {out: [] for out in ("MeanOut", "VarianceOut") if op.output(out) == op.input(out[:-3])}
-    held = {*model.feeds, *(name for op in ops for name in op.output_arg_names)}
-    if place.is_gpu_place():  # these are handed over as tensors
-        held |= {*model.fetches, *(name for op in ops if op.definition.on_host for name in op.reads)}
-    for var in model.program.list_vars():
-        if var.name in model.parameters and var.name not in held:
-            var.is_constant, model.parameters[var.name]._data.flags.writeable = True, False
-    for name in held & model.parameters.keys():
-        move(model.parameters[name], place.device)
-
-
-def _mix_precision(model: Model, precision: PrecisionType) -> None:
-    """As under `auto_cast`. Branches and loops fix the types that they carry, so they cannot take part."""
-    if len(model.program.blocks) > 1:
-        raise NotImplementedError("(Unimplemented) a model with control flow cannot run in half precision")
-    policy = Policy.of(FLOAT16 if precision is PrecisionType.Half else BFLOAT16, "O1", True, (), ())
-    for op in model.program.global_block().ops:
-        op.casting = policy
 
 
 def _compute(model: Model, place: Place, inputs: dict[str, Tensor], offsets: Sequence[str]) -> list[Any]:
@@ -65,10 +37,11 @@ class Predictor:
         self._place = CUDAPlace(config.gpu_device_id()) if config.use_gpu() else CPUPlace()
         with using_mode(device=CPUPlace().device):
             self._model = load_model(*config._sources())
-        _settle(self._model, self._place)
+            fold_batch_norms(self._model)
+        settle(self._model, self._place)
         self._is_mixed = config.use_gpu() and config._gpu_precision() is not PrecisionType.Float32
         if self._is_mixed:
-            _mix_precision(self._model, config._gpu_precision())
+            mix_precision(self._model, config._gpu_precision())
         self._inputs, self._outputs = handles.PerThread(), handles.PerThread()
         find = self._model.program.global_block().var
         self._sequences = [var for var in map(find, self._model.feeds) if var.lod_level]
