@@ -58,7 +58,13 @@ def _run_model_command(command: str, **arguments: Any) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="yuloh", description="The PaddlePaddle API, rebuilt around a compiler.")
-    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show Yuloh's version and that of its API")
+    parser.add_argument(
+        "--version",
+        action=_ShowVersion,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="show Yuloh's version and that of its API",
+    )
     subparsers = parser.add_subparsers(required=True, dest="command")
     runner = subparsers.add_parser(
         "run",
