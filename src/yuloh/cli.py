@@ -24,7 +24,7 @@ def run(arguments: Sequence[str]) -> NoReturn:
 
 
 class _ShowVersion(argparse.Action):
-    def __call__(self, *_: Any) -> NoReturn:  # type: ignore[override]
+    def __call__(self, *_: Any) -> NoReturn:
         from importlib import metadata
 
         print(f"Yuloh {metadata.version('yuloh')}, with the API of PaddlePaddle {yuloh.__version__}")

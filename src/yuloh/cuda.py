@@ -44,6 +44,7 @@ __all__ += _CONSTRUCTORS
 
 
 def set_device(device: _cuda.GpuLike) -> None:
+    """Put new tensors on this GPU from now on."""
     _device.set_device(_cuda.gpu_place(device))
 
 

@@ -24,14 +24,17 @@ _BACKEND = "wave_backend"
 
 
 def get_current_backend() -> str:
+    """The name of what reads and writes sound files."""
     return _BACKEND
 
 
 def list_available_backends() -> list[str]:
+    """The names that `set_backend` takes. There is one."""
     return [_BACKEND]
 
 
 def set_backend(backend_name: str) -> None:
+    """Choose what reads and writes sound files. Only "wave_backend" exists."""
     if backend_name != _BACKEND:
         raise NotImplementedError(f"(Unimplemented) the only audio backend is {_BACKEND!r}, got {backend_name!r}")
 
@@ -57,6 +60,7 @@ def _opened(file: File) -> Iterator[wave.Wave_read]:
 
 
 def info(filepath: File) -> AudioInfo:
+    """The sample rate, length, channels and sample format of a WAV file."""
     with _opened(filepath) as sound:
         channels, width, rate, frames, *_ = sound.getparams()
     return AudioInfo(rate, frames, channels, 8 * width, "PCM_S" if width > 1 else "PCM_U")

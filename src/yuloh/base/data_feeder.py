@@ -55,6 +55,7 @@ def check_shape(
     expected_element_type: Any = (int, Variable),
     expected_tensor_dtype: Collection[str] | None = ("int32", "int64"),
 ) -> None:
+    """Raise unless an operator's shape argument, and its items, are of the expected types."""
     check_type(shape, "shape", expected_shape_type, op_name)
     for size in shape if isinstance(shape, list | tuple) else [shape]:
         if expected_element_type and size is not shape:

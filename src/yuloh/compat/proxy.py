@@ -97,6 +97,7 @@ def enable_compat(
 
 
 def disable_compat() -> None:
+    """Undo `enable_compat`."""
     _importer.scope = set()
     _importer.serve(False)
 

@@ -31,6 +31,7 @@ def _gpu(device: GpuLike) -> Any:
 
 
 def current_stream(device: GpuLike = None) -> Stream:
+    """The stream that a GPU's work goes to."""
     return streams.current_stream(gpu_place(device))
 
 
@@ -63,18 +64,22 @@ def memory_reserved(device: GpuLike = None) -> int:
 
 
 def max_memory_reserved(device: GpuLike = None) -> int:
+    """The peak of `memory_reserved`, since the last reset."""
     return max(_gpu(device).reserved.peak, memory_reserved(device))
 
 
 def reset_max_memory_allocated(device: GpuLike = None) -> None:
+    """Start `max_memory_allocated` again from what is held now."""
     _gpu(device).allocated.peak = memory_allocated(device)
 
 
 def reset_max_memory_reserved(device: GpuLike = None) -> None:
+    """Start `max_memory_reserved` again from what is reserved now."""
     _gpu(device).reserved.peak = memory_reserved(device)
 
 
 def reset_peak_memory_stats(device: GpuLike = None) -> None:
+    """Reset both peaks."""
     reset_max_memory_allocated(device)
     reset_max_memory_reserved(device)
 
@@ -90,14 +95,17 @@ class Properties(NamedTuple):
 
 
 def get_device_properties(device: GpuLike = None) -> Properties:
+    """A GPU's name, compute capability, memory and number of multiprocessors."""
     found = _gpu(device).properties
     keys = "major", "minor", "totalGlobalMem", "multiProcessorCount", "isMultiGpuBoard", "integrated"
     return Properties(found["name"].decode(), *(found[key] for key in keys))
 
 
 def get_device_name(device: GpuLike = None) -> str:
+    """A GPU's product name."""
     return get_device_properties(device).name
 
 
 def get_device_capability(device: GpuLike = None) -> tuple[int, int]:
+    """A GPU's compute capability, as (major, minor)."""
     return get_device_properties(device)[1:3]

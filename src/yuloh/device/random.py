@@ -14,6 +14,7 @@ def manual_seed(seed: int) -> None:
 
 
 def get_rng_state(device: Place | str | None = None) -> tuple[int, int]:
+    """The state of the generator, which all devices share, for `set_rng_state`."""
     as_place(device)
     return default_generator.get_state()
 

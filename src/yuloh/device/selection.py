@@ -88,11 +88,15 @@ def synchronize(device: Place | str | None = None) -> None:
 
 
 class XPUPlace(Place):
+    """An XPU. None is supported, so making one is a ValueError."""
+
     def __init__(self, device_id: int = 0) -> None:
         super().__init__(as_place(f"xpu:{device_id}").device)
 
 
 class CustomPlace(Place):
+    """A device of a plug-in. None is supported, so making one is a ValueError."""
+
     def __init__(self, device_type: str, device_id: int = 0) -> None:
         super().__init__(as_place(f"{device_type}:{device_id}").device)
 
@@ -103,18 +107,22 @@ def is_compiled_with_cuda() -> bool:
 
 
 def is_compiled_with_rocm() -> bool:
+    """False: AMD's GPUs are not supported."""
     return False
 
 
 def is_compiled_with_xpu() -> bool:
+    """False: XPUs are not supported."""
     return False
 
 
 def is_compiled_with_ipu() -> bool:
+    """False: IPUs are not supported."""
     return False
 
 
 def is_compiled_with_cinn() -> bool:
+    """False: Yuloh has a compiler of its own."""
     return False
 
 
@@ -124,10 +132,12 @@ def is_compiled_with_distribute() -> bool:
 
 
 def is_compiled_with_custom_device(device_type: str) -> bool:
+    """False: there are no plug-ins for devices."""
     return device_type in get_all_custom_device_type()
 
 
 def get_cudnn_version() -> int | None:
+    """None, since cuDNN is not used."""
     return None
 
 
@@ -137,6 +147,7 @@ def get_all_device_type() -> list[str]:
 
 
 def get_all_custom_device_type() -> list[str]:
+    """The kinds of device that plug-ins add: none."""
     return []
 
 
@@ -146,4 +157,5 @@ def get_available_device() -> list[str]:
 
 
 def get_available_custom_device() -> list[str]:
+    """The devices that plug-ins add: none."""
     return []

@@ -120,6 +120,7 @@ _on_cpu = ContextVar("stream", default=Stream("cpu"))  # noqa: B039 - a Stream n
 
 
 def current_stream(device: Place | str | int | None = None) -> Stream:
+    """The stream that a device's work goes to."""
     place = _place(device)
     return Stream(place, stream_base=place.device.stream()) if place.is_gpu_place() else _on_cpu.get()
 

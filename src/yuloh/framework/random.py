@@ -41,6 +41,7 @@ def get_cuda_rng_state() -> list[State]:
 
 
 def set_cuda_rng_state(state_list: Sequence[State]) -> None:
+    """Go back to the states from `get_cuda_rng_state`."""
     if len(state_list) != device_count():
         raise ValueError(f"(InvalidArgument) got {len(state_list)} generator states for {device_count()} GPUs")
     if state_list:

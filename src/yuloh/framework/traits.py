@@ -19,6 +19,7 @@ class _MainBlock:
 
 
 def _kind(tensor: Tensor) -> Any:
+    """Whether it is a dense tensor or selected rows, as a variable's `type` tells."""
     from yuloh.program.variable import Kind
 
     return Kind.SELECTED_ROWS if tensor.is_selected_rows() else Kind.DENSE_TENSOR

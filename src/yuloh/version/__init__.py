@@ -23,10 +23,12 @@ def cudnn() -> str:
 
 
 def nccl() -> str:
+    """The string "0", which is how Paddle says that it was built without NCCL."""
     return "0"
 
 
 def xpu() -> str:
+    """The string "False": there is no XPU runtime."""
     return "False"
 
 
@@ -34,6 +36,7 @@ xpu_xre = xpu_xccl = xpu_xhpc = xpu
 
 
 def tensorrt() -> str:
+    """The string "None": there is no TensorRT."""
     return "None"
 
 
@@ -43,10 +46,12 @@ def cuda_archs() -> list[int]:
 
 
 def cinn() -> str:
+    """The string "False": CINN is not used."""
     return "False"
 
 
 def mkl() -> str:
+    """The string "OFF": MKL is not used."""
     return with_mkl
 
 

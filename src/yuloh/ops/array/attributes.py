@@ -94,11 +94,13 @@ def is_sparse(self: Tensor) -> bool:
 
 @method
 def sparse_dim(self: Tensor) -> int:
+    """How many axes are sparse: none, for a dense tensor."""
     return 0
 
 
 @method
 def dense_dim(self: Tensor) -> int:
+    """How many axes are dense: all, for a dense tensor."""
     return self.ndim
 
 

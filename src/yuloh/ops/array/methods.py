@@ -159,6 +159,7 @@ def cuda(self: Tensor, device_id: int | None = None, blocking: bool = True) -> T
 
 @method
 def pin_memory(self: Tensor, blocking: bool = True) -> Tensor:
+    """The tensor in pinned host memory, from which copies to a GPU are quicker."""
     return to(self, "gpu_pinned")
 
 
@@ -249,6 +250,7 @@ def _slice(self: Tensor, begin_idx: int, end_idx: int) -> Tensor:
 
 @method
 def _grad_ivar(self: Tensor) -> Tensor | None:
+    """The same as `grad`."""
     return self.grad
 
 

@@ -69,9 +69,11 @@ def as_complex(x: Tensor, name: str | None = None) -> Tensor:
 
 @method
 def view_as_real(input: Tensor) -> Tensor:
+    """`as_real`, under PyTorch's name."""
     return as_real(input)
 
 
 @method
 def view_as_complex(input: Tensor) -> Tensor:
+    """`as_complex`, under PyTorch's name."""
     return as_complex(input)
