@@ -1,9 +1,12 @@
-"""Arguments and results that may be one thing, a list, or lists within lists."""
+"""Making lists: of what may be one thing or many, of what is nested, and of a stream's runs."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
 
 
 def as_list(items: Any) -> list[Any]:
@@ -16,3 +19,9 @@ def leaves(nest: Any) -> list[Any]:
     if isinstance(nest, Mapping):
         nest = list(nest.values())
     return [leaf for item in nest for leaf in leaves(item)] if isinstance(nest, list | tuple) else [nest]
+
+
+def batched(items: Iterable[Item], size: int, drop_last: bool = False) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while len(batch := list(itertools.islice(remaining, size))) >= (size if drop_last else 1):
+        yield batch

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 from yuloh.io.prefetching import prefetched
+from yuloh.lists import batched
 
 Reader: TypeAlias = Callable[[], Iterable[Any]]
 
@@ -41,8 +42,7 @@ def shuffle(reader: Reader, buf_size: int) -> Reader:
     """Shuffle each run of `buf_size` samples, with Python's `random`."""
 
     def samples() -> Iterator[Any]:
-        remaining = iter(reader())
-        while run := list(itertools.islice(remaining, max(buf_size, 1))):
+        for run in batched(reader(), max(buf_size, 1)):
             random.shuffle(run)
             yield from run
 

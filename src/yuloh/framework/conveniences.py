@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from yuloh.core import rng
 from yuloh.core.dtype import DTypeLike
 from yuloh.core.place import as_place
 from yuloh.core.tensor import Tensor, method
+from yuloh.lists import batched
 from yuloh.ops import array
 from yuloh.ops.array.arguments import PlaceLike
 from yuloh.ops.synonyms import as_tensor
@@ -82,10 +82,4 @@ def batch(reader: Callable[[], Iterable[Any]], batch_size: int, drop_last: bool 
     """From a function that iterates over samples, one that iterates over lists of them."""
     if batch_size < 1:
         raise ValueError(f"(InvalidArgument) batch: batch_size must be positive, got {batch_size}")
-
-    def batches() -> Iterator[list[Any]]:
-        samples = iter(reader())
-        while len(group := list(itertools.islice(samples, batch_size))) >= (batch_size if drop_last else 1):
-            yield group
-
-    return batches
+    return lambda: batched(reader(), batch_size, drop_last)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
@@ -10,15 +9,10 @@ import numpy as np
 
 from yuloh.io.checks import require, require_positive
 from yuloh.io.dataloader.dataset import IterableDataset
-from yuloh.io.dataloader.sampler import Item, RandomSampler, Sampler, SequenceSampler
+from yuloh.io.dataloader.sampler import RandomSampler, Sampler, SequenceSampler
+from yuloh.lists import batched
 
 __all__ = ["BatchSampler", "DistributedBatchSampler"]
-
-
-def batched(items: Iterable[Item], size: int, drop_last: bool) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while len(batch := list(itertools.islice(remaining, size))) >= (size if drop_last else 1):
-        yield batch
 
 
 def _count_batches(samples: int, size: int, drop_last: bool) -> int:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from yuloh.io.dataloader.batch_sampler import batched
 from yuloh.io.dataloader.collate import as_tensors, default_collate_fn
 from yuloh.io.dataloader.dataset import IterableDataset
+from yuloh.lists import batched
 
 
 class Signal(enum.Enum):
