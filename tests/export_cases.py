@@ -83,6 +83,19 @@ def clamped(x):
     return x[: min(max(x.shape[0] - 2, 1), 4)], x * max(x.sum(), 0.5)
 
 
+def validated(x):
+    if x.shape[0] > 500:
+        raise ValueError("too many rows")
+    if x.sum() == x.sum():
+        x = x * paddle.linspace(0, 1, x.shape[0])[:, None]
+    else:
+        raise ValueError("not a number")
+    positives = []
+    for _ in range(x.shape[0]):
+        positives.append(x[x > 0])
+    return paddle.stack(positives), x.reshape([-1, 1, 1, 1, 3, 1, 1]).expand([-1, 2, 1, 2, 3, 1, 2])
+
+
 def _mask(rows):
     mask = None
     if rows > 2:
@@ -120,7 +133,10 @@ CASES = {
     "segmenter": (Segmenter, [InputSpec([None, 3, None, None], name="x")], _floats, [(1, 3, 6, 10), (2, 3, 8, 4)]),
     "encoder": (Encoder, _TEXT, _text, [(1, 2), (3, 7)]),
     "recurrent": (Recurrent, [InputSpec([None, None, 3], name="x")], _floats, [(1, 1, 3), (2, 5, 3)]),
-    **{f.__name__: (lambda f=f: f, *_ROWS) for f in (anchors, branches, clamped, loops, optional_masks, selections)},
+    **{
+        f.__name__: (lambda f=f: f, *_ROWS)
+        for f in (anchors, branches, clamped, loops, optional_masks, selections, validated)
+    },
 }
 
 

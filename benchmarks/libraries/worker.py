@@ -1,5 +1,6 @@
 """Does one task for some models of one library, on whatever `import paddle` gives, and prints their names."""
 
+import contextlib
 import fnmatch
 import importlib
 import os
@@ -43,7 +44,10 @@ def in_a_fork(aspects, target):
     """Models share neither a library's globals nor a crash. What was seen before a crash is kept."""
     if child := os.fork():
         os.waitpid(child, 0)
+        with contextlib.suppress(ProcessLookupError):  # a loader's workers outlive a failure
+            os.killpg(child, signal.SIGKILL)
         return
+    os.setpgid(0, 0)
     seen = {}
     try:
         os.chdir(target.parent)

@@ -230,7 +230,7 @@ RECORDS = [
     Record(
         F.log_loss,
         lambda p, label, epsilon=1e-4: -label * np.log(p + epsilon) - (1 - label) * np.log(1 - p + epsilon),
-        [Call(chances(3, 1), chances(3, 1)), Call(chances(3, 1), bits(3, 1), 0.1)],
+        [Call(chances(3, 1), targets(3, 1)), Call(chances(3, 1), bits(3, 1), 0.1)],
         errors=MISMATCH,
     ),
     Record(F.square_error_cost, lambda a, b: (a - b) ** 2, [Call(normal(2, 3), normal(3)), Call(normal(), normal())]),

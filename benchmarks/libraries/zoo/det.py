@@ -364,7 +364,7 @@ def trainer():
     kinds = [{"id": label, "name": f"{label}"} for label in range(CLASSES)]
     Path("coco.json").write_text(json.dumps({"info": {}, "images": images, "annotations": notes, "categories": kinds}))
     layer = settled(yolox(False).layer)
-    steps = "[Decode: {}, Resize: {target_size: [128, 128], keep_ratio: false}, NormalizeImage: {}, Permute: {}]"
+    steps = "[Decode: {}, Resize: {target_size: [128, 128], keep_ratio: false}, Permute: {}]"
     fields = "[image, gt_bbox, gt_class]"
     source = f"{{name: COCODataSet, dataset_dir: ., image_dir: ., anno_path: coco.json, data_fields: {fields}}}"
     config = f"""

@@ -26,6 +26,9 @@ def _write(X: Value, I: Any, Array: Value = NOTHING) -> list[Value]:  # noqa: E7
         return [E.expand_dims(X, 0)]
     length = Array.shape[0]
     at = E.from_start(I, length)
+    if at == length and Array.shape[1:] != X.shape:  # only a run tells the elements' sizes, and an empty array has none
+        flat = E.concat([E.reshape(part, [part.size]) for part in (Array, X)])
+        return [E.reshape(flat, (length + 1, *X.shape))]
     before, after = E.Span.of(slice(at), length), E.Span.of(slice(at + 1, None), length)
     parts = [E.narrow(Array, 0, *before), E.expand_dims(X, 0), E.narrow(Array, 0, *after)]
     return [E.concat([part for part in parts if part.shape[0] != 0], 0)]

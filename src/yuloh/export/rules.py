@@ -42,7 +42,6 @@ RULES |= {f"bitwise_{kind}": _on_booleans(kind) for kind in ("and", "or", "xor")
 RULES |= dict.fromkeys(["floor", "ceil", "trunc"], lambda y, x: None if E.is_inexact(x.dtype) else x)
 RULES |= {
     "cast": lambda y, x, dtype, weak: x if x.dtype == dtype else neutral("cast", y, x, dtype=dtype),
-    "broadcast": lambda y, x, shape: neutral("expand", y, x, vector(shape)),
     "iota": lambda y, stop, dtype: E.cast(neutral("range", Type(y.shape, E.INT64), vector([stop])), dtype),
     "relu": lambda y, x: None if E.is_inexact(x.dtype) else E.maximum(x, 0),
     "relu6": lambda y, x: None if E.is_inexact(x.dtype) else E.minimum(E.maximum(x, 0), 6),
@@ -53,6 +52,17 @@ RULES |= {
 
 def _nonzero(x: Value, count: int) -> Value:
     return neutral("nonzero", Type((count, x.ndim), E.INT64), E.cast(x, E.BOOL))
+
+
+@_rule("broadcast")
+def _broadcast(y: Value, x: Value, shape: E.Shape) -> Value:
+    """Paddle 2 expands at most six axes, so beyond that, neighbours that are treated alike become one."""
+    pairs = zip((1,) * (y.ndim - x.ndim) + x.shape, shape)
+    runs = [list(run) for _, run in itertools.groupby((p for p in pairs if p[1] != 1), lambda pair: pair[0] == 1)]
+    if y.ndim <= 6 or len(runs) == y.ndim:
+        return neutral("expand", y, x, vector(shape))
+    before, after = (tuple(math.prod(pair[side] for pair in run) for run in runs) for side in (0, 1))
+    return E.reshape(neutral("expand", Type(after, y.dtype), E.reshape(x, before), vector(after)), shape)
 
 
 @_rule("constant")

@@ -1,20 +1,24 @@
 """Branches on sizes whose arms leave states that no variable can merge, such as a mask or None.
 
 What follows such a branch is other Python code in each case. So the whole call is recorded once for each outcome,
-as the arms of one branch around it all.
+as the arms of one branch around it all. An arm that raises an exception has no outcome, and is left out.
 """
 
 from __future__ import annotations
 
+import dis
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from yuloh.core.mode import CaptureError
 from yuloh.program.steering import Mismatch, branch, current_recorder
 from yuloh.program.variable import Variable
+
+Block = Callable[[], Any]
 
 MOST_FORKS = 3  # on any path; each doubles the program
 
@@ -38,20 +42,35 @@ class _Path(NamedTuple):
 _path: ContextVar[_Path | None] = ContextVar("path", default=None)
 
 
-def decided(holds: Variable, record: Callable[[], Any], take: Callable[[bool], Any]) -> Any:
-    """Record a branch, or take the arm that this path has chosen."""
-    path = _path.get()
-    if path is None or path.block != current_recorder().program.current_block_idx:
-        return record()
-    if (number := next(path.numbers)) in path.outcomes:
-        return take(path.outcomes[number])
+def _is_users_refusal(error: BaseException | None) -> bool:
+    """Whether it comes from a `raise` statement of the user's, and not from something that we cannot record."""
+    if error is None:
+        return False
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_ours = frame.f_globals.get("__name__", "yuloh").startswith("yuloh")
+    return not is_ours and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "RAISE_VARARGS"
+
+
+def decided(holds: Variable, arms: Sequence[Block], record: Callable[[list[Block]], Any]) -> Any:
+    """Record a branch, or take one of its two arms: the one that this path has chosen, or the one that can end.
+
+    `record` adds each arm to a list as it enters it.
+    """
+    entered: list[Block] = []
+    if (path := _path.get()) is None:
+        return record(entered)
+    number = next(path.numbers) if path.block == current_recorder().program.current_block_idx else None
+    if number in path.outcomes:
+        return arms[not path.outcomes[number]]()
     try:
-        return record()
+        return record(entered)
     except CaptureError as error:
         # A condition that follows from sizes alone comes out the same when the call computes it again.
-        if isinstance(error.__cause__, Mismatch) and holds.examples[0].value is not None:
+        if isinstance(error.__cause__, Mismatch) and number is not None and holds.examples[0].value is not None:
             raise _Fork(error, number, holds).with_traceback(error.__traceback__) from error.__cause__
-        raise
+        if not _is_users_refusal(error.__cause__):
+            raise
+    return arms[entered[-1] is arms[0]]()
 
 
 def forking(call: Callable[[], Any], undo: Callable[[], None], outcomes: dict[int, bool] | None = None) -> Any:

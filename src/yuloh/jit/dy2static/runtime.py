@@ -13,7 +13,7 @@ from typing import Any
 from yuloh.core.mode import CaptureError, current_mode
 from yuloh.core.tensor import Tensor
 from yuloh.jit.dy2static.conversion import converted
-from yuloh.jit.dy2static.forking import decided
+from yuloh.jit.dy2static.forking import Block, decided
 from yuloh.jit.dy2static.iteration import Steps, can_look_ahead, is_open, iterating, length_of, steps_of
 from yuloh.jit.watch import Watch
 from yuloh.program.arrays import Array
@@ -27,8 +27,6 @@ __all__ += ["if_", "choose", "while_", "for_", "and_", "or_", "not_", "assert_"]
 
 MOST_UNROLLED = 64  # turns of a Python loop that are recorded one by one, once a variable decides whether they run
 _OUTSIDE_WORLD = {"io", "_io", "os", "posix", "logging", "_warnings", "time", "queue", "subprocess", "shutil"}
-
-Block = Callable[[], Any]
 
 
 def _cells(function: Any) -> dict[str, CellType]:
@@ -124,14 +122,18 @@ def _either(holds: Any, variables: Variables, *arms: Block) -> Any:
     if isinstance(holds := truth(holds), bool):
         return arms[not holds]()
 
-    def outcome(arm: Block, state: dict[str, Any]) -> dict[str, Any]:
-        value, state = variables.run(arm, state)
-        return state | {"the value": value}
+    def record(entered: list[Block]) -> Any:
+        def outcome(arm: Block, state: dict[str, Any]) -> dict[str, Any]:
+            entered.append(arm)
+            value, state = variables.run(arm, state)
+            return state | {"the value": value}
 
-    def both(state: dict[str, Any]) -> dict[str, Any]:
-        return branch(holds, *(functools.partial(outcome, arm, state) for arm in arms))
+        def both(state: dict[str, Any]) -> dict[str, Any]:
+            return branch(holds, *(functools.partial(outcome, arm, state) for arm in arms))
 
-    return decided(holds, lambda: variables.steered(both)["the value"], lambda chosen: arms[not chosen]())
+        return variables.steered(both)["the value"]
+
+    return decided(holds, arms, record)
 
 
 def if_(test: Any, variables: Variables, then: Block, otherwise: Block) -> None:

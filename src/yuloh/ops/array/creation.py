@@ -202,7 +202,7 @@ def _spaced(start: Operand, stop: Operand, num: int) -> Value:
     if num < 0:
         raise ValueError(f"num must not be negative, got {num}")
     first, last = (_filled((), E.as_value(end), E.FLOAT64) for end in (start, stop))
-    position, steps = E.iota((num,), 0, E.FLOAT64), max(num - 1, 1)
+    position, steps = E.iota((num,), 0, E.FLOAT64), E.larger(num - 1, 1)
     return E.where(position < steps, first + position * (last - first) / steps, last)
 
 

@@ -281,4 +281,5 @@ def sigmoid_focal_loss(
 def log_loss(input: Value, label: Value, epsilon: float = 0.0001, name: str | None = None) -> Value:
     """The binary cross entropy of each element, with `epsilon` added inside the logarithms."""
     check_same_shape(input=input, label=label)
+    label = E.stop_gradient(label)
     return (label - 1) * E.log(1 - input + epsilon) - label * E.log(input + epsilon)

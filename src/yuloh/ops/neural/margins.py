@@ -11,7 +11,7 @@ from yuloh.engine import Value
 from yuloh.ops.math.arithmetic import power
 from yuloh.ops.math.norms import vector_norm
 from yuloh.ops.neural.activation import log1p_exp, relu
-from yuloh.ops.neural.classification import Labels, binary_cross_entropy_with_logits, cross_entropy
+from yuloh.ops.neural.classification import Labels, cross_entropy, logistic_entropy
 from yuloh.ops.neural.formulas import check_same_shape, reduced, square
 
 __all__ = [
@@ -92,7 +92,8 @@ def multi_label_soft_margin_loss(
     input: Value, label: Value, weight: Value | None = None, reduction: str = "mean", name: str | None = None
 ) -> Value:
     """The binary cross entropy of logits, averaged over the classes on the last axis."""
-    return reduced(E.mean(binary_cross_entropy_with_logits(input, label, weight, "none"), -1), reduction)
+    check_same_shape(input=input, label=label)
+    return reduced(E.mean(reduced(logistic_entropy(input, label), "none", weight), -1), reduction)
 
 
 @operator("multi_margin_loss")
