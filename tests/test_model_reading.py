@@ -67,6 +67,13 @@ def test_programs_survive_serialization(name):
     assert pdmodel.parse(pdmodel.serialize(message)) == message
 
 
+@pytest.mark.parametrize("start", ["\ufeff", "\n", " \r\n\r\n"])
+def test_a_program_that_an_editor_saved_again_reads_the_same(start):
+    program, params = contents(NEW, "convnet")
+    edited = start + json.dumps(json.loads(program), indent=2).replace("\n", "\r\n")
+    check(NEW, "convnet", run(NEW, "convnet", edited.encode(), params))
+
+
 def test_a_program_saved_as_not_trainable_has_no_flags():
     program, params = contents(NEW, "sequence")
     file = pir.parse(program)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import re
 from collections.abc import Iterator
 from typing import BinaryIO, TypeAlias
 
@@ -19,6 +20,9 @@ from yuloh.program.variable import Variable
 __all__ = ["Model", "load_model", "model_files"]
 
 Source: TypeAlias = str | os.PathLike[str] | bytes  # a path, or the contents of a file
+
+# A protobuf may also start with a newline and a brace, but no quotation mark follows those.
+_JSON = re.compile(rb'\{|(\xef\xbb\xbf)?\s*\{\s*"')
 
 
 def model_files(prefix: str | os.PathLike[str]) -> tuple[str, str]:
@@ -49,7 +53,7 @@ def _reading(source: Source, what: str) -> Iterator[BinaryIO]:
 
 
 def _program(data: bytes, origin: str) -> Model:
-    if data.lstrip(b" \t\r").startswith(b"{") or data.lstrip().startswith(b'{"'):  # a protobuf starts with a newline
+    if _JSON.match(data):
         from yuloh.formats.reading.single_assignment import assemble
 
         return assemble(pir.parse(data), origin)
