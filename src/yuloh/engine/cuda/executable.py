@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from yuloh.engine.cuda.device import Gpu
 
 _MAX_LAYOUTS = 64
-_MOST_COPIES = 128  # in one launch, whose arguments are limited in size
 
 
 def compile(device: Gpu, graph: Graph, updates: dict[int, int]) -> Executable:
@@ -72,16 +71,21 @@ def _schedule(device: Gpu, graph: Graph, arrays: Sequence[Any], updates: dict[in
     def lower(destinations: dict[Value, View], stored: Sequence[int]) -> tuple[list[Command], list[View]]:
         """The numbers that are to be `stored` go to memory first."""
         views = [View.new((), view.dtype) if at in stored else view for at, view in enumerate(inputs)]
-        batches = [stored[start : start + _MOST_COPIES] for start in range(0, len(stored), _MOST_COPIES)]
-        first = [copying([views[at] for at in b], [inputs[at] for at in b], numbers.values()) for b in batches]
+        first = copying([(views[at], inputs[at]) for at in stored], numbers.values())
         commands, outputs = Lowering(device, graph, views, destinations, numbers.values()).run()
         return [*first, *commands], [
             x if x.size or x.buffer.constant is None else View.new(x.shape, x.dtype) for x in outputs
         ]
 
     def planned(stored: Sequence[int]) -> tuple[list[Command], list[View], dict[Buffer, Buffer]]:
-        lowering = functools.partial(lower, stored=stored)
-        return with_updates(graph, inputs, updates, lowering, lambda target, source: [copying([target], [source])])
+        copies: list[tuple[View, View]] = []
+
+        def later(target: View, source: View) -> list[Command]:
+            copies.append((target, source))
+            return []
+
+        commands, outputs, merged = with_updates(graph, inputs, updates, functools.partial(lower, stored=stored), later)
+        return commands + copying(copies), outputs, merged
 
     values = {at: graph.inputs[at] for at in numbers}
     addressed = [at for at, x in values.items() if x in graph.outputs or not all(map(is_fusible, readers[x]))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -17,10 +18,11 @@ from yuloh.engine.cuda.library import Call, function_for
 from yuloh.engine.cuda.primitives import CHECKED, LOOKUP, ORIGIN
 from yuloh.engine.cuda.rewrites import PUT
 from yuloh.engine.fusion import Formula, Group, Step
-from yuloh.engine.graph import Graph, Node, Shape, Type, Value, trace
+from yuloh.engine.graph import Graph, Node, Shape, Value, trace
 from yuloh.engine.layout import Buffer, Order, View, prevailing_order
 from yuloh.engine.primitives.matmul import MATMUL
 from yuloh.engine.primitives.movement import CONCAT, SLICE, UPDATE_SLICE
+from yuloh.engine.primitives.reduction import Reduction
 from yuloh.engine.primitives.scan import SCAN
 from yuloh.engine.walk import Walk
 
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
     from yuloh.engine.cuda.device import Gpu
 
 Command: TypeAlias = Launch | Product | Call
+
+_MOST_COPIES = 64  # in one launch
 
 
 def _by_value(operands: Sequence[View], numbers: Collection[Buffer] = ()) -> frozenset[int]:
@@ -40,12 +44,32 @@ def _by_value(operands: Sequence[View], numbers: Collection[Buffer] = ()) -> fro
     )
 
 
-def copying(targets: Sequence[View], sources: Sequence[View], numbers: Collection[Buffer] = ()) -> Launch:
-    """Copies of one shape, in one launch."""
-    steps = [Step("load", source.dtype, (at,)) for at, source in enumerate(sources)]
-    stores = [(at, len(sources) + at) for at in range(len(sources))]
-    domain = Domain(targets[0].shape, targets[0].order)
-    return kernel.plan(domain, steps, stores, [*sources, *targets], _by_value(sources, numbers), {})[0]
+def copying(pairs: Sequence[tuple[View, View]], numbers: Collection[Buffer] = ()) -> list[Command]:
+    """Launches for copies, each given as (target, source). Those of one shape and layout share a launch."""
+    alike = collections.defaultdict(list)
+    for target, source in pairs:
+        if target.size and not source.coincides(target):
+            alike[Domain(target.shape, target.order)].append((target, source))
+    launches: list[Command] = []
+    for domain, group in alike.items():
+        for start in range(0, len(group), _MOST_COPIES):
+            targets, sources = zip(*group[start : start + _MOST_COPIES])
+            steps = [Step("load", source.dtype, (at,)) for at, source in enumerate(sources)]
+            stores = [(at, len(sources) + at) for at in range(len(sources))]
+            launches.append(kernel.plan(domain, steps, stores, sources + targets, _by_value(sources, numbers), {})[0])
+    return launches
+
+
+def _folding(unfinished: Sequence[tuple[Reduction, View, View]]) -> list[Command]:
+    """Launches that finish a kernel's reductions. See `kernel.plan`."""
+    if not unfinished:
+        return []
+    (reductions, partials, finals), count = zip(*unfinished), len(unfinished)
+    steps = [Step("load", view.dtype, (at,)) for at, view in enumerate(partials)]
+    steps += [Step(reduction, partials[at].dtype, (at,)) for at, reduction in enumerate(reductions)]
+    domain, stores = Domain(partials[0].shape, partials[0].order, (0,)), [(at, at) for at in range(count, 2 * count)]
+    launch, rest = kernel.plan(domain, steps, stores, [*partials, *(x[None] for x in finals)], frozenset(), {})
+    return [launch, *_folding(rest)]
 
 
 def _moved(command: Command, places: Mapping[Buffer, View]) -> Command:
@@ -84,13 +108,7 @@ class Lowering(Walk):
         return True
 
     def copy(self, destination: View, source: View) -> None:
-        if destination.size and not source.coincides(destination):
-            self._commands.append(copying([destination], [source]))
-
-    def _into(self, graph: Graph, inputs: Sequence[View], destinations: Sequence[View]) -> list[Command]:
-        commands, views = Lowering(self._device, graph, inputs, dict(zip(graph.outputs, destinations))).run()
-        pairs = zip(views, destinations)
-        return commands + [copying([to], [view]) for view, to in pairs if to.size and not view.coincides(to)]
+        self._commands += copying([(destination, source)])
 
     def _new_group(self, domain: fusion.Domain, formula: Formula) -> Group:
         return super()._new_group(Domain(*domain), formula)
@@ -120,12 +138,7 @@ class Lowering(Walk):
         if not group.domain.reduced:
             indexed = {table.buffer for table, _ in tables.values()}
             launch.reuses = [pair for pair in fusion.reuses(operands[read:], operands[:read]) if pair[1] not in indexed]
-        commands: list[Command] = [launch]
-        for reduction, partials, final in unfinished:
-            fold = functools.partial(reduction.over, axes=0, keepdims=True)
-            graph = trace(lambda x, fold=fold: [fold(x)], [Type(partials.shape, partials.dtype)])
-            commands += self._into(graph, [partials], [final[None]])
-        return commands
+        return [launch, *_folding(unfinished)]
 
     def _computed(self, node: Node, inputs: list[View]) -> Sequence[View]:
         rules: dict[Any, Any] = {
@@ -180,7 +193,9 @@ class Lowering(Walk):
         moving = [*histories, *sources, *(history[1:] for history in histories), *ordered[sequences + states :]]
         items = [View(Buffer(), stack.dtype, stack.shape[1:], stack.strides[1:]) for stack in moving]
         split = states + sequences
-        commands = self._into(body, [*items[:split], *inputs[split:]], items[split:])
+        results = dict(zip(body.outputs, items[split:]))
+        commands, views = Lowering(self._device, body, [*items[:split], *inputs[split:]], results).run()
+        commands += copying(list(zip(items[split:], views)))
         for turn in range(sources[0].shape[0]):
             places = {
                 item.buffer: stack.restrided((), (), turn * stack.strides[0]) for item, stack in zip(items, moving)

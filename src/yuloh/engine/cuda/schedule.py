@@ -52,7 +52,7 @@ def _with_checks(commands: Sequence[Command]) -> tuple[list[Command], dict[tuple
     unread = False
     for command in commands:
         if isinstance(command, Launch) and command is checks[0][0]:
-            guarded.append(copying([fault], [View.constant(np.zeros((), INT64))]))
+            guarded += copying([(fault, View.constant(np.zeros((), INT64)))])
         if isinstance(command, Launch) and (unread := unread or bool(command.checks)):
             command.fault = fault
         if isinstance(command, Call) and unread:

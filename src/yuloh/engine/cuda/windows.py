@@ -19,31 +19,29 @@ from yuloh.engine.primitives.pooling import MAX_POOL, MAX_UNPOOL, SUM_POOL, SUM_
 from yuloh.engine.primitives.windows import Sliding, patch_indices, positions
 
 
-def _frozen(table: np.ndarray) -> np.ndarray:
-    (table := table.astype(np.int32)).flags.writeable = False
+def _table(entries: np.ndarray) -> np.ndarray:
+    """[positions, entries] as [positions, 1, entries, 1], to go with `_grouped`. It is shared, and so read-only."""
+    table = entries.astype(bool if entries.dtype == bool else np.int32)[:, None, :, None]
+    table.flags.writeable = False
     return table
 
 
-@functools.lru_cache(64)
-def _sources(windows: Windows, extents: Shape) -> np.ndarray:
-    """[output positions, taps] of input positions; -1 in the padding."""
-    return _frozen(patch_indices(windows, extents))
+@functools.lru_cache(32)
+def _sources(windows: Windows, extents: Shape) -> tuple[np.ndarray, ...]:
+    """For each output position and tap: whether it lies in the image and not in the padding, and where."""
+    sources = patch_indices(windows, extents)
+    return _table(sources >= 0), _table(sources.clip(0))
 
 
-@functools.lru_cache(64)
-def _readers(windows: Windows, extents: Shape) -> np.ndarray:
-    """For each input position, where it stands in the flattened `_sources`. Short rows are filled up with -1."""
-    sources = _sources(windows, extents).ravel()
-    places = np.argsort(sources, kind="stable")[np.count_nonzero(sources < 0) :]
-    counts = np.bincount(sources[places], minlength=math.prod(extents))
-    table = np.full((len(counts), counts.max(initial=1)), -1)
-    table[np.arange(table.shape[1]) < counts[:, None]] = places
-    return _frozen(table)
-
-
-def _table(table: np.ndarray) -> Value:
-    """As [positions, 1, taps, 1], to go with `_grouped`."""
-    return E.reshape(E.constant(table), (len(table), 1, table.shape[1], 1))
+@functools.lru_cache(32)
+def _readers(windows: Windows, extents: Shape) -> tuple[np.ndarray, ...]:
+    """For each input position, a row of what reads it: which entries are real, their output positions, their taps."""
+    sources = patch_indices(windows, extents)
+    pairs = np.argsort(sources, None, kind="stable")[np.count_nonzero(sources < 0) :]
+    counts = np.bincount(sources.flat[pairs], minlength=math.prod(extents))
+    real = np.arange(counts.max(initial=1)) < counts[:, None]
+    (table := np.zeros(real.shape, np.int64))[real] = pairs
+    return tuple(map(_table, (real, *np.divmod(table, sources.shape[1]))))
 
 
 def _grouped(image: Value, groups: int) -> Value:
@@ -57,10 +55,6 @@ def _image(rows: Value, like: Shape) -> Value:
     return E.move_axis(E.reshape(rows, (like[0], *like[2:], like[1])), -1, 1)
 
 
-def _read(rows: Value, index: Value, padding: Operand = 0) -> Value:
-    return E.where(index < 0, padding, lookup(rows, E.maximum(index, 0), 1))
-
-
 def _is_pointwise(windows: Windows) -> bool:
     return all(window == Sliding(1, 1, getattr(window, "dilation", 0)) for window in windows)
 
@@ -68,7 +62,10 @@ def _is_pointwise(windows: Windows) -> bool:
 def _patches(x: Value, windows: Windows, groups: int, padding: Operand = 0) -> Value:
     """[batch, output positions, groups, taps, channels in a group]."""
     rows = _grouped(x, groups)
-    return rows if _is_pointwise(windows) else _read(rows, _table(_sources(windows, x.shape[2:])), padding)
+    if _is_pointwise(windows):
+        return rows
+    real, source = map(E.constant, _sources(windows, x.shape[2:]))
+    return E.where(real, lookup(rows, source, 1), padding)
 
 
 def _wide(x: Value) -> Value:
@@ -106,18 +103,21 @@ def _filter_gradient(x: Value, g: Value, windows: tuple[Sliding, ...], groups: i
 
 
 def _input_gradient(g: Value, w: Value, windows: Windows, groups: int, extents: Shape) -> Value:
-    rows, readers, taps = _grouped(g, groups), _table(_readers(windows, extents)), math.prod(w.shape[2:])
-    shape, place = (g.shape[0], w.shape[1] * groups, *extents), E.maximum(readers, 0)
+    rows, taps = _grouped(g, groups), math.prod(w.shape[2:])
+    real, window, tap = map(E.constant, _readers(windows, extents))
+    shape = (g.shape[0], w.shape[1] * groups, *extents)
     if w.shape[:2] == (groups, 1):
-        weights = lookup(E.reshape(w, (groups, taps, 1)), place % taps, 1)
-        terms = _wide(lookup(rows, place // taps, 1)) * _wide(weights)
+        weights = lookup(E.reshape(w, (groups, taps, 1)), tap, 1)
+        terms = _wide(lookup(rows, window, 1)) * _wide(weights)
     else:
         products = E.swap_axes(MATMUL(_matrices(rows), _filters(w, groups)), 0, 1)
         if _is_pointwise(windows):
             return _image(products, shape)
         by_tap = E.swap_axes(E.reshape(products, (*rows.shape[:3], taps, w.shape[1])), 2, 3)
-        terms = lookup(E.reshape(by_tap, (g.shape[0], rows.shape[1] * taps, groups, 1, w.shape[1])), place, 1)
-    return _image(_total(E.where(readers < 0, 0, terms), 3, g.dtype), shape)
+        terms = lookup(
+            E.reshape(by_tap, (g.shape[0], rows.shape[1] * taps, groups, 1, w.shape[1])), window * taps + tap, 1
+        )
+    return _image(_total(E.where(real, terms, 0), 3, g.dtype), shape)
 
 
 def _pooled(x: Value, windows: Windows) -> Shape:
@@ -129,19 +129,18 @@ def _sum_pool(x: Value, windows: Windows) -> Value:
 
 
 def _max_pool(x: Value, windows: Windows) -> list[Value]:
-    patches, sources = _patches(x, windows, 1, E.extremes(x.dtype)[0]), _table(_sources(windows, x.shape[2:]))
+    patches = _patches(x, windows, 1, E.extremes(x.dtype)[0])
+    real, source = map(E.constant, _sources(windows, x.shape[2:]))
     best, nowhere = E.reduce_max(patches, 3, True), math.prod(x.shape[2:])
-    wins = (E.equal(patches, best) | E.not_equal(patches, patches)) & (sources >= 0)
-    first = E.reduce_min(E.where(wins, sources, nowhere), 3, True)
+    wins = (E.equal(patches, best) | E.not_equal(patches, patches)) & real
+    first = E.reduce_min(E.where(wins, source, nowhere), 3, True)
     return [_image(part, _pooled(x, windows)) for part in (best, E.where(E.equal(first, nowhere), -1, first))]
 
 
 def _unpool(g: Value, winners: Value | None = None, *, windows: Windows, extents: Shape) -> Value:
-    readers = _table(_readers(windows, extents))
-    window = E.maximum(readers, 0) // _sources(windows, extents).shape[1]
-    counts = readers >= 0
+    counts, window, _ = map(E.constant, _readers(windows, extents))
     if winners is not None:
-        counts &= E.equal(lookup(_grouped(winners, 1), window, 1), E.iota(readers.shape, 0, E.INT32))
+        counts &= E.equal(lookup(_grouped(winners, 1), window, 1), E.iota(window.shape, 0, E.INT32))
     return _image(_total(E.where(counts, lookup(_grouped(g, 1), window, 1), 0), 3, g.dtype), g.shape[:2] + extents)
 
 
