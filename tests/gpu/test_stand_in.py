@@ -26,7 +26,7 @@ def parameters(function):
         if not (match := re.match(r"[\w.]+\((.*)\)", function.__doc__ or "")):
             return None
         names = [re.split(r"[=:]", part)[0].split()[-1] for part in match[1].split(", ") if part]
-    return [name for name in names if name != "self"]
+    return [name for name in names if name not in ("self", "*")]
 
 
 @pytest.mark.parametrize("path", MODULES)
