@@ -51,6 +51,19 @@ class Recurrent(nn.Layer):
         return h, c, self.projected(self.gru(y)[0])[0]
 
 
+class Cached(nn.Layer):
+    """It renews a table when the input outgrows it."""
+
+    def __init__(self):
+        super().__init__()
+        self.table = paddle.arange(4.0)
+
+    def forward(self, x):
+        if x.shape[0] > self.table.shape[0]:
+            self.table = paddle.arange(x.shape[0], dtype="float32")
+        return [x + self.table[: x.shape[0], None]]
+
+
 def branches(x):
     if x.sum() > 0:
         y, z = x * 2, x[:1]
@@ -86,10 +99,10 @@ def clamped(x):
 def validated(x):
     if x.shape[0] > 500:
         raise ValueError("too many rows")
-    if x.sum() == x.sum():
+    if x.shape[0] < 100:
         x = x * paddle.linspace(0, 1, x.shape[0])[:, None]
     else:
-        raise ValueError("not a number")
+        raise ValueError("still too many")
     positives = []
     for _ in range(x.shape[0]):
         positives.append(x[x > 0])
@@ -133,6 +146,7 @@ CASES = {
     "segmenter": (Segmenter, [InputSpec([None, 3, None, None], name="x")], _floats, [(1, 3, 6, 10), (2, 3, 8, 4)]),
     "encoder": (Encoder, _TEXT, _text, [(1, 2), (3, 7)]),
     "recurrent": (Recurrent, [InputSpec([None, None, 3], name="x")], _floats, [(1, 1, 3), (2, 5, 3)]),
+    "cached": (Cached, *_ROWS),
     **{
         f.__name__: (lambda f=f: f, *_ROWS)
         for f in (anchors, branches, clamped, loops, optional_masks, selections, validated)

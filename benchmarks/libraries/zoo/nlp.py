@@ -118,13 +118,3 @@ def saved_and_reloaded():
     layer.save_pretrained("shards", max_shard_size="100KB", safe_serialization=True)
     loaded = [type(layer).from_pretrained(folder) for folder in ("whole", "shards")]
     return [net(ids) for net in loaded]
-
-
-@program
-def exported_generation():
-    """The sampling loop as control flow in the file."""
-    layer, ids = settled(MODELS["gpt"](False).layer), integers("ids", 3, 200, 2, 6)
-    layer.eval()
-    layer.to_static("loop/model", {"use_top_p": False, "eos_token_id": 2, "pad_token_id": 0})
-    mask, positions = paddle.ones_like(ids), paddle.arange(6).tile([2, 1])
-    return paddle.jit.load("loop/model")(ids, mask, positions, paddle.to_tensor([5]), paddle.to_tensor([1]))

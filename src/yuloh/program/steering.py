@@ -26,10 +26,6 @@ MAX_BUILDS = 32  # of a loop's body, before its variables have settled on their 
 ABSENT: Any = type("Absent", (), {"__repr__": lambda self: "nothing"})()  # in place of a value that one side lacks
 
 
-class Mismatch(ValueError):
-    """Two paths leave values that one variable cannot hold."""
-
-
 def current_recorder() -> ProgramRecorder:
     recorder = current_mode().recorder
     assert isinstance(recorder, ProgramRecorder)
@@ -72,7 +68,7 @@ def _zipped(function: Callable[..., Any], *nests: Any, path: str = "") -> Any:
         return function(path, *nests)
     first, (keys, *others) = present[0], [list(n if isinstance(n, dict) else range(len(n))) for n in present]
     if any(set(other) != set(keys) for other in others):
-        raise Mismatch(f"(InvalidArgument) {path or 'the result'} has the entries {keys} or {others[0]}")
+        raise ValueError(f"(InvalidArgument) {path or 'the result'} has the entries {keys} or {others[0]}")
     parts = {
         key: _zipped(function, *(n if n is ABSENT else n[key] for n in nests), path=_deeper(path, key)) for key in keys
     }
@@ -98,9 +94,9 @@ def _is_same(a: Any, b: Any) -> bool:
     return a is b or (type(a) is type(b) and (_is_number(a) or isinstance(a, str | bytes | range)) and a == b)
 
 
-def _mismatch(path: str, a: Any, b: Any) -> Mismatch:
+def _mismatch(path: str, a: Any, b: Any) -> ValueError:
     a, b = (item._spec.type if isinstance(item, Tensor) else repr(item) for item in (a, b))
-    return Mismatch(f"(InvalidArgument) {path or 'the result'} is {a} or {b}, and one variable cannot hold both")
+    return ValueError(f"(InvalidArgument) {path or 'the result'} is {a} or {b}, and one variable cannot hold both")
 
 
 def _as_variable(item: Any, other: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Branches on sizes whose arms leave states that no variable can merge, such as a mask or None.
+"""Branches on sizes whose arms leave states that no variable can merge: a mask or None, or a cache that one renews.
 
 What follows such a branch is other Python code in each case. So the whole call is recorded once for each outcome,
 as the arms of one branch around it all. An arm that raises an exception has no outcome, and is left out.
@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from yuloh.core.mode import CaptureError
-from yuloh.program.steering import Mismatch, branch, current_recorder
+from yuloh.program.steering import branch, current_recorder
 from yuloh.program.variable import Variable
 
 Block = Callable[[], Any]
@@ -24,7 +24,7 @@ MOST_FORKS = 3  # on any path; each doubles the program
 
 
 class _Fork(CaptureError):
-    """It keeps the message of the mismatch, for when it is one too many."""
+    """It keeps the message of the failure, for when it is one too many."""
 
     def __init__(self, error: CaptureError, number: int, holds: Variable) -> None:
         super().__init__(*error.args)
@@ -65,11 +65,12 @@ def decided(holds: Variable, arms: Sequence[Block], record: Callable[[list[Block
     try:
         return record(entered)
     except CaptureError as error:
-        # A condition that follows from sizes alone comes out the same when the call computes it again.
-        if isinstance(error.__cause__, Mismatch) and number is not None and holds.examples[0].value is not None:
-            raise _Fork(error, number, holds).with_traceback(error.__traceback__) from error.__cause__
-        if not _is_users_refusal(error.__cause__):
+        if holds.examples[0].value is None:  # only what follows from sizes is sure to come out the same again
             raise
+        if not _is_users_refusal(error.__cause__):
+            if number is None:
+                raise
+            raise _Fork(error, number, holds).with_traceback(error.__traceback__) from error.__cause__
     return arms[entered[-1] is arms[0]]()
 
 
