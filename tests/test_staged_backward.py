@@ -13,9 +13,9 @@ def test_a_compiled_backward_pass_frees_activations_as_it_goes(monkeypatch):
 
     lent, allocate = [], ALLOCATOR.allocate
 
-    def watched(size):
+    def watched(*arguments):
         lent.append(sum(entry[1] for entry in ALLOCATOR._lent.values() if entry[0]() is not None))
-        return allocate(size)
+        return allocate(*arguments)
 
     monkeypatch.setattr(ALLOCATOR, "allocate", watched)
     loss.backward()

@@ -115,7 +115,7 @@ import paddle
 from yuloh.engine.cpu import jit, schedule, threads
 
 jit.load = lambda function, label: print(label, len(jit.compile_text(function.text("f"), chosen))) or 1
-schedule._runner(), threads._worker()
+schedule._runner(), schedule._entry(), threads._worker()
 schedule._run_table, threads.pool_address = lambda: lambda *arguments: 0, lambda: 0
 x = paddle.empty([8, 16, 24, 24]).requires_grad_()
 y = paddle.nn.functional.max_pool2d(paddle.nn.functional.conv2d(x, paddle.empty([16, 16, 3, 3])), 2)

@@ -59,17 +59,18 @@ class Allocator:
         self.scratch: list[np.ndarray] = []  # one block for each run that was ever under way at once
         register_at_fork(after_in_child=lambda: setattr(self, "_growing", threading.RLock()))
 
-    def allocate(self, size: int) -> np.ndarray:
-        """Uninitialised bytes, aligned to a cache line unless they are few."""
+    def allocate(self, size: int, shape: Any = None, dtype: np.dtype = _BYTE) -> np.ndarray:
+        """Uninitialised bytes, or a row-major array that fills them. Unless they are few, they start a cache line."""
+        shape = size if shape is None else shape
         if size < _SMALLEST:
-            return np.empty(size, _BYTE)
+            return np.empty(shape, dtype)
         capacity = _size_class(size)
         self._take_back()
         try:
             _, block, start = self._free[capacity].pop()
         except IndexError:
             capacity, block, start = self._find(capacity)
-        array = np.ndarray(size, _BYTE, block, start)
+        array = np.ndarray(shape, dtype, block, start)
         if capacity <= _LARGEST:
             reference = weakref.ref(array, self._returned.append)
             self._lent[id(reference)] = reference, capacity, block, start

@@ -14,7 +14,7 @@ import numpy as np
 from yuloh.engine import timings
 from yuloh.engine.cpu import threads
 from yuloh.engine.cpu.jit import Compiled, routine
-from yuloh.engine.cpu.language import Function
+from yuloh.engine.cpu.language import Expr, Function
 from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.dtypes import INT64
 from yuloh.engine.interpreter import Executable
@@ -24,7 +24,9 @@ from yuloh.engine.source import Source, listed
 
 MAX_POINTERS = 128
 _UNBROKEN = 250_000  # microseconds
-Slots: TypeAlias = list[Any]  # the arrays of one run
+_FIRST_ITEM = tuple.__basicsize__ // 8
+_FASTCALL = 0x80  # CPython's flag for a built-in function that takes an array of arguments
+Slots: TypeAlias = Any  # the arrays of one run: a tuple, or a list if NumPy calls add to them
 
 
 class Blocks(NamedTuple):
@@ -103,6 +105,11 @@ class HostCall:
 Command: TypeAlias = Launch | Repeat | HostCall
 
 
+def _data_of(array: Expr) -> Expr:
+    """The address of a NumPy array's elements."""
+    return array.as_pointer(INT64)[object.__basicsize__ // 8]
+
+
 @routine(4)
 def _runner(f: Function) -> None:
     """Run a table of commands on a tuple of arrays, from a bookmark, which holds a turn and a position in the table.
@@ -110,7 +117,6 @@ def _runner(f: Function) -> None:
     Gives 0, or the position of a launch that failed. A long run gives minus a bookmark, so that Python can see Ctrl-C.
     """
     table, arrays, pool = (argument.as_pointer(INT64) for argument in f.arguments[:3])
-    first_item, data_field = tuple.__basicsize__ // 8, object.__basicsize__ // 8
     pointers, bookmark = f.scratch(INT64, MAX_POINTERS), f.arguments[3]
     at, first_turn = f.variable(bookmark & 0xFFFFFFFF), f.variable(bookmark >> 32)
     turns, deadline = f.variable(0), f.variable(2**62)
@@ -129,7 +135,7 @@ def _runner(f: Function) -> None:
                     slot, offset, step = (table[at.value + 4 + index * 3 + field] for field in range(3))
                     pointers[index] = offset + turn * step
                     with f.when(slot >= 0):
-                        pointers[index] += arrays[slot + first_item].as_pointer(INT64)[data_field]
+                        pointers[index] += _data_of(arrays[slot + _FIRST_ITEM])
                 integers = table + at.value + 4 + pointer_count * 3
                 with f.when(alone := (tasks < 2) | (pool.address() == 0)):
                     for task in f.loop(0, tasks):
@@ -140,11 +146,28 @@ def _runner(f: Function) -> None:
                 at.value += length
 
 
+@routine(3)
+def _entry(f: Function) -> None:
+    """Call the runner on Python's objects, without the GIL. Its `self` is an array of the functions that it needs."""
+    functions, given = _data_of(f.arguments[0]).as_pointer(INT64), f.arguments[1].as_pointer(INT64)
+    runner, unbox, box, release, acquire = (functions[index] for index in range(5))
+    arguments = _data_of(given[0]), given[1], f.call(unbox, given[2]), f.call(unbox, given[3])
+    thread = f.call(release)
+    status = f.call(runner, *arguments)
+    f.call(acquire, thread)
+    f.leave(f.call(box, status))
+
+
 @functools.cache
-def _run_table() -> Callable[..., int]:
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_int64)(
-        _runner()
-    )
+def _run_table() -> Callable[[np.ndarray, tuple[Any, ...], int, int], int]:
+    """The runner as a built-in function, since a call through ctypes takes longer than many a kernel."""
+    api, word = ctypes.pythonapi, ctypes.c_void_p
+    needed = api.PyLong_AsLongLong, api.PyLong_FromLongLong, api.PyEval_SaveThread, api.PyEval_RestoreThread
+    functions = np.array([_runner(), *(ctypes.cast(function, word).value for function in needed)], INT64)
+    definition = (ctypes.c_char_p * 4)(b"run_table", _entry(), _FASTCALL, None)
+    api.Py_IncRef(ctypes.py_object(definition))  # the function only points to it
+    new = ctypes.PYFUNCTYPE(ctypes.py_object, word, ctypes.py_object, word)(("PyCFunction_NewEx", api))
+    return new(definition, functions, None)
 
 
 class Schedule(MemoryPlan):
@@ -166,7 +189,6 @@ class Schedule(MemoryPlan):
             for launch in command.launches if isinstance(command, Repeat) else [command]:
                 if isinstance(launch, Launch):
                     launch.compact()
-        self._steps = list(self._compile(commands))
         self._outputs = outputs
 
     def runner(self) -> Executable:
@@ -174,17 +196,33 @@ class Schedule(MemoryPlan):
         inputs = [f"input{index}" for index in range(self._input_count)]
         source = Source(inputs)
         arena = source.call(ALLOCATOR.borrow_scratch, source.refer(self.arena_size)) if self.arena_size else "None"
-        blocks = [source.call(ALLOCATOR.allocate, source.refer(size)) for size in self.sizes]
+        # A result that fills its block is allocated as itself, which saves making a view of the block.
+        whole = {self._homes[view.buffer][0]: view for view in self._outputs if self._fills_block(view)}
+        blocks = [
+            (size, whole[slot].shape, whole[slot].dtype) if slot in whole else (size,)
+            for slot, size in enumerate(self.sizes, len(inputs))
+        ]
+        slots = [*inputs, *(source.call(ALLOCATOR.allocate, *map(source.refer, block)) for block in blocks), "arena"]
         source.add(
             f"arena = {arena}",
-            f"slots = [{', '.join([*inputs, *blocks, 'arena', *['None'] * self._vacant])}]",
+            f"slots = [{', '.join(slots + ['None'] * self._vacant)}]" if self._vacant else f"slots = {listed(slots)}",
             f"if {source.refer(timings.listeners)}: {source.call(self._run_timed, 'slots')}",
-            f"else: {'; '.join(source.call(step, 'slots') for step in self._steps) or 'pass'}",
+            "else:",
+            *(f" {line}" for line in list(self._lines(source, self.commands)) or ["pass"]),
         )
         if self.arena_size:
             source.add(source.call(ALLOCATOR.scratch.append, "arena"))
-        source.add(f"return {listed(source.call(self._getter(view), 'slots') for view in self._outputs)}")
+        ready = {id(view): f"slots[{slot}]" for slot, view in whole.items()}
+        results = (ready.get(id(view)) or source.call(self._getter(view), "slots") for view in self._outputs)
+        source.add(f"return {listed(results)}")
         return source.build()
+
+    def _fills_block(self, view: View) -> bool:
+        """Whether it is all of its block, as an array that NumPy can make further views of."""
+        slot, start = self._homes.get(view.buffer, (-1, 0))
+        index, size = slot - self._input_count, view.size * view.dtype.itemsize
+        is_whole = 0 <= index < len(self.sizes) and self.sizes[index] == size and not (start or view.offset)
+        return is_whole and view.is_dense() and view.dtype.isbuiltin == 1
 
     def _run_timed(self, slots: Slots) -> None:
         for command, step in zip(self.commands, self._single_steps):
@@ -192,7 +230,10 @@ class Schedule(MemoryPlan):
 
     @functools.cached_property
     def _single_steps(self) -> list[Callable[[Slots], None]]:
-        return [step for command in self.commands for step in self._compile([command])]
+        sources = [Source(["slots"]) for _ in self.commands]
+        for source, command in zip(sources, self.commands):
+            source.add(*self._lines(source, [command]))
+        return [source.build() for source in sources]
 
     def _getter(self, view: View) -> Callable[[Slots], np.ndarray]:
         """What gives a view as a NumPy array."""
@@ -210,13 +251,13 @@ class Schedule(MemoryPlan):
 
         return follow
 
-    def _compile(self, commands: Sequence[Command]) -> Iterator[Callable[[Slots], None]]:
+    def _lines(self, source: Source, commands: Sequence[Command]) -> Iterator[str]:
         for on_host, run in itertools.groupby(commands, lambda command: isinstance(command, HostCall)):
             group: list[Any] = list(run)
             if on_host:
-                yield from map(self._host_step, group)
+                yield from (source.call(self._host_step(call), "slots") for call in group)
             else:
-                yield self._native_step([c if isinstance(c, Repeat) else Repeat(1, [c]) for c in group])
+                yield self._native_step(source, [c if isinstance(c, Repeat) else Repeat(1, [c]) for c in group])
 
     def _host_step(self, call: HostCall) -> Callable[[Slots], None]:
         getters = [self._getter(view) for view in call.arguments]
@@ -228,7 +269,7 @@ class Schedule(MemoryPlan):
 
         return step
 
-    def _native_step(self, blocks: Sequence[Repeat]) -> Callable[[Slots], None]:
+    def _native_step(self, source: Source, blocks: Sequence[Repeat]) -> str:
         words, launches = [0], {}  # the first is their number
         for block in (block for block in blocks if block.times and block.launches):
             words += [block.times, len(block.launches)]
@@ -238,14 +279,11 @@ class Schedule(MemoryPlan):
                 tail += [launch.integers[name] for name in kernel.integers]
                 words += [kernel.address, launch.tasks, len(kernel.pointers), 4 + len(tail), *tail]
         words[0] = len(words)
-        table = (ctypes.c_int64 * len(words)).from_buffer(np.array(words, INT64))  # ctypes alone would wrap them
-        run, pool = _run_table(), threads.pool_address
-        if len(launches) >= threads.MANY_LAUNCHES:
-            run = threads.AloneIfQuicker(run)
+        table, pool = np.array(words, INT64), threads.pool_address
+        run = threads.AloneIfQuicker(_run_table()) if len(launches) >= threads.MANY_LAUNCHES else _run_table()
         failures = {at: (c.explain, [self._getter(v) for v in c.views()]) for at, c in launches.items() if c.explain}
 
-        def step(slots: Slots) -> None:
-            status = run(table, tuple(slots), pool(), 1)
+        def resume(status: int, slots: Slots) -> None:
             while status < 0:
                 status = _run_table()(table, tuple(slots), pool(), -status)
             if status:
@@ -253,7 +291,9 @@ class Schedule(MemoryPlan):
                 explain(*[get(slots) for get in getters])
                 raise RuntimeError("a kernel refused indices that changed while it ran")
 
-        return step
+        arrays = "(*slots,)" if self._vacant else "slots"
+        call = source.call(run, source.refer(table), arrays, source.call(pool), "1")
+        return f"if status := {call}: {source.call(resume, 'status', 'slots')}"
 
     def _address(self, view: View) -> tuple[int, int, int]:
         constant, item = view.buffer.constant, view.dtype.itemsize

@@ -55,6 +55,8 @@ class _Nest:
     def __init__(self, k: Kernel, formula: Formula) -> None:
         self.k, self.formula, self.steps = k, formula, formula.steps
         self.rank, self.lanes = len(formula.operands[0][1]), current_target().lanes(FLOAT32)
+        if self.rank == 1 and all(step.dtype.itemsize == 1 for step in self.steps):  # such as logic on masks
+            self.lanes = current_target().vector_bytes
         self.last = self.rank - 1
         self.reductions = [index for index, step in enumerate(self.steps) if isinstance(step.operation, Reduction)]
         # Each task takes one tile of the nest.
