@@ -8,6 +8,7 @@ import time
 
 from jobs import JOBS
 from operators import CASES, VARIANTS, Operands
+from sequences import SEQUENCE_CASES
 
 ANSWER = "microseconds:"
 _GRADIENT = ", with gradient"
@@ -19,7 +20,7 @@ OPERATOR_CASES = {
     for case in CASES
     for suffix in ["", _GRADIENT][: 1 + case.differentiable]
 }
-NAMES = [*OPERATOR_CASES, *(f"job: {name}" for name in JOBS)]
+NAMES = [*OPERATOR_CASES, *SEQUENCE_CASES, *(f"job: {name}" for name in JOBS)]
 
 
 def shortest(function):
@@ -34,6 +35,8 @@ def shortest(function):
 
 def prepared(name, framework, operands):
     """The function to time."""
+    if name in SEQUENCE_CASES:
+        return SEQUENCE_CASES[name](framework)
     if name not in OPERATOR_CASES:
         return JOBS[name.removeprefix("job: ")](framework)
     case, variant, with_gradient = OPERATOR_CASES[name]
