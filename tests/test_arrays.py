@@ -245,3 +245,9 @@ def test_a_short_permutation_leaves_the_last_axes_alone():
 def test_what_paddle_asserts_can_be_caught_as_an_assertion():
     with pytest.raises(AssertionError, match="differ in length"):
         paddle.moveaxis(paddle.ones([2, 3]), [0, 1], 0)
+
+
+def test_numbers_may_be_spelt_as_programs_spell_them():
+    assert paddle.ones([2, 3, 4]).transpose(np.int64(0), np.int64(2)).shape == [4, 3, 2]
+    assert paddle.linspace(0, 1, 3.0).tolist() == [0, 0.5, 1]
+    assert paddle.nn.functional.one_hot(paddle.to_tensor([1.0, 0.0]), 2).tolist() == [[0, 1], [1, 0]]

@@ -370,3 +370,12 @@ def test_sampling_tokens_follows_their_probabilities(format, tmp_path):
     assert (nucleus == 2).all()
     for draws in (distinct[:, 0], *repeated.T):
         np.testing.assert_allclose(np.bincount(draws) / 4000, [0.2, 0, 0.8], atol=0.04)
+
+
+def test_padding_of_an_unknown_width_is_no_expansion_for_paddle_2(tmp_path):
+    layer = nn.Conv2D(1, 1, 3, 2, "same")
+    path = save(layer, tmp_path / "model.pdmodel", [InputSpec([1, 1, None, None])])
+    assert b"expand_v2" not in path.read_bytes()
+    for side in (4, 5):
+        x = paddle.randn([1, 1, side, side])
+        assert_same(runner(path)(x.numpy()), [layer(x).numpy()])

@@ -63,7 +63,7 @@ def trainer():
     layer = settled(M.FastSCNN(CLASSES))
     optimizer = paddle.optimizer.Momentum(paddle.optimizer.lr.PolynomialDecay(1e-4, 3), parameters=layer.parameters())
     losses = {"types": [L.MixedLoss([cross_entropy(), L.DiceLoss()], [0.8, 0.2])] * 2, "coef": [1, 0.4]}
-    core.train(layer, Scenes(), Scenes(), optimizer, iters=3, batch_size=4, log_iters=1, losses=losses, use_ema=True)
+    core.train(layer, Scenes(), Scenes(), optimizer, iters=3, batch_size=4, losses=losses, use_ema=True)
     windows = {"is_slide": True, "stride": (16, 16), "crop_size": (48, 48)}
     scores = core.evaluate(layer, Scenes(), True, [1.0, 1.5], flip_horizontal=True, **windows)
     return scores[1], layer(normal("scene", 1, 3, 64, 64))

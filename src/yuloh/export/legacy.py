@@ -65,6 +65,8 @@ def _constant(array: np.ndarray) -> Step | Value:
 def _expand(x: Value, shape: Value) -> Step:
     if 0 in (sizes := fixed(shape) or ()):  # which Paddle 2 cannot expand to
         return _op("fill_constant", shape=np.array(sizes, np.int64), dtype=x.dtype, value=0.0, force_cpu=False)
+    if not x.ndim and not sizes and fixed(x) == 0:  # padding, whose width a run may find to be 0
+        return _op("fill_constant", ShapeTensor=shape, shape=np.zeros(0, np.int64), dtype=x.dtype, value=0.0)
     return _op("expand_v2", X=x, **_ints(shape, "shape", "Shape"))
 
 

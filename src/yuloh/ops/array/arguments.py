@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from yuloh.core.place import Place, as_place
 from yuloh.core.tensor import Tensor
 
@@ -41,13 +43,16 @@ def variadic(position: int) -> Callable[[Function], Function]:
     return decorate
 
 
+_INTEGERS = (int, np.integer)
+
+
 def given_an_axis(alternative: Function) -> Callable[[Function], Function]:
     """Call `alternative` instead when an integer follows the tensor: `x.transpose(0, 1)`, `x.gather(1, index)`."""
 
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            has_axis = isinstance(args[1], int) if len(args) > 1 else not _AXIS_KEYWORDS.isdisjoint(kwargs)
+            has_axis = isinstance(args[1], _INTEGERS) if len(args) > 1 else not _AXIS_KEYWORDS.isdisjoint(kwargs)
             return (alternative if has_axis else function)(*args, **kwargs)
 
         return call

@@ -199,6 +199,7 @@ def arange(
 
 
 def _spaced(start: Operand, stop: Operand, num: int) -> Value:
+    num = int(num) if isinstance(num, float) else num
     if num < 0:
         raise ValueError(f"num must not be negative, got {num}")
     first, last = (_filled((), E.as_value(end), E.FLOAT64) for end in (start, stop))

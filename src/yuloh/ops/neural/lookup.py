@@ -128,6 +128,7 @@ def _against_positions(x: Value, count: int) -> tuple[Value, Value]:
 
 @operator("one_hot_v2", names={"num_classes": "depth"})
 def _one_hot(x: Value, num_classes: int) -> Value:
+    x = E.cast(x, E.INT64) if E.is_floating(x.dtype) else x  # labels times a float mask stayed integers in Paddle 2
     return E.cast(E.equal(*_against_positions(checked_ids(x, num_classes, "class"), num_classes)), E.FLOAT32)
 
 
