@@ -15,7 +15,7 @@ from pathlib import Path
 
 from differential.cases import all_cases
 from differential.comparison import differences
-from differential.known import reason_for
+from differential.known import UNUSED, reason_for
 from differential.protocol import CRASH, Failure
 
 HERE = Path(__file__).parent
@@ -83,6 +83,7 @@ def main():
     parser = argparse.ArgumentParser(prog="differential", description=__doc__)
     parser.add_argument("paddle_python", help="an interpreter that has paddlepaddle")
     parser.add_argument("--only", default="", help="a regular expression for the functions' names")
+    parser.add_argument("--explained", action="store_true", help="also list the differences that have a reason")
     options = parser.parse_args()
     names, counts, reasons = set(), collections.Counter(), collections.Counter()
     for case, ours, theirs in observations(options.paddle_python, options.only):
@@ -97,11 +98,16 @@ def main():
             reasons[reason := reason_for(difference)] += 1
             if not reason:
                 print(difference, flush=True)
+            elif options.explained:
+                print(f"({reason}) {difference}", flush=True)
     unexplained = reasons.pop(None, 0)
     totals = {"functions": len(names), **counts, "explained differences": reasons.total(), "unexplained": unexplained}
     for text, count in [*reasons.most_common(), *totals.items()]:
         print(f"{count:6} {text}")
-    return bool(unexplained or not names)
+    needless = [] if options.only else sorted(UNUSED)
+    for name, pattern in needless:
+        print(f"known.py no longer needs {name} with {pattern}")
+    return bool(unexplained or needless or not names)
 
 
 if __name__ == "__main__":

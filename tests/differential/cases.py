@@ -1,14 +1,16 @@
 """The cases: each record's samples and bad arguments, and variations of the samples."""
 
+import dataclasses
 import inspect
 import operator
 
 import numpy as np
 
 import paddle
-from differential.protocol import Case
+from differential import extras
+from differential.protocol import Case, is_in_place
 from operator_checks import is_wide, rounded, variables
-from records import Call, all_records
+from records import Call, Fixed, Record, all_records
 
 NAMESPACES = ("", "nn.functional.", "linalg.", "fft.", "signal.", "geometric.", "vision.ops.", "incubate.", "Tensor.")
 DTYPES = ("float64", "float32", "float16", "bfloat16", "complex64", "int64", "int32", "uint8", "bool")
@@ -37,14 +39,29 @@ MODES = [
 CHANNELS_LAST = {"NCL": "NLC", "NCHW": "NHWC", "NCDHW": "NDHWC"}
 
 
+def at(name):
+    try:
+        return operator.attrgetter(name)(paddle)
+    except AttributeError:
+        return None
+
+
 def public_name(function):
-    for name in (namespace + function.__name__ for namespace in NAMESPACES):
-        try:
-            if operator.attrgetter(name)(paddle) is function:
-                return name
-        except AttributeError:
-            continue
-    return None
+    return next((name for space in NAMESPACES if at(name := space + function.__name__) is function), None)
+
+
+def named_records():
+    """Each record under the path of its function, and again under that of the form that works in place."""
+    records = all_records()
+    named = [(name, record) for record in records if (name := public_name(record.function))]
+    for name, lender in extras.BORROWED.items():
+        named += [(name, dataclasses.replace(r, function=at(name), errors=[])) for r in records if r.name == lender]
+    for table, derivatives in ((extras.DIFFERENTIABLE, 2), (extras.WITHOUT_GRADIENTS, 0)):
+        named += [(name, Record(at(name), None, calls, derivatives=derivatives)) for name, calls in table.items()]
+    for name, record in named:
+        yield name, record
+        if twin := next(filter(at, (f"{name}_", f"Tensor.{name}_")), None):
+            yield twin, dataclasses.replace(record, function=at(twin), errors=[])
 
 
 def alternatives(name, value):
@@ -99,8 +116,30 @@ def other_tensors(call):
     )
 
 
+def _is_ints(item):
+    return type(item) in (list, tuple) and item and all(type(part) is int for part in item)
+
+
+# How programs spell numbers and lists of them, beside the plain way. Paddle takes many that it does not document.
+SPELLINGS = {
+    "NumPy integers": lambda n: np.int64(n) if type(n) is int else list(map(np.int64, n)) if _is_ints(n) else n,
+    "0-D tensors": lambda n: np.array(n) if type(n) is int else list(map(np.array, n)) if _is_ints(n) else n,
+    "vectors": lambda n: np.array(n, ndmin=1) if type(n) is int or _is_ints(n) else n,
+    "whole floats": lambda n: float(n) if type(n) is int else list(map(float, n)) if _is_ints(n) else n,
+    "flags as integers": lambda n: int(n) if type(n) is bool else tuple(n) if type(n) is list else n,
+}
+
+
+def other_spellings(call):
+    for variation, spell in SPELLINGS.items():
+        spelt = Call(*map(spell, call.args), **{name: spell(item) for name, item in call.kwargs.items()})
+        if repr(spelt) != repr(call):
+            yield variation, spelt
+
+
 def cases_of(record, name):
     usual = "float64" if "float64" in record.dtypes else record.dtypes[0]
+    is_twin = is_in_place(name) and name != "Tensor.__setitem__"  # of a formula that has all the variations
 
     def case(variation, call, dtype=usual, aspects=None):
         tracked = tuple(variables(call)) if record.derivatives and dtype in (usual, "float32", "complex64") else ()
@@ -108,7 +147,7 @@ def cases_of(record, name):
         dtypes = tuple(dtype if is_wide(array) else array.dtype.name for array in call.arrays())
         if not aspects:
             orders = ("gradient", "second gradient")[: record.derivatives] if tracked and dtype[0] in "fc" else ()
-            aspects = ("values", *orders, *["static"] * (dtype == usual != "bfloat16"))
+            aspects = ("values", *orders, *["static"] * (dtype == usual != "bfloat16" and not is_in_place(name)))
         return Case(name, variation, call.map(np.array), dtypes, tracked, aspects)
 
     for sample in record.samples:
@@ -117,8 +156,15 @@ def cases_of(record, name):
         yield case("sample", sample)
         if wide := list(filter(is_wide, sample.arrays())):
             is_finite = all(np.isfinite(array).all() for array in wide)
-            yield from (case(dtype, sample, dtype) for dtype in DTYPES if is_finite or "float" in dtype)
-        yield from (case(*varied) for varied in other_arguments(record.function, sample))
+            dtypes = ("float32", "int64") if is_twin else DTYPES
+            yield from (case(dtype, sample, dtype) for dtype in dtypes if is_finite or "float" in dtype)
+        if not name.endswith("__"):  # Python's operators have no options
+            yield from (case(*varied) for varied in other_arguments(record.function, sample))
+        if is_twin:
+            continue
+        yield from (case(*spelt, aspects=("values",)) for spelt in other_spellings(sample))
+        if record.derivatives and any(isinstance(array, Fixed) for array in sample.arrays()) and "functional" in name:
+            yield case("all tracked", sample.map(np.array), aspects=("values", "gradient"))
         yield from (case(*varied) for varied in other_tensors(sample))
         if list(inspect.signature(record.function).parameters)[:2] == ["x", "y"] and len(sample.arrays()) == 2:
             mixed = case("mixed dtypes", sample, "float16", ("values",))
@@ -129,8 +175,7 @@ def cases_of(record, name):
 def all_cases():
     """The distinct cases of each public function."""
     found = {}
-    for record in all_records():
-        if name := public_name(record.function):
-            for case in cases_of(record, name):
-                found.setdefault(name, {}).setdefault(case.digest(), case)
+    for name, record in named_records():
+        for case in cases_of(record, name):
+            found.setdefault(name, {}).setdefault(case.digest(), case)
     return {name: list(cases.values()) for name, cases in found.items()}

@@ -16,14 +16,17 @@ TOLERANCES = {
     "float16": 1e-2,
     "bfloat16": 6e-2,
 }
-RANDOM = re.compile(r"dropout|rrelu|gumbel_softmax")
+RANDOM = re.compile(
+    r"dropout|rrelu|gumbel|rand|normal_?$|uniform|bernoulli|poisson$|standard_|(mult|b)inomial|cauchy|exponential"
+)
+UP_TO_SIGN = re.compile(r"linalg.(eigh?|svd|\w+_lowrank)$")
 
 
 class Difference(NamedTuple):
     case: Case
     aspect: str
     observed: tuple[dict, dict]  # all that Yuloh and Paddle made of the case
-    kind: str  # crash, refused, exception, count, shape, dtype or elements
+    kind: str  # crash, refused, exception, count, surplus, shape, dtype or elements
     ours: object
     theirs: object
     result: int = 0  # which of several it is
@@ -37,7 +40,9 @@ class Difference(NamedTuple):
 
 def is_random(case):
     options = case.call.kwargs
-    return (RANDOM.search(case.name) or options.get("dropout_p")) and options.get("training", True)
+    return (RANDOM.search(case.name) or options.get("dropout_p") or options.get("dropout")) and options.get(
+        "training", True
+    )
 
 
 def between_arrays(case, ours, theirs):
@@ -48,6 +53,8 @@ def between_arrays(case, ours, theirs):
     if is_random(case):
         return None
     a, b = ours.values.ravel(), theirs.values.ravel()
+    if UP_TO_SIGN.match(case.name):
+        a, b = np.abs(a), np.abs(b)
     if ours.dtype in TOLERANCES:
         tolerance = max(TOLERANCES.get(dtype, 0) for dtype in (ours.dtype, *case.dtypes))
         magnitude = float(np.abs(b[np.isfinite(b)]).max(initial=0.1))
@@ -68,7 +75,9 @@ def between_outcomes(case, aspect, ours, theirs):
     if len(ours) != len(theirs):
         return "count", len(ours), len(theirs)
     for position, (mine, other) in enumerate(zip(ours, theirs)):
-        if other is not None:  # so is giving a gradient where Paddle has none
+        if other is None and aspect == "gradient" and mine and mine.values.any():
+            return "surplus", "a gradient", "none", position  # a program that leaves it attached trains differently
+        if other is not None:
             absent = Array(other.dtype if "gradient" in aspect else "None", np.zeros_like(other.values))
             if found := between_arrays(case, mine or absent, other):
                 return *found, position

@@ -15,7 +15,7 @@ import warnings
 import numpy as np
 
 import paddle
-from differential.protocol import CRASH, Array, Case, Failure
+from differential.protocol import CRASH, Array, Case, Failure, is_in_place
 from records import Call
 
 SECONDS_PER_CASE = 20
@@ -48,8 +48,14 @@ def tensor_of(array, dtype, tracked=False):
 
 def eagerly(case, tracked=()):
     """The results, and the inputs that want a gradient."""
+    paddle.set_grad_enabled(True)  # an earlier failure can leave it off in Paddle
     tensors = [tensor_of(*pair, i in tracked) for i, pair in enumerate(zip(case.call.arrays(), case.dtypes))]
-    return leaves(case.given(tensors)(function_of(case))), [tensors[i] for i in tracked]
+    inputs = [tensors[i] for i in tracked]
+    if not is_in_place(case.name):
+        return leaves(case.given(tensors)(function_of(case))), inputs
+    tensors = [tensor.clone() for tensor in tensors]  # a leaf cannot be written
+    case.given(tensors)(function_of(case))
+    return tensors[: 2 if case.name == "where_" else 1], inputs
 
 
 def weights(seed, shape, is_complex):

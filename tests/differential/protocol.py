@@ -8,6 +8,10 @@ import numpy as np
 from records import Call
 
 
+def is_in_place(name):
+    return name.endswith("__setitem__") or (name.endswith("_") and not name.endswith("__"))
+
+
 class Case(NamedTuple):
     name: str  # the function's path below `paddle`
     variation: str
