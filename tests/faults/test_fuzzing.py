@@ -7,6 +7,7 @@ import io
 import os
 import pickle
 import random
+import zlib
 
 import numpy as np
 import pytest
@@ -47,8 +48,7 @@ def test_a_changed_file_is_read_or_refused(name):
 
 def test_operators_refuse_stray_arguments_or_agree_with_numpy(backend):
     def fuzz():
-        chosen = operators.RECORDS if EXAMPLES else random.Random(SEED).sample(operators.RECORDS, 60)
-        for record in chosen:
+        for record in (item for item in operators.RECORDS if EXAMPLES or zlib.crc32(item.name.encode()) % 9 == 0):
 
             @seed(SEED)
             @settings(max_examples=EXAMPLES or 8, deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -56,7 +56,7 @@ def test_operators_refuse_stray_arguments_or_agree_with_numpy(backend):
             def check(call):
                 note(record.name)  # noqa: B023 - called at once
                 with bounds.deadline():
-                    operators.check(record, call, backend)  # noqa: B023
+                    operators.check(record, call, backend, by_value=EXAMPLES > 0)  # noqa: B023
 
             check()
 

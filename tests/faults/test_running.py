@@ -81,9 +81,9 @@ def test_ctrl_c_at_any_moment_stops_training_and_leaves_it_usable(compiled, ctrl
             with pytest.raises(KeyboardInterrupt):
                 ctrl_c(moments.uniform(1e-4, 3e-3))
                 run.train(1000)
+            run.optimizer.clear_grad()  # adding to leftovers would compile, and llvmlite's finalizers can swallow it
     finally:
         gc.enable()
-    run.optimizer.clear_grad()
     assert run.load(tmp_path / "state").train(2).digest() == expected
 
 

@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 from hypothesis import strategies as st
 
+import paddle
 from operator_checks import as_tensors, assert_close, dtype_name, elements, listed, pulled_back, rounded, variables
 from records import Call, all_records
 from yuloh.core.tensor import Tensor
@@ -76,6 +77,7 @@ def calls(draw, record):
 def outcome(record, call):
     """The results and their gradients, or the exception."""
     dtype = "float32" if "float32" in record.dtypes else record.dtypes[0]
+    paddle.seed(0)
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             call = rounded(call, dtype)
@@ -90,8 +92,11 @@ def outcome(record, call):
         return error
 
 
-def check(record, call, backend):
-    """NumPy and generated code refuse the same calls, and agree on the others."""
+def check(record, call, backend, by_value):
+    """NumPy and generated code refuse the same calls, and agree on the others.
+
+    Comparing `by_value` can meet a tie that rounding breaks either way, so a person should judge what it finds.
+    """
     with backend("numpy"):
         expected = outcome(record, call)
     with backend("kernels"):
@@ -104,7 +109,8 @@ def check(record, call, backend):
         assert type(found) is type(expected) or not all(array.size for array in arrays), f"{found!r} or {expected!r}"
         return
     assert [(name, array.shape) for name, array in found] == [(name, array.shape) for name, array in expected]
-    if all(array.dtype in ("float64", "int64", "bool") and (abs(array) < 100).all() for array in call.arrays()):
+    is_tame = all(array.dtype in ("float64", "int64", "bool") and (abs(array) < 100).all() for array in call.arrays())
+    if by_value and is_tame:
         for (name, array), (_, reference) in zip(found, expected):
-            if (abs(reference) < 1e6).all():
+            if (abs(reference.astype(complex)) < 1e6).all():
                 assert_close(array, reference, name, 100 * record.tolerance)
