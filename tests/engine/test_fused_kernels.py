@@ -6,7 +6,8 @@ from engine_checks import assert_kernels_agree, by_kernels, by_numpy, graph_of, 
 
 from yuloh import engine as E
 from yuloh.engine import interpreter
-from yuloh.engine.cpu import native
+from yuloh.engine.cpu import CPU, native
+from yuloh.engine.timings import timing_kernels
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan, 1e-42, 1e-30, -1e-30, 3e38, -3e38, 88.7, -103.0]
 
@@ -204,3 +205,23 @@ def test_what_numpy_works_out_ahead_is_not_shared_between_runs():
     run = interpreter.compile(graph_of(lambda: E.reshape(E.iota((6,)) * 2, (2, 3)), []))
     run()[0].fill(7)
     assert run()[0].tolist() == [[0, 2, 4], [6, 8, 10]]
+
+
+@pytest.mark.parametrize("size", [1, 63, 64, 200, 20_011])
+def test_logic_on_masks(size):
+    a, b = np.random.default_rng(size).random((2, size)) < 0.5
+    both, some = by_kernels(lambda a, b: [a & ~b, E.reduce_max(a & b)], a, b)
+    assert np.array_equal(both, a & ~b) and some == (a & b).any()
+
+
+def test_a_tiny_formula_is_a_kernel_only_if_it_is_long_and_of_float32():
+    def is_compiled(formula, dtype):
+        x = np.ones((4, 8), dtype)
+        with timing_kernels() as launched:
+            CPU.compile(graph_of(formula, [x]))(x)
+        return bool(launched)
+
+    def norm(x):
+        return E.standardize(x, 1, 1e-5)[0]
+
+    assert is_compiled(norm, "float32") and not is_compiled(norm, "float64") and not is_compiled(E.softmax, "float32")

@@ -9,14 +9,18 @@ import numpy as np
 from yuloh.engine import interpreter
 from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.device import Device
-from yuloh.engine.dtypes import DType
+from yuloh.engine.dtypes import FLOAT32, DType, is_inexact
 from yuloh.engine.graph import DATA_DEPENDENT, Graph, Node, Shape
 from yuloh.engine.interpreter import Executable
-from yuloh.engine.primitives.indexing import GATHER, SCATTER
+from yuloh.engine.primitives.elementwise import CONSTANT, Elementwise
+from yuloh.engine.primitives.indexing import GATHER, IN_RANGE, SCATTER
 from yuloh.engine.primitives.matmul import MATMUL
-from yuloh.engine.primitives.movement import CONCAT, RESHAPE
+from yuloh.engine.primitives.movement import CONCAT, IOTA, RESHAPE
+from yuloh.engine.primitives.reduction import Reduction
 
 _CALL_COST = 64  # what a node adds to the work of the others: a long graph gains from kernels however small its arrays
+# The same for a formula that fuses whole, which is worth compiling from twelve simple calls on: 5 µs in place of 1.
+_FUSED_CALL_COST = 700
 
 
 def _is_step_of_decoding(node: Node) -> bool:
@@ -46,9 +50,19 @@ def _work(node: Node) -> float:
     return size + (1 << 20) if "windows" in node.params else size  # NumPy takes longer over the least of those
 
 
+def _fusing_calls(graph: Graph) -> dict[Node, int]:
+    """What each NumPy call of a formula takes to start, in simple ufuncs. Empty unless kernels could do it all."""
+    calls = [node for node in graph.nodes if not (node.primitive.view or node.primitive in (CONSTANT, IOTA))]
+    costs = {node: 1 if isinstance(node.primitive, Elementwise) else 3 for node in calls}
+    fuses = all(isinstance(n.primitive, Elementwise | Reduction) or n.primitive in (IN_RANGE, GATHER) for n in calls)
+    # Tiny arrays of other floats come from checks, which run too few times to repay a compilation.
+    is_usual = all(v.dtype == FLOAT32 or v.type.weak or not is_inexact(v.dtype) for v in graph.inputs)
+    return costs if fuses and is_usual else {}
+
+
 class Cpu(Device):
     name = "cpu"
-    # The choice goes by size alone, so results do not shift as a process warms up.
+    # The choice goes by the graph alone, so results do not shift as a process warms up.
     kernel_threshold: float = 8192
 
     def empty(self, shape: Shape, dtype: DType) -> np.ndarray:
@@ -66,10 +80,14 @@ class Cpu(Device):
         if sum(works) >= 2 * self.kernel_threshold:  # many passes that one kernel would make at once
             works = [4 * work for work in works]
         heavy = [node for node, work in zip(graph.nodes, works) if max(work, floor) >= self.kernel_threshold]
-        if not heavy or any(DATA_DEPENDENT in value.shape for value in graph.outputs):
+        calls = {} if heavy else _fusing_calls(graph)
+        is_long = sum(calls.values()) * _FUSED_CALL_COST > self.kernel_threshold
+        if not (heavy or is_long) or any(DATA_DEPENDENT in value.shape for value in graph.outputs):
             return False
         from yuloh.engine.cpu.native import is_native  # LLVM loads only now
 
+        if is_long:
+            return all(map(is_native, calls))
         return any(is_native(node) or node.primitive is RESHAPE for node in heavy)
 
 
