@@ -5,8 +5,8 @@ import itertools
 
 import numpy as np
 
-# By variant: the number of sequences, the longest, and the width of a row.
-_SIZES = {"tiny": (4, 6, 8), "medium": (64, 60, 32), "large": (256, 200, 128), "new lengths": (64, 60, 32)}
+# By variant: the number of sequences, the most rows in one, and the width of a row.
+_SIZES = {"tiny": (4, 6, 8), "medium": (64, 80, 32), "large": (256, 256, 128), "new lengths": (64, 80, 32)}
 
 # `S` is `static.nn`. The rows `x`, the `column` and the `ids` have the same sequences; `each` has a row for each.
 _TABLE = """
@@ -33,7 +33,7 @@ _fresh_rows = itertools.count(1)  # they go on from turn to turn
 def _program(P, expression, variant, with_gradient):
     """A function of no arguments that feeds a batch and fetches the result, or the gradient of its sum."""
     (count, longest, width), rng = _SIZES[variant], np.random.default_rng(0)
-    lengths = rng.integers(1, longest, count)
+    lengths = rng.integers(1, longest * 3 // 4, count)  # which leaves them room to grow
     declared = {
         "x": ([None, width], "float32", 1),
         "column": ([None, 1], "float32", 1),
@@ -44,17 +44,13 @@ def _program(P, expression, variant, with_gradient):
     }
     code = compile(expression, "<case>", "eval")
     used = [name for name in code.co_names if name in declared]
-    P.enable_static()
-    try:
-        with P.static.program_guard(main := P.static.Program(), startup := P.static.Program()):
-            names = {name: P.static.data(name, *declared[name]) for name in used}
-            (subject := names[used[0]]).stop_gradient = not with_gradient
-            constants = {"S": P.static.nn, "width": width, "longest": longest, "zero": P.zeros([1])}
-            result = eval(code, names | constants)
-            fetches = P.static.gradients(result.sum(), subject) if with_gradient else [result]
-        (executor := P.static.Executor(P.CPUPlace())).run(startup)
-    finally:
-        P.disable_static()
+    with P.static.program_guard(main := P.static.Program(), startup := P.static.Program()):
+        names = {name: P.static.data(name, *declared[name]) for name in used}
+        (subject := names[used[0]]).stop_gradient = not with_gradient
+        constants = {"S": P.static.nn, "width": width, "longest": longest, "zero": P.zeros([1])}
+        result = eval(code, names | constants)
+        fetches = P.static.gradients(result.sum(), subject) if with_gradient else [result]
+    (executor := P.static.Executor(P.CPUPlace())).run(startup)
     numbers = rng.standard_normal(count * longest * width, "float32")
 
     def fed(name, lengths):
@@ -64,7 +60,7 @@ def _program(P, expression, variant, with_gradient):
         return P.base.create_lod_tensor(data, [lengths.tolist()], P.CPUPlace()) if levels else data
 
     def batch(extra_rows=0):
-        longer = np.minimum(lengths + (np.arange(count) + extra_rows) // count, longest)
+        longer = lengths + (np.arange(count) + extra_rows) // count
         return {name: fed(name, longer) for name in used}
 
     run = functools.partial(executor.run, main, fetch_list=fetches, return_numpy=False)

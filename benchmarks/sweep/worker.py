@@ -47,6 +47,8 @@ def main(contender):
     framework = importlib.import_module({"ours": "yuloh"}.get(contender, contender))
     operands = functools.lru_cache(1)(functools.partial(Operands, framework))
     for name in map(str.strip, sys.stdin):
+        if contender != "torch":
+            framework.enable_static() if name in SEQUENCE_CASES else framework.disable_static()
         try:
             figure = shortest(prepared(name, framework, operands))
         except Exception:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from yuloh import engine as E
 from yuloh.core.operator import operator
 from yuloh.engine import Value
@@ -19,25 +17,22 @@ def _sums(x: Value, owner: Value, count: int) -> Value:
     return E.narrow(E.scatter(E.full((count + 1, *x.shape[1:]), 0, x.dtype), [owner], x, combine="add"), 0, 0, count)
 
 
-def _peaks(x: np.ndarray, owner: np.ndarray, count: int) -> np.ndarray:
-    found = np.zeros((count + 1, x.shape[1]), np.int64)
-    if len(x):
-        is_first = np.diff(owner, prepend=-1) > 0
-        starts = np.flatnonzero(is_first)
-        is_top = (x == np.maximum.reduceat(x, starts)[is_first.cumsum() - 1]) | (x != x)
-        found[owner[starts]] = np.minimum.reduceat(np.where(is_top, np.arange(len(x))[:, None], len(x)), starts)
-    return found[:count]
+@E.Composite
+def _peaks(x: Value, owner: Value, count: int) -> Value:
+    return E.scatter(E.full((count, *x.shape[1:]), E.extremes(x.dtype)[0], x.dtype), [owner], x, combine="maximum")
 
 
-# In each sequence and column, the first row that has the largest element. Only that row gets a gradient.
-_PEAKS = E.Primitive("sequence_argmax", lambda x, _, count: E.Type((count, x.shape[1]), E.INT64), _peaks)
+@_peaks.derivative
+def _to_first_peak(g: Value, y: Value, x: Value, owner: Value, count: int) -> Value:
+    # As in Paddle, of rows that tie only the first gets a gradient.
+    rows, never = E.iota(x.shape, 0, E.INT32), 2**31 - 1
+    is_peak = E.equal(x, E.gather(y, [owner])) | E.not_equal(x, x)
+    first = E.scatter(E.full(y.shape, never, E.INT32), [owner], E.where(is_peak, rows, never), combine="minimum")
+    return E.where(E.equal(rows, E.gather(first, [owner])), E.gather(g, [owner]), 0)
 
 
 def _maxima(x: Value, owner: Value, count: int) -> Value:
-    if not x.shape[0]:
-        return _sums(x, owner, count)
-    peaks = _PEAKS(E.stop_gradient(matrix := as_matrix(x)), owner, count=count)
-    return E.reshape(E.gather(matrix, E.along_axis(peaks, 0)), (count, *x.shape[1:]))
+    return E.narrow(_peaks(x, owner, count=count + 1), 0, 0, count)
 
 
 @operator("sequence_pool", names={"pool_type": "pooltype"})
