@@ -212,3 +212,11 @@ def test_assigning_to_part_of_a_tensor_allocates_nothing_of_its_size():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.size
+
+
+def test_astype_to_the_same_dtype_is_the_tensor_itself_and_cast_is_a_copy():
+    x, other = paddle.ones([3]), paddle.zeros([1])
+    assert x.astype("float32") is x
+    for copy in x.cast("float32"), x.astype("float64"), other.copy_(x):
+        copy[0] = 5
+    assert x.tolist() == [1, 1, 1]

@@ -63,7 +63,7 @@ def _recorded(data: Any, dtype: DTypeLike, recorder: Recorder) -> Tensor:
         return recorder.constant(as_array(data, dtype))
     if not isinstance(data, Tensor):
         data = recorder.stacked([_recorded(item, dtype, recorder) for item in data])
-    return data.detach().astype(data.dtype if dtype is None else dtype)
+    return data.detach().cast(data.dtype if dtype is None else dtype)
 
 
 def to_tensor(

@@ -25,7 +25,7 @@ def _values(data: Any, dtype: DTypeLike, place: PlaceLike, stop_gradient: bool) 
     """Values that have a history keep it, unless the gradient is to stop."""
     if not isinstance(data, Tensor):
         return to_tensor(data, dtype, place, stop_gradient)
-    values = data if dtype is None else data.astype(dtype)
+    values = data if dtype is None else data.cast(dtype)
     return delivered(
         values if is_recorded(values) and not stop_gradient else values.detach(), None, place, not stop_gradient
     )

@@ -25,7 +25,7 @@ class _Descent:
             )
         if line_search_fn != "strong_wolfe":
             raise NotImplementedError(f"(Unimplemented) line_search_fn must be 'strong_wolfe', got {line_search_fn!r}")
-        self.objective, self.position, self.calls = objective, position.detach().astype(dtype), 0
+        self.objective, self.position, self.calls = objective, position.detach().cast(dtype), 0
         self.point = self._at(self.position, 0.0)
 
     @enable_grad()
@@ -68,7 +68,7 @@ def _largest(x: Tensor) -> float:
 def _checked(estimate: Tensor, dtype: str) -> Tensor:
     if not (estimate.allclose(estimate.T) and linalg.eigvalsh(estimate).min() > 0):
         raise ValueError("(InvalidArgument) initial_inverse_hessian_estimate must be symmetric and positive definite")
-    return estimate.detach().astype(dtype)
+    return estimate.detach().cast(dtype)
 
 
 def minimize_bfgs(

@@ -42,7 +42,7 @@ def copy_(self: Tensor, other: Tensor, blocking: bool = True, *, non_blocking: b
     if other.shape == self.shape:
         set_value(self, other)
     else:
-        self._replace_data(other.detach().astype(self.dtype)._data)
+        self._replace_data(other.detach().cast(self.dtype)._data)
     return self
 
 

@@ -219,7 +219,13 @@ mod, mod_ = synonym("mod", remainder), synonym("mod_", remainder_)
 floor_mod, floor_mod_ = synonym("floor_mod", remainder), synonym("floor_mod_", remainder_)
 clamp, clamp_ = synonym("clamp", clip), synonym("clamp_", clip_)
 negative = synonym("negative", neg)
-synonym("astype", cast)
+
+
+@method
+def astype(x: Tensor, dtype: DTypeLike) -> Tensor:
+    """Like `cast`, but a tensor that has the dtype already is returned itself."""
+    return x if numpy_dtype(dtype) == x._spec.dtype else cast(x, dtype)
+
 
 spell("add", add)
 spell("sub", subtract)

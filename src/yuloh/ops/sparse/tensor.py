@@ -165,7 +165,7 @@ class SparseTensor(EagerTensor):
 
     def astype(self, dtype: DTypeLike) -> SparseTensor:
         entries = self.merged()
-        return entries.with_values(entries._values.astype(dtype))
+        return entries.with_values(entries._values.cast(dtype))
 
     def numpy(self) -> Any:
         """The dense array."""
