@@ -79,6 +79,6 @@ def read_with_offsets(reader: Reader) -> tuple[np.ndarray, LoD]:
     if reason := fault(lod, (*shape, 0)[0], 0):
         raise ValueError(f"a tensor's sequence offsets are wrong: {reason}")
     stored = np.frombuffer(reader.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
-    aligned = CPU.empty(shape, dtype)  # which products read a fifth faster than NumPy's own memory
+    aligned = CPU.empty(tuple(shape), dtype)  # which products read a fifth faster than NumPy's own memory
     aligned[...] = stored
     return aligned, lod

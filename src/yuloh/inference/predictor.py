@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from yuloh.core.dense_tensor import DenseTensor
-from yuloh.core.mode import using_mode
+from yuloh.core.mode import interruptible, using_mode
 from yuloh.core.place import CPUPlace, CUDAPlace, Place
 from yuloh.core.tensor import Tensor
 from yuloh.formats.reading import Model, load_model
@@ -17,6 +17,7 @@ from yuloh.inference.preparation import fold_batch_norms, mix_precision, settle
 from yuloh.program.execution import Frame, compiled, unset
 
 
+@interruptible
 def _compute(model: Model, place: Place, inputs: dict[str, Tensor], offsets: Sequence[str]) -> list[Any]:
     """The outputs, followed by those `offsets`."""
     block, values = model.program.global_block(), model.parameters | inputs

@@ -73,7 +73,7 @@ class CompiledCall:
         if self._effects:
             self._effects.withdraw()
             for name in [*self._effects.lost, *["its arguments"] * concrete.changed_arguments][:1]:
-                warnings.warn(f"the function changes {name}, which happens only while it is captured", stacklevel=5)
+                warnings.warn(f"the function changes {name}, which happens only while it is captured", stacklevel=6)
 
     def _prepare(self) -> None:
         """Work out what a run must fetch, and what it must do around the program."""

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from yuloh.core.conversion import to_tensor
-from yuloh.core.mode import CaptureError, current_mode, using_mode
+from yuloh.core.mode import CaptureError, current_mode, interruptible, using_mode
 from yuloh.core.place import common_device
 from yuloh.core.tensor import Tensor
 from yuloh.jit import log
@@ -99,6 +99,7 @@ class StaticFunction:
     def __reduce__(self) -> tuple[Any, ...]:
         return StaticFunction, (self.dygraph_function, self._input_spec, self._full_graph)
 
+    @interruptible
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         mode = current_mode()
         if mode.recorder:
@@ -200,7 +201,7 @@ class StaticFunction:
         if reason not in self.reasons:
             log.events.write(message := f"{self!r} runs eagerly: {reason}")
             if self._full_graph:
-                warnings.warn(message, stacklevel=4)
+                warnings.warn(message, stacklevel=5)
         self.reasons[reason] = None
 
     def _refuse(self, family: _Family, reason: str, args: Any, kwargs: Any, objects: list[Any]) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from yuloh.core.conversion import as_array
 from yuloh.core.dense_tensor import DenseTensor
-from yuloh.core.mode import using_mode
+from yuloh.core.mode import interruptible, using_mode
 from yuloh.core.parameter import move
 from yuloh.core.place import Place, as_place
 from yuloh.core.selected_rows import SelectedRows
@@ -84,6 +84,7 @@ class Executor(DatasetRuns):
         """Let go of the last run's scope. What is compiled stays with its program."""
         self._holdings = None
 
+    @interruptible
     def run(
         self,
         program: Any = None,
