@@ -22,7 +22,8 @@ def fold_batch_norms(model: Model) -> None:
         scope.var(name).get_tensor().tensor = tensor
     model.program = apply_passes(model.program, ["conv_bn_fuse_pass"], model.fetches, scope)
     needed = {*model.fetches, *(name for block in model.program.blocks for op in block.ops for name in op.reads)}
-    model.parameters = {name: scope.var(name).get_tensor().tensor for name in scope.local_var_names() if name in needed}
+    held = {name: scope.var(name).get_tensor().tensor for name in scope.local_var_names() if name in needed}
+    model.parameters = {name: tensor for name, tensor in held.items() if tensor is not None}
     scope.erase(scope.local_var_names())
     model.program.compiled.clear()
 

@@ -164,7 +164,7 @@ def _run_table() -> Callable[[np.ndarray, tuple[Any, ...], int, int], int]:
     api, word = ctypes.pythonapi, ctypes.c_void_p
     needed = api.PyLong_AsLongLong, api.PyLong_FromLongLong, api.PyEval_SaveThread, api.PyEval_RestoreThread
     functions = np.array([_runner(), *(ctypes.cast(function, word).value for function in needed)], INT64)
-    definition = (ctypes.c_char_p * 4)(b"run_table", _entry(), _FASTCALL, None)
+    definition = (ctypes.c_char_p * 4)(b"run_table", *map(ctypes.c_char_p, (_entry(), _FASTCALL)), None)
     api.Py_IncRef(ctypes.py_object(definition))  # the function only points to it
     new = ctypes.PYFUNCTYPE(ctypes.py_object, word, ctypes.py_object, word)(("PyCFunction_NewEx", api))
     return new(definition, functions, None)

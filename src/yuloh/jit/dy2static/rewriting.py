@@ -51,7 +51,7 @@ class _Rewriter(ast.NodeTransformer):
         self.globals, self.nonlocals = declared(ast.Global), declared(ast.Nonlocal)
         self.receiver = [argument.arg for argument in function.args.posonlyargs + function.args.args][:1]
         self.needed = Liveness(function).needed
-        self.lists = {
+        self.lists: dict[ast.stmt, set[str]] = {
             node: names & private_lists(function, node) - self.globals - self.nonlocals
             for node in walk(function.body)
             if isinstance(node, ast.If | ast.For | ast.While) and (names := appended(node))
