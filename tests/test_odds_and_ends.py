@@ -175,3 +175,45 @@ def test_a_layers_settings_answer_to_their_aliases():
 def test_the_messages_for_a_loss_that_is_not_finite():
     found = [paddle.framework.recall_error.check_naninf(paddle.to_tensor([0, x])) for x in (1.0, np.inf, np.nan)]
     assert found == [None, "PaddleRecall error(104): LossInf", "PaddleRecall error(102): LossNan"]
+
+
+def test_sync_batch_norm_keeps_a_frozen_weight_in_place_of_none():
+    converted = paddle.nn.SyncBatchNorm.convert_sync_batchnorm(paddle.nn.BatchNorm2D(2, weight_attr=False))
+    for layer in paddle.nn.SyncBatchNorm(2, weight_attr=False), converted:
+        weight = layer.state_dict()["weight"]
+        assert (weight.tolist(), weight.stop_gradient, layer.bias.stop_gradient) == ([1, 1], True, False)
+
+
+def test_collating_keeps_history_but_a_loader_does_not():
+    x = paddle.ones([2, 3]).requires_grad_(True)
+    paddle.io.dataloader.collate.default_collate_fn([x[0] * 2, x[1]]).sum().backward()
+    assert x.grad.tolist() == [[2] * 3, [1] * 3]
+    assert next(iter(paddle.io.DataLoader(paddle.io.TensorDataset([x]), batch_size=2)))[0].stop_gradient
+
+
+def test_inputs_to_keep_must_be_inputs(tmp_path):
+    spec = [paddle.static.InputSpec([None, 2], name="x")]
+    with pytest.raises(ValueError, match=r"has \['y'\], but the inputs are \['x'\]"):
+        paddle.jit.save(paddle.nn.Linear(2, 2), tmp_path / "model", spec, input_names_after_prune=["x", "y"])
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (lambda: paddle.incubate.LookAhead(None), AssertionError),
+        (lambda: paddle.incubate.LookAhead(paddle.optimizer.SGD(0.1, []), alpha=2), AssertionError),
+        (lambda: paddle.sparse.nn.Conv3D(2, 2, 1, groups=2), AssertionError),
+        (lambda: paddle.profiler.make_scheduler(closed=-1, ready=1, record=1), AssertionError),
+        (lambda: paddle.optimizer.RMSProp(None, parameters=[]), ValueError),
+        (lambda: paddle.hub.load(".", 3, source="local"), ValueError),
+        (lambda: paddle.set_flags(["FLAGS_benchmark"]), TypeError),
+    ],
+)
+def test_bad_arguments_raise_what_paddle_raises(call, error):
+    with pytest.raises(error):
+        call()
+
+
+def test_an_unknown_mode_of_monitoring_is_auto():
+    with pytest.warns(UserWarning, match="taken as 'auto'"):
+        assert paddle.callbacks.EarlyStopping("acc", mode="best").best_value == -float("inf")

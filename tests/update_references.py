@@ -98,3 +98,10 @@ def average_accumulates(p, first, second, third, count, old_count, steps, rate, 
     if count >= max(least, min(most, int(steps.item() * rate))):
         first, second, third, count, old_count = 0 * p, 0 * p, first + second, 0 * count, count
     return [p, first, second, third, count, old_count, steps]
+
+
+def lars_momentum(param, grad, rate, velocity, mu, coeff, decay, epsilon):
+    size, slope = np.linalg.norm(param), np.linalg.norm(grad)
+    rate *= coeff * size / (slope + decay * size + epsilon) if decay else 1
+    velocity = mu * velocity + rate * (grad + decay * param)
+    return [param - velocity, velocity]

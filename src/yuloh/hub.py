@@ -61,6 +61,8 @@ def _entries(repo: str, source: str, force_reload: bool) -> dict[str, Any]:
 
 
 def _entry(repo: str, model: str, source: str, force_reload: bool) -> Any:
+    if not isinstance(model, str):
+        raise ValueError(f"(InvalidArgument) a model is given by its name, got {type(model).__name__}")
     if model not in (entries := _entries(repo, source, force_reload)):
         raise RuntimeError(f"(NotFound) {repo} has no model {model!r}; it has {sorted(entries)}")
     return entries[model]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -25,3 +25,12 @@ def batched(items: Iterable[Item], size: int, drop_last: bool = False) -> Iterat
     remaining = iter(items)
     while len(batch := list(itertools.islice(remaining, size))) >= (size if drop_last else 1):
         yield batch
+
+
+def shared_out(items: Iterable[Any], count: int, size: Callable[[Any], int]) -> list[list[Any]]:
+    """`count` shares. Each item in turn joins the smallest, so they come out most even if the largest go first."""
+    shares, loads = [list[Any]() for _ in range(count)], [0] * count
+    for item in items:
+        shares[least := loads.index(min(loads))].append(item)
+        loads[least] += size(item)
+    return shares

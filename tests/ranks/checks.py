@@ -467,6 +467,17 @@ def check_sequence_parallel():
         close(part, value)
 
 
+def check_tensor_init_seed():
+    strategy = fleet.DistributedStrategy()
+    strategy.hybrid_configs, strategy.tensor_parallel_configs = {"mp_degree": 2}, {"tensor_init_seed": 7}
+    fleet.init(is_collective=True, strategy=strategy)
+    drawn = paddle.rand([3])
+    paddle.seed(7)
+    close(drawn, paddle.rand([3]))
+    assert meta_parallel.get_rng_state_tracker().seeds_ == {8 + RANK % 2}
+    meta_parallel.get_rng_state_tracker().reset()
+
+
 def check_recompute_replays_named_streams():
     start_fleet(mp_degree=2)
     meta_parallel.model_parallel_random_seed(3)

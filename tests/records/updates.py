@@ -52,6 +52,11 @@ RECORDS = [
         errors=[(Call(*start(3, 4), normal(4), 0.9), ValueError, r"an accumulator has shape \[4\]")],
     ),
     rule(
+        "lars_momentum",
+        Call(*start(3, 4), normal(3, 4), 0.9, 0.1, 0.2, 0.5),
+        Call(*start(5), normal(5), 0.5, 0.1, 0.0, 0.0),
+    ),
+    rule(
         "adam",
         Call(*start(3, 4), *moments(3, 4)),
         Call(*start(), *moments(), decay=0.5),

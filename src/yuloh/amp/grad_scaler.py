@@ -18,7 +18,7 @@ _SAVED = (
     "incr_ratio", "decr_ratio", "incr_every_n_steps", "decr_every_n_nan_or_inf",
     "incr_count", "decr_count", "use_dynamic_loss_scaling",
 )  # fmt: skip
-_LARGEST_SCALE = float(np.finfo(np.float32).max)
+LARGEST_SCALE = float(np.finfo(np.float32).max)
 
 
 class GradScaler:
@@ -111,7 +111,7 @@ class GradScaler:
             if self._decr_count >= self._decr_every_n_nan_or_inf:
                 scale, self._decr_count = scale * self._decr_ratio, 0
             elif self._incr_count >= self._incr_every_n_steps:
-                scale, self._incr_count = min(scale * self._incr_ratio, _LARGEST_SCALE), 0
+                scale, self._incr_count = min(scale * self._incr_ratio, LARGEST_SCALE), 0
             self._scale = to_tensor([scale], "float32")
         self._overflowed.clear()
         self._stepped.clear()
@@ -140,7 +140,7 @@ class GradScaler:
 
     def set_init_loss_scaling(self, new_init_loss_scaling: float) -> None:
         """Start again from this scale."""
-        if not 0 < new_init_loss_scaling <= _LARGEST_SCALE:
+        if not 0 < new_init_loss_scaling <= LARGEST_SCALE:
             raise ValueError(f"the loss scale must be positive and finite, got {new_init_loss_scaling}")
         self._init_loss_scaling, self._scale = new_init_loss_scaling, to_tensor([new_init_loss_scaling], "float32")
 

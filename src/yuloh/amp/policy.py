@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from yuloh import engine as E
-from yuloh.core.operator import OPERATORS
+from yuloh.core.operator import NORMS, OPERATORS
 from yuloh.core.place import Place, as_place
 
 # An operator is listed by its registered name or by its function's.
@@ -25,8 +25,7 @@ _BLACK = {"OD": frozenset[str](), "O1": frozenset(f"{_DELICATE} {_ACCUMULATING}"
 _BLACK["O2"] = frozenset(_ACCUMULATING.split())
 
 # Copies keep their dtype, and the norms take float32 weights with half-precision data.
-_UNCAST = {"cast", "assign", "set_value", "view_read", "view_write", "write"}
-_UNCAST |= {"batch_norm", "instance_norm", "layer_norm", "group_norm", "rms_norm"}
+_UNCAST = {"cast", "assign", "set_value", "view_read", "view_write", "write", *NORMS}
 
 
 def white_list() -> dict[str, dict[str, set[str]]]:

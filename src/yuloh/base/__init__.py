@@ -14,5 +14,6 @@ from yuloh.nn.initializer import set_global_initializer
 from yuloh.static import BuildStrategy, CompiledProgram, ExecutionStrategy, append_backward, gradients
 
 LoDTensor = Tensor = DenseTensor
+LoDTensorArray = DenseTensorArray = list[DenseTensor]
 
 __getattr__, __dir__ = _lazy_attributes(__name__, {"DatasetFactory": "yuloh.base.dataset"})

@@ -9,6 +9,7 @@ import numpy as np
 
 from yuloh.core.conversion import as_array
 from yuloh.core.dense_tensor import DenseTensor
+from yuloh.core.errors import Unmet
 from yuloh.core.place import Place
 from yuloh.core.tensor import Tensor, wrap
 
@@ -26,7 +27,7 @@ def create_lod_tensor(data: Any, recursive_seq_lens: Sequence[Sequence[int]], pl
     result = DenseTensor(wrap(as_array(np.asarray(data))))
     result.set_recursive_sequence_lengths(recursive_seq_lens)
     if not result.has_valid_recursive_sequence_lengths():
-        raise AssertionError(f"lengths {recursive_seq_lens} do not add up to the rows of shape {result.shape()}")
+        raise Unmet(f"lengths {recursive_seq_lens} do not add up to the rows of shape {result.shape()}")
     return result
 
 

@@ -26,6 +26,9 @@ class DenseTensor:
 
     def __init__(self, tensor: Tensor | None = None, offsets: Iterable[Any] = ()) -> None:
         self.tensor, self.offsets = tensor, levels.as_levels(offsets)
+        if isinstance(tensor, list):  # Paddle's constructor takes the lengths of the sequences
+            self.tensor = None
+            self.set_recursive_sequence_lengths(tensor)
 
     def _is_initialized(self) -> bool:
         return self.tensor is not None
@@ -58,6 +61,26 @@ class DenseTensor:
 
     def shape(self) -> list[int]:
         return [] if self.tensor is None else list(self.tensor.shape)
+
+    _get_dims = shape
+
+    def _numel(self) -> int:
+        return 0 if self.tensor is None else self.tensor.size
+
+    @using_mode(recorder=None)
+    def __getitem__(self, index: Any) -> DenseTensor:
+        """A copy of some elements, without offsets."""
+        return DenseTensor(self._held()[index].detach().clone())
+
+    def _slice(self, begin: int, end: int) -> DenseTensor:
+        """A view of some rows, without offsets."""
+        with using_mode(recorder=None):
+            return DenseTensor(self._held()[begin:end])
+
+    def _copy(self, place: Any) -> DenseTensor:
+        copy = DenseTensor(None, self.offsets)
+        copy.set(self, place)
+        return copy
 
     def _dtype(self) -> dtype:
         return self._held().dtype

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -57,6 +58,10 @@ class Recorder(abc.ABC):
     def fixed_seed(self) -> int | None:
         """The seed for the next random operator, if it is to draw the same numbers in every run."""
         return None
+
+    def training_only(self) -> contextlib.AbstractContextManager[None]:
+        """What is recorded meanwhile is left out of a copy of the program for inference."""
+        return contextlib.nullcontext()
 
     def inspecting(self, tensor: Tensor) -> None:  # noqa: B027
         """Note that Python is reading the elements of an eager tensor."""
@@ -117,6 +122,11 @@ current_mode = _current.get
 def recording_tape() -> Any:
     """What stands in for the eager tape, while `to_static` captures a function."""
     return (recorder := current_mode().recorder) and recorder.tape
+
+
+def training_only() -> contextlib.AbstractContextManager[None]:
+    """For the updates that a layer makes to its state in training mode alone."""
+    return recorder.training_only() if (recorder := current_mode().recorder) else contextlib.nullcontext()
 
 
 def change_mode(**changes: Any) -> Mode:

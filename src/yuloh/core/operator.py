@@ -34,7 +34,7 @@ stand_in: ContextVar[Callable[[Operator, dict[str, Any]], Any] | None] = Context
 
 _INPUT_ANNOTATIONS = {"Value": False, "Operand": False, "Sequence[Value]": True}  # whether it is a list
 # Mixed precision narrows their data, and never their weights or statistics.
-_NORMS = {"batch_norm", "instance_norm", "layer_norm", "group_norm", "rms_norm"}
+NORMS = {"batch_norm", "instance_norm", "layer_norm", "group_norm", "rms_norm"}
 _SCALAR_ANNOTATIONS = {"bool", "int", "float", "str", "None"}
 
 
@@ -190,7 +190,7 @@ class Operator:
         floats = [value for value in values if value.dtype in (E.FLOAT32, *E.HALVES)]
         if not (floats and (dtype := casting(self.type, tuple(value.dtype for value in floats)))):
             return arguments
-        if self.type in _NORMS and dtype in E.HALVES:
+        if self.type in NORMS and dtype in E.HALVES:
             floats = floats[:1]
 
         def cast(item: Any) -> Any:

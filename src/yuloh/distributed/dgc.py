@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -10,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.errors import Unmet
 from yuloh.core.mode import using_mode
 from yuloh.core.mutation import store
 from yuloh.core.tensor import Tensor, wrap
-from yuloh.distributed.group import ReduceOp, get_group
+from yuloh.distributed.group import get_group
+from yuloh.distributed.operators import exchange_together
 from yuloh.framework.execution import in_dynamic_mode
 from yuloh.nn.clip import ClipGradByNorm
 from yuloh.ops import compression, updates
@@ -34,22 +35,13 @@ _FEWEST_ELEMENTS = 16384
 _DECAYS = {type(None): compression.NO_DECAY, L1Decay: compression.L1_DECAY, L2Decay: compression.L2_DECAY}
 
 
-def _all_reduced(arrays: Sequence[np.ndarray], op: ReduceOp) -> list[np.ndarray]:
-    """In one message."""
-    if not arrays:
-        return []
-    joined = get_group().all_reduce(np.concatenate([array.reshape(-1) for array in arrays]), op).result
-    parts = np.split(joined, list(itertools.accumulate(array.size for array in arrays))[:-1])
-    return [part.reshape(array.shape).astype(array.dtype, copy=False) for part, array in zip(parts, arrays)]
-
-
 class _Exchange(Definition):
     """The means of the small gradients and the sums of the large ones, of which only `K` entries travel, if any."""
 
     on_host = True
 
     def run(self, op: OpDesc, inputs: Slots, attrs: dict[str, Any], frame: Frame) -> Slots:
-        small, large, encoded = ([item._data for item in inputs[slot]] for slot in ("Small", "Large", "Encoded"))
+        large, encoded = ([item._data for item in inputs[slot]] for slot in ("Large", "Encoded"))
         if any(counts := [int(k) for k in inputs["K"]]):
             sent = [entries[:, :k] for entries, k in zip(encoded, counts)]
             received = get_group().all_gather(np.concatenate(sent, 1)).result
@@ -57,11 +49,12 @@ class _Exchange(Definition):
             for total, part in zip(sums, np.split(received, np.cumsum(counts)[:-1], 2)):
                 for positions, values in part:
                     total.reshape(-1)[positions.view(np.uint32)] += values
+            totals = list(map(wrap, sums))
         else:
-            sent, sums = large, _all_reduced(large, ReduceOp.SUM)
+            sent, totals = large, exchange_together(inputs["Large"], get_group(), "sum")
         for tally, array in zip(inputs["Bytes"], sent):
             store(tally, tally + array.nbytes)
-        return {"SmallOut": list(map(wrap, _all_reduced(small, ReduceOp.AVG))), "LargeOut": list(map(wrap, sums))}
+        return {"SmallOut": exchange_together(inputs["Small"], get_group(), "avg"), "LargeOut": totals}
 
 
 class DGCMomentumOptimizer(Optimizer):
@@ -93,7 +86,7 @@ class DGCMomentumOptimizer(Optimizer):
         if not isinstance(grad_clip, ClipGradByNorm | None):
             raise TypeError(f"DGC clips each gradient alone, so grad_clip must be a ClipGradByNorm, got {grad_clip}")
         if rampup_begin_step < 0 or rampup_step < 1 or (num_trainers is not None and num_trainers < 1):
-            raise ValueError("rampup_begin_step must not be negative, and rampup_step and num_trainers be positive")
+            raise Unmet("rampup_begin_step must not be negative, and rampup_step and num_trainers be positive")
         compression.counts_sent(_FEWEST_ELEMENTS, sparsity)
         super().__init__(learning_rate, parameter_list, regularization, None, name)
         self._momentum, self._use_nesterov, self._clip = momentum, use_nesterov, grad_clip

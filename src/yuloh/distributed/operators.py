@@ -12,6 +12,7 @@ from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, copied, wrap
 from yuloh.distributed.group import Group, ReduceOp, get_group
 from yuloh.engine import Value
+from yuloh.ops.array import concat
 
 
 def _result_shape(shape: tuple[Any, ...], kind: str, ranks: int, axis: int) -> tuple[Any, ...]:
@@ -73,3 +74,14 @@ def exchange(
     "reduce_scatter" or "split", which keeps this rank's part.
     """
     return x if group.nranks == 1 else _collective(x, forward, backward, group.id, axis, root)
+
+
+def exchange_together(tensors: list[Tensor], group: Group, kind: str) -> list[Tensor]:
+    """`exchange` of many, in one message for each dtype."""
+    results = list(tensors)
+    for dtype in dict.fromkeys(tensor.dtype for tensor in tensors):
+        chosen = [index for index, tensor in enumerate(tensors) if tensor.dtype == dtype]
+        flat = exchange(concat([tensors[index].flatten() for index in chosen]), group, kind)
+        for index, part in zip(chosen, flat.split([int(tensors[index].size) for index in chosen])):
+            results[index] = part.reshape(tensors[index].shape)
+    return results

@@ -58,6 +58,8 @@ def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
 
 def set_flags(flags: Mapping[str, Any]) -> None:
     """Change some flags, by name."""
+    if not isinstance(flags, Mapping):
+        raise TypeError(f"set_flags takes a dict, got {type(flags).__name__}")
     for name, value in get_flags(list(flags)).items():
         if name in _FIXED and flags[name] != value:
             raise NotImplementedError(f"(Unimplemented) set_flags: {name} can only be {value}")

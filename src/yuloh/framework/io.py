@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import pickle
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, BinaryIO, TypeAlias
@@ -40,11 +41,17 @@ def _is_stream(path: Any, caller: str, ability: str) -> bool:
     return True
 
 
+def _is_pickle(path: str | os.PathLike[str]) -> bool:
+    with open(path, "rb") as stream:
+        return stream.read(1) == pickle.PROTO
+
+
 def save(obj: Any, path: Location, protocol: int = 4, **configs: Any) -> None:
     """Write a tensor, a state dict or any nesting of them and plain data, to a file or a binary stream.
 
     A file is replaced only once the new one is complete. With `use_binary_format=True`, one tensor is written as
     a binary record instead of a pickle. With `safetensors=True`, a flat dict of tensors is written in that format.
+    A Program that only infers is written as a model file, without the values of its parameters.
     """
     binary, safe, protocol = _settings(
         "save", configs, use_binary_format=False, safetensors=False, pickle_protocol=protocol
@@ -53,11 +60,17 @@ def save(obj: Any, path: Location, protocol: int = 4, **configs: Any) -> None:
         raise ValueError(f"(InvalidArgument) save: protocol must be 2, 3 or 4, got {protocol!r}")
     if binary and not isinstance(obj, Tensor | DenseTensor):
         raise NotImplementedError(f"(Unimplemented) save: the binary format holds a tensor, got {type(obj).__name__}")
+    if is_program := hasattr(obj, "global_block"):
+        from yuloh.static.io import serialize_whole  # eager scripts need not load it
+
+        obj = serialize_whole(obj, isinstance(path, str | os.PathLike) and os.fspath(path).endswith(".json"))
     target: Any = path
     if not (is_stream := _is_stream(path, "save", "write")) and not os.path.basename(target):
         raise ValueError(f"(InvalidArgument) save: the path {path!r} has no file name")
     with contextlib.nullcontext(target) if is_stream else replacing(target) as stream:
-        if binary and isinstance(obj, DenseTensor):
+        if is_program:
+            stream.write(obj)
+        elif binary and isinstance(obj, DenseTensor):
             tensor_record.write(stream, on_host(obj._held()._data), obj.checked_offsets())
         elif binary:
             tensor_record.write(stream, on_host(obj._data))
@@ -71,7 +84,8 @@ def load(path: Location, **configs: Any) -> Any:
     """Read what `save` wrote. No code that the file names is run, so objects of other classes are refused.
 
     With `return_numpy=True` tensors come as arrays. With `keep_name_table=True` a state dict keeps its table
-    from keys to tensor names. A safetensors file is recognised without `safetensors=True`.
+    from keys to tensor names. A safetensors file is recognised without `safetensors=True`. A model file whose name
+    ends in ".pdmodel" or ".json" gives its Program.
     """
     as_numpy, keep_name_table, safe = _settings(
         "load", configs, return_numpy=False, keep_name_table=False, safetensors=False
@@ -79,6 +93,10 @@ def load(path: Location, **configs: Any) -> Any:
     source: Any = path
     if not (is_stream := _is_stream(path, "load", "read")) and not os.path.isfile(source):
         raise ValueError(f"(NotFound) load: there is no file {os.fspath(source)!r}")
+    if not is_stream and os.fspath(source).endswith((".pdmodel", ".json")) and not _is_pickle(source):
+        from yuloh.formats.reading import load_model  # eager scripts need not load it
+
+        return load_model(source).program
     with contextlib.nullcontext(source) if is_stream else open(source, "rb") as stream:
         try:
             reader = Reader(stream)

@@ -151,7 +151,8 @@ class _Monitor(Callback):
     def __init__(self, monitor: str, mode: str, patience: int, verbose: int, min_delta: float) -> None:
         super().__init__()
         if mode not in ("auto", "min", "max"):
-            raise ValueError(f"the mode must be 'auto', 'min' or 'max', got {mode!r}")
+            warnings.warn(f"the mode {mode!r} is not 'auto', 'min' or 'max', so it is taken as 'auto'", stacklevel=3)
+            mode = "auto"
         self.monitor, self.patience, self.verbose, self.min_delta = monitor, patience, verbose, abs(min_delta)
         self._sign = 1 if mode == "max" or (mode == "auto" and "acc" in monitor) else -1
         self._restart()

@@ -15,6 +15,7 @@ import numpy as np
 import yuloh
 from yuloh import nn
 from yuloh.core.conversion import as_tensor
+from yuloh.core.mode import using_mode
 from yuloh.core.tensor import Tensor
 from yuloh.distributed import get_world_size
 from yuloh.formats.files import all_or_none
@@ -22,10 +23,13 @@ from yuloh.hapi.callbacks import Callback, CallbackList, EarlyStopping, LRSchedu
 from yuloh.hapi.compiled_step import EAGER_STEPS, CompiledStep
 from yuloh.hapi.model_summary import summary
 from yuloh.hapi.precision import Precision
+from yuloh.hapi.programs import Programs
 from yuloh.io import DataLoader, Dataset, DistributedBatchSampler, IterableDataset
 from yuloh.io.checks import require, require_positive
 from yuloh.lists import as_list, leaves
 from yuloh.metric import Metric
+from yuloh.nn.initializer.initializer import in_static_mode
+from yuloh.optimizer.groups import is_variable
 from yuloh.static import InputSpec
 
 Callbacks = Callback | Sequence[Callback] | None
@@ -52,14 +56,20 @@ def _steps(loader: Any, limit: int | None = None) -> int | None:
         return None
 
 
+@using_mode(recorder=None)
 def _tensors(items: Any) -> list[Tensor]:
     return [as_tensor(item) for item in as_list(items)]
 
 
+@using_mode(recorder=None)
 def _on_host(tensor: Any) -> Any:
     if not isinstance(tensor, Tensor):
         return tensor
     return (tensor.astype("float32") if tensor.dtype is yuloh.bfloat16 else tensor).numpy()
+
+
+def _state_of(owner: Any) -> dict[str, Any]:
+    return {key: item.get_value() if is_variable(item) else item for key, item in owner.state_dict().items()}
 
 
 class Model:
@@ -80,6 +90,7 @@ class Model:
         self._input_count = len(self._inputs) or len(names) or 1
         self._last_inputs: list[Tensor] = []
         self._accumulating = False  # whether there are gradients that no update has used
+        self._programs = Programs(self._inputs) if in_static_mode() else None
         self.prepare()
 
     def prepare(
@@ -95,6 +106,8 @@ class Model:
         for metric in as_list(metrics):
             require(isinstance(metric, Metric), f"a metric must be a paddle.metric.Metric, got {type(metric).__name__}")
         self._precision = Precision(amp_configs)
+        if self._programs and (self._precision.level != "O0" or get_world_size() > 1):
+            raise NotImplementedError("(Unimplemented) Model: amp_configs and several ranks need dynamic mode")
         self._precision.decorate(self.network, optimizer)
         if optimizer is not None and get_world_size() > 1 and not isinstance(self.network, yuloh.DataParallel):
             yuloh.DataParallel(self.network)  # from now on, backward averages the network's gradients
@@ -104,27 +117,40 @@ class Model:
     def parameters(self, *args: Any, **kwargs: Any) -> list[Any]:
         return self.network.parameters(*args, **kwargs)
 
-    def _forward(self, mode: str, inputs: Any, labels: Any = None) -> tuple[list[Any], list[Tensor]]:
-        """The outputs and the losses."""
+    def _forward(self, mode: str, inputs: Any, labels: Any = ()) -> tuple[list[Any], list[Tensor]]:
+        """The outputs and the losses. A program that trains also updates the weights."""
         self.mode, self._last_inputs = mode, _tensors(inputs)
         self.network.train() if mode == "train" else self.network.eval()
+        if self._programs:
+            return self._programs.run((mode, self._loss, self._optimizer), self._record, self._last_inputs, [*labels])
         with self._precision.casting():
-            outputs = as_list(self.network(*self._last_inputs))
-            return outputs, [] if self._loss is None or mode == "test" else as_list(self._loss(*outputs, *labels))
+            return self._compute(self._last_inputs, labels)
+
+    def _compute(self, inputs: list[Tensor], labels: list[Tensor]) -> tuple[list[Any], list[Tensor]]:
+        outputs = as_list(self.network(*inputs))
+        return outputs, [] if self._loss is None or self.mode == "test" else as_list(self._loss(*outputs, *labels))
+
+    def _record(self, inputs: list[Tensor], labels: list[Tensor]) -> tuple[list[Any], list[Tensor]]:
+        outputs, losses = self._compute(inputs, labels)
+        if self.mode == "train":
+            self._optimizer.minimize(sum(losses[1:], losses[0]))
+        return outputs, losses
 
     def _measure(self, outputs: list[Any], labels: list[Tensor], losses: list[Tensor]) -> tuple[list[Any], list[Any]]:
-        with yuloh.no_grad():
+        with using_mode(grad=False, recorder=None):
             measures = [m.update(*map(_on_host, as_list(m.compute(*outputs, *labels)))) for m in self._metrics]
             return list(map(_on_host, losses)), measures
 
     def _train(self, inputs: Any, labels: Any, update: bool) -> tuple[list[Any], list[Any]]:
         self._require_prepared()
+        require(update or not self._programs, "gradients can be accumulated only in dynamic mode")
         labels = _tensors(labels)
         outputs, losses = self._forward("train", inputs, labels)
-        self._precision.backward(sum(losses[1:], losses[0]))
-        self._accumulating = True
-        if update:
-            self._update()
+        if not self._programs:
+            self._precision.backward(sum(losses[1:], losses[0]))
+            self._accumulating = True
+            if update:
+                self._update()
         return self._measure(outputs, labels, losses)
 
     def _train_compiled(self, inputs: Any, labels: Any) -> tuple[list[Any], list[Any]]:
@@ -234,9 +260,11 @@ class Model:
         if num_iters is not None and steps is not None:
             epochs = math.ceil(num_iters / steps)
 
+        is_compilable = accumulate_grad_batches == 1 and self._precision.level == "O0" and not self._programs
+
         def run(step: int, inputs: list[Any], labels: list[Any]) -> dict[str, Any]:
             update = (step + 1) % accumulate_grad_batches == 0 or step + 1 == steps
-            if next(counter) >= EAGER_STEPS and accumulate_grad_batches == 1 and self._precision.level == "O0":
+            if next(counter) >= EAGER_STEPS and is_compilable:
                 return self._figures(self._train_compiled(inputs, labels)[0])
             return self._figures(self._train(inputs, labels, update)[0])
 
@@ -313,6 +341,8 @@ class Model:
 
         Without `training`, write a model for inference instead, which takes the declared inputs or else the latest.
         """
+        if self._programs:
+            self._programs.initialize()
         if not training:
             require(
                 bool(self._inputs or self._last_inputs), "give Model its inputs, or run it, before saving for inference"
@@ -321,14 +351,16 @@ class Model:
             return yuloh.jit.save(self.network, path, self._inputs or seen)
         with all_or_none():
             for suffix, owner in {".pdparams": self.network, **self._training_state()}.items():
-                yuloh.save(owner.state_dict(), f"{path}{suffix}")
+                yuloh.save(_state_of(owner), f"{path}{suffix}")
 
     def load(self, path: str | os.PathLike[str], skip_mismatch: bool = False, reset_optimizer: bool = False) -> None:
         """Read what `save` wrote. With `skip_mismatch`, weights that are missing or of another shape are left alone."""
         stem, extension = os.path.splitext(path)
         stem = stem if extension in (".pdparams", ".pdopt") else os.fspath(path)
         require(os.path.exists(f"{stem}.pdparams"), f"there is no file {stem}.pdparams")
-        stored, weights = yuloh.load(f"{stem}.pdparams"), self.network.state_dict()
+        if self._programs:
+            self._programs.initialize()
+        stored, weights = yuloh.load(f"{stem}.pdparams"), _state_of(self.network)
         for key, weight in weights.items():
             if key in stored and list(stored[key].shape) == weight.shape:
                 continue

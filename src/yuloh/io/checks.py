@@ -2,9 +2,7 @@
 
 from numbers import Integral
 
-
-class ArgumentError(ValueError, AssertionError):
-    """An unusable argument."""
+from yuloh.core.errors import Unmet
 
 
 class UnknownLength(TypeError, ValueError, RuntimeError):
@@ -13,7 +11,7 @@ class UnknownLength(TypeError, ValueError, RuntimeError):
 
 def require(condition: object, message: str) -> None:
     if not condition:
-        raise ArgumentError(message)
+        raise Unmet(message)
 
 
 def require_positive(**counts: object) -> None:

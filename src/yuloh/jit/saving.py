@@ -91,6 +91,9 @@ def exported(
         program, inputs, outputs = _captured(function, input_spec)
     outputs = outputs if output_spec is None else [_chosen(outputs, item) for item in output_spec]
     if input_names_after_prune is not None:
+        names = [var.name for var in inputs]
+        if unknown := [name for name in input_names_after_prune if name not in names]:
+            raise ValueError(f"(InvalidArgument) input_names_after_prune has {unknown}, but the inputs are {names}")
         inputs = [var for var in inputs if var.name in input_names_after_prune]
     return export(program, inputs, outputs, format, **options)
 

@@ -9,7 +9,7 @@ from yuloh.core.operator import operator
 from yuloh.engine import Operand, Value
 from yuloh.ops.updates import Step, rule
 
-__all__ = ["nadam", "radam", "rprop", "asgd", "lookahead", "average_accumulates"]
+__all__ = ["nadam", "radam", "rprop", "asgd", "lars_momentum", "lookahead", "average_accumulates"]
 
 _SPILL_EVERY = 16384  # steps after which a sum moves to another, before rounding swallows what is added to it
 
@@ -43,6 +43,29 @@ def nadam(
     ahead = step.scalar(next_mu / (1 - product * next_mu)) * first + step.scalar((1 - mu) / (1 - product)) * step.grad
     size = E.sqrt(second / step.scalar(1 - E.power(b2, t))) + step.scalar(epsilon)
     return [*step.descended(step.scalar(learning_rate) * ahead / size), first, second, product, steps + 1]
+
+
+@rule("lars_momentum", "velocity")
+def lars_momentum(
+    param: Value,
+    grad: Value,
+    learning_rate: Operand,
+    velocity: Value,
+    mu: Operand,
+    lars_coeff: Operand,
+    lars_weight_decay: Operand,
+    epsilon: Operand,
+    decay: Operand | None = None,
+    master_param: Value | None = None,
+    rescale_grad: Operand | None = None,
+) -> Sequence[Value | None]:
+    step = Step(param, grad, master_param, decay, rescale=rescale_grad)
+    size, slope = (E.sqrt(E.reduce_sum(x * x)) for x in (step.weights, step.grad))
+    shrinkage = step.scalar(lars_weight_decay)
+    trust = step.scalar(lars_coeff) * size / (slope + shrinkage * size + step.scalar(epsilon))
+    rate = step.scalar(learning_rate) * E.where((size > 0) & (slope > 0) & (shrinkage > 0), trust, 1)
+    velocity = step.scalar(mu) * step.read(velocity) + rate * (step.grad + shrinkage * step.weights)
+    return [*step.descended(velocity), velocity]
 
 
 @rule("radam", "moment1", "moment2", "steps")

@@ -54,6 +54,8 @@ class Optimizer(OptimizerState):
     ) -> None:
         if parameters is None and current_mode().recorder is None:
             raise AttributeError(f"{type(self).__name__} needs `parameters` in dynamic mode")
+        if learning_rate is None:
+            raise ValueError("learning_rate must be a number or an LRScheduler, got None")
         if not isinstance(learning_rate, numbers.Real | Tensor | LRScheduler):
             raise TypeError(f"learning_rate must be a number or an LRScheduler, got {type(learning_rate).__name__}")
         if grad_clip is not None and not callable(grad_clip):

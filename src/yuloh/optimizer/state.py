@@ -39,6 +39,12 @@ def elements(item: Any) -> Any:
     return stored_tensor(item)
 
 
+def _is_unset(var: Any) -> bool:
+    from yuloh.program.state import held
+
+    return held(var) is None
+
+
 class OptimizerState(ParameterGroups):
     _multi_precision = False
 
@@ -164,5 +170,8 @@ class OptimizerState(ParameterGroups):
             for kind, value in entries.items():
                 first, shape, dtype = self._state(param).get(kind, Accumulator(shape=value._spec.shape))
                 values[self._add_accumulator(kind, param, value.dtype if half else dtype, first, shape)] = value
+        for item, value in values.items():
+            if is_variable(item) and isinstance(value, Tensor) and _is_unset(item):
+                item.set_value(elements(value))  # the startup program has yet to give it a tensor
         for target, value in [(elements(item), elements(value)) for item, value in values.items()]:
             store(target, value)

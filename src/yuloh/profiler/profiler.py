@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, Self
 
+from yuloh.core.errors import Unmet
 from yuloh.core.operator import unwatch, watch
 from yuloh.core.watching import Call
 from yuloh.engine.timings import timing_kernels
@@ -42,7 +43,7 @@ def make_scheduler(*, closed: int, ready: int, record: int, repeat: int = 0, ski
     """After `skip_first` steps, cycle through so many steps in each state: `repeat` times, or with 0 for ever."""
     if min(closed, ready, record - 1, repeat, skip_first) < 0:
         given = f"{closed=}, {ready=}, {record=}, {repeat=}, {skip_first=}"
-        raise ValueError(f"(InvalidArgument) make_scheduler: record must be positive and none negative, got {given}")
+        raise Unmet(f"(InvalidArgument) make_scheduler: record must be positive and none negative, got {given}")
     period = closed + ready + record
 
     def state(step: int) -> ProfilerState:

@@ -69,6 +69,7 @@ class OpDesc:
     casting: CastPolicy | None = None
     origin: str = field(default="", repr=False)  # the user's line
     name_scope: str = field(default_factory=lambda: name_scopes.get()[0], repr=False)
+    training_only: bool = field(default=False, repr=False)
 
     desc = property(desc_of)
 

@@ -77,7 +77,7 @@ def for_inference(program: Program) -> Program:
     """A copy with only the forward operators, in their inference forms."""
     twin = program.copy()
     for block in twin.blocks:
-        block.ops = [op for op in block.ops if op.role == Role.Forward]
+        block.ops = [op for op in block.ops if op.role == Role.Forward and not op.training_only]
         for op in block.ops:
             if "is_test" in op.attrs:
                 op.attrs["is_test"] = True

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,13 @@ class ProgramRecorder(Recorder):
         generator.set_state((self.program.random_seed, self.program.seeds_drawn))
         may_loop = self.program.current_block_idx != 0
         return Live(generator.next_seed, int) if may_loop else generator.next_seed()
+
+    @contextlib.contextmanager
+    def training_only(self) -> Iterator[None]:
+        start = len(ops := self.program.current_block().ops)
+        yield
+        for op in ops[start:]:
+            op.training_only = True
 
     def variable(self, tensor: Tensor, block: Block | None = None) -> Variable:
         """The variable that stands for a tensor in a block, by default the current one."""

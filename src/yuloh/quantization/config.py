@@ -25,11 +25,12 @@ class QuantConfig:
 
     def __init__(self, activation: Factory, weight: Factory) -> None:
         self.global_config = SingleLayerConfig(activation, weight) if activation or weight else None
-        self.qat_layer_mappings: dict[type, type] = {
+        self.default_qat_layer_mapping: dict[type, type] = {
             nn.Linear: qat.QuantedLinear,
             nn.Conv2D: qat.QuantedConv2D,
             qat.Stub: qat.QuanterStub,
         }
+        self.qat_layer_mappings = dict(self.default_qat_layer_mapping)
         self.customized_leaves: list[type] = []
         self._configs: dict[str | type, SingleLayerConfig] = {}
 

@@ -6,6 +6,7 @@ import copy
 from collections import Counter
 from typing import Any
 
+from yuloh.core.errors import Unmet
 from yuloh.nn import Layer
 from yuloh.nn.quant.format import ConvertibleQuantedLayer, LinearQuanterDequanter
 from yuloh.quantization.config import QuantConfig, SingleLayerConfig
@@ -74,7 +75,7 @@ class QAT(Quantization):
 
     def quantize(self, model: Layer, inplace: bool = False) -> Layer:
         if not model.training:
-            raise ValueError("(InvalidArgument) QAT.quantize needs a model in training mode; call model.train()")
+            raise Unmet("(InvalidArgument) QAT.quantize needs a model in training mode; call model.train()")
         return self._with_quanters(model, inplace)
 
 

@@ -8,7 +8,7 @@ from yuloh.program.scope import Scope, global_scope, scope_guard
 from yuloh.program.variable import Variable
 from yuloh.static import amp, nn
 from yuloh.static.backward import append_backward, gradients
-from yuloh.static.checkpoint import load, load_program_state, save, set_program_state
+from yuloh.static.checkpoint import load, load_program_state, load_vars, save, save_vars, set_program_state
 from yuloh.static.executor import Executor
 from yuloh.static.host_calls import Print, py_func
 from yuloh.static.input import data

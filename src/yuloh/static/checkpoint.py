@@ -1,15 +1,19 @@
-"""Saving and loading the state of a program: its parameters in .pdparams, and all else that it keeps in .pdopt."""
+"""Saving and loading the state of a program: as .pdparams and .pdopt, or as binary records."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from yuloh.formats.files import all_or_none
+from yuloh.engine.device import on_host
+from yuloh.formats import pdiparams
+from yuloh.formats.files import all_or_none, replacing
 from yuloh.framework import io
+from yuloh.program.defaults import default_main_program
 from yuloh.program.ir import Program, program_of
 from yuloh.program.state import persistables, restore, value_of
 from yuloh.program.variable import Variable
@@ -62,3 +66,51 @@ def load(program: Program, model_path: Path, executor: Any = None, var_list: Ite
 def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
     """Give the stored variables that `state_dict` names their values. Its other entries draw a warning."""
     program_of(program).set_state_dict(state_dict)
+
+
+Choice = Callable[[Variable], bool] | None
+
+
+def _files(
+    dirname: Path, program: Any, given: Iterable[Variable] | None, predicate: Choice, filename: str | None
+) -> dict[str, list[Variable]]:
+    stored = persistables(program_of(program or default_main_program()))
+    variables = list(filter(predicate or (lambda var: True), stored) if given is None else given)
+    if filename:
+        return {os.path.join(dirname, filename): variables}
+    if strays := [var.name for var in variables if os.path.isabs(var.name) or os.pardir in PurePath(var.name).parts]:
+        raise ValueError(f"(InvalidArgument) a variable named {strays[0]!r} cannot have a file of its own")
+    return {os.path.join(dirname, var.name): [var] for var in variables}
+
+
+def save_vars(
+    executor: Any,
+    dirname: Path,
+    main_program: Any = None,
+    vars: Iterable[Variable] | None = None,
+    predicate: Choice = None,
+    filename: str | None = None,
+) -> None:
+    """Write `vars`, or else the stored variables that `predicate` picks, as binary records: a file each, or one."""
+    files = _files(dirname, main_program, vars, predicate, filename)
+    contents = {path: {var.name: on_host(value_of(var)._data) for var in some} for path, some in files.items()}
+    for path, arrays in contents.items():
+        with replacing(path) as stream:
+            pdiparams.write(stream, arrays)
+
+
+def load_vars(
+    executor: Any,
+    dirname: Path,
+    main_program: Any = None,
+    vars: Iterable[Variable] | None = None,
+    predicate: Choice = None,
+    filename: str | None = None,
+) -> None:
+    """Read what `save_vars` wrote. Nothing changes unless all is there and fits."""
+    variables, arrays = [], dict[str, Any]()
+    for path, some in _files(dirname, main_program, vars, predicate, filename).items():
+        with open(path, "rb") as stream:
+            arrays |= pdiparams.read(stream, [var.name for var in some])
+        variables += some
+    restore(variables, arrays)

@@ -110,6 +110,23 @@ def serialize_program(feed_vars: Variables, fetch_vars: Variables, **kwargs: Any
     return _exported(feed_vars, fetch_vars, **kwargs).program
 
 
+def serialize_whole(program: Program, as_json: bool) -> bytes:
+    """A model file that takes all of a program's data, and gives by their names the results that nothing reads."""
+    block = program.global_block()
+    writes_state = any(block.var(name).is_stored for op in block.ops for name in op.output_arg_names)
+    if writes_state or list(map(repr, block.ops)) != list(map(repr, for_inference(program).global_block().ops)):
+        raise NotImplementedError(
+            "(Unimplemented) save: a model file cannot hold a program that trains or initializes; "
+            "save clone(for_test=True), and the state with paddle.static.save"
+        )
+    read = {name for op in block.ops for name in op.reads}
+    names = [name for op in block.ops if read.isdisjoint(op.output_arg_names) for name in op.output_arg_names[:1]]
+    feeds = [var for var in block.vars.values() if var.is_data]
+    return export.export(
+        program, feeds, list(map(block.var, names)), ".json" if as_json else ".pdmodel", names=names
+    ).program
+
+
 def serialize_persistables(feed_vars: Variables, fetch_vars: Variables, executor: Any, **kwargs: Any) -> bytes:
     """The contents of the parameter file that `save_inference_model` would write."""
     return _exported(feed_vars, fetch_vars, **kwargs).parameters

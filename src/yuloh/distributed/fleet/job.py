@@ -11,6 +11,7 @@ from yuloh.distributed.collective import barrier
 from yuloh.distributed.dgc import compressing
 from yuloh.distributed.environment import position
 from yuloh.distributed.fleet.base.topology import HybridCommunicateGroup, get_hybrid_communicate_group, topology_for
+from yuloh.distributed.fleet.layers.mpu.random import model_parallel_random_seed
 from yuloh.distributed.fleet.meta_optimizers import HybridParallelOptimizer
 from yuloh.distributed.fleet.meta_parallel import PipelineLayer, PipelineParallel, TensorParallel
 from yuloh.distributed.fleet.optimizers import skip_together
@@ -75,7 +76,9 @@ def init(
     Fleet._role_maker = role_maker
     init_parallel_env()
     cluster.join(role_maker or cluster.PaddleCloudRoleMaker(is_collective))
-    HybridCommunicateGroup(topology)
+    hcg, seed = HybridCommunicateGroup(topology), strategy.tensor_parallel_configs["tensor_init_seed"]
+    if hcg.get_model_parallel_world_size() > 1 and seed != -1:
+        model_parallel_random_seed(seed)
     return fleet
 
 

@@ -15,6 +15,7 @@ from yuloh.distributed.buckets import MEGABYTE, broadcast_buckets, combine_gradi
 from yuloh.distributed.group import Group, ReduceOp
 from yuloh.distributed.lending import Lender
 from yuloh.distributed.operators import exchange
+from yuloh.lists import shared_out
 from yuloh.nn.clip import ClipGradBase, ClipGradByGlobalNorm, Pairs
 from yuloh.ops.array import zeros
 from yuloh.ops.scaling import clip_factor, squared_l2_norm
@@ -88,11 +89,8 @@ class ShardedOptimizer(Wrapper):
     def __init__(self, optimizer: Any, group: Group) -> None:
         super().__init__(optimizer)
         self._sharding_group = group
-        self._rank2params: dict[int, list[Tensor]] = {rank: [] for rank in range(group.nranks)}
-        loads = [0] * group.nranks
-        for param in sorted(optimizer._parameters(), key=lambda param: (param.stop_gradient, -param.size)):
-            self._rank2params[rank := loads.index(min(loads))].append(param)
-            loads[rank] += param.size
+        ordered = sorted(optimizer._parameters(), key=lambda param: (param.stop_gradient, -param.size))
+        self._rank2params = dict(enumerate(shared_out(ordered, group.nranks, lambda param: param.size)))
         self._param2rank = {param.name: rank for rank, params in self._rank2params.items() for param in params}
         self._buckets = functools.lru_cache(group.nranks)(self._buckets_of)
         intercept_clipping(optimizer, self._own_share)

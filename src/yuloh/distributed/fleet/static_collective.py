@@ -6,30 +6,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from yuloh.core.mutation import store
-from yuloh.core.tensor import Tensor
 from yuloh.distributed.dgc import DGCMomentumOptimizer
 from yuloh.distributed.fleet.base.topology import HybridCommunicateGroup
 from yuloh.distributed.fleet.strategy import DistributedStrategy
 from yuloh.distributed.group import Group
-from yuloh.distributed.operators import exchange
+from yuloh.distributed.operators import exchange, exchange_together
 from yuloh.incubate.optimizer.wrappers import GradientMergeOptimizer, RecomputeOptimizer, _Wrapper
-from yuloh.ops.array import concat
 from yuloh.optimizer.optimizer import Pair
 from yuloh.optimizer.static import optimizing
 from yuloh.program.defaults import default_startup_program
 from yuloh.program.ir import OpDesc
 from yuloh.program.persistent import recording_startup
-
-
-def _combined(gradients: list[Tensor], group: Group, kind: str) -> list[Tensor]:
-    """One message for each dtype."""
-    results = list(gradients)
-    for dtype in dict.fromkeys(gradient.dtype for gradient in gradients):
-        chosen = [index for index, gradient in enumerate(gradients) if gradient.dtype == dtype]
-        flat = exchange(concat([gradients[index].flatten() for index in chosen]), group, kind)
-        for index, part in zip(chosen, flat.split([int(gradients[index].size) for index in chosen])):
-            results[index] = part.reshape(gradients[index].shape)
-    return results
 
 
 class CollectiveOptimizer(_Wrapper):
@@ -47,7 +34,7 @@ class CollectiveOptimizer(_Wrapper):
         if isinstance(self._optimizer, DGCMomentumOptimizer):  # it has an exchange of its own
             return self._optimizer.apply_optimize(loss, startup_program, pairs)
         with optimizing(program, startup_program) as ops:
-            gradients = _combined([grad for _, grad in pairs], self._group, self._kind)
+            gradients = exchange_together([grad for _, grad in pairs], self._group, self._kind)
         pairs = [(param, gradient) for (param, _), gradient in zip(pairs, gradients)]
         return ops + self._optimizer.apply_optimize(loss, startup_program, pairs)
 

@@ -13,6 +13,7 @@ from yuloh.core.mode import using_mode
 from yuloh.distributed.ps.cluster import Cluster
 from yuloh.distributed.ps.entries import Entry
 from yuloh.distributed.ps.operators import LookupGradient, Pull, Push, Reconcile
+from yuloh.lists import shared_out
 from yuloh.optimizer import SGD
 from yuloh.optimizer.static import optimizing
 from yuloh.program.defaults import program_guard
@@ -100,12 +101,8 @@ def _is_only_looked_up(var: Variable) -> bool:
 
 
 def _shared_out(parameters: Sequence[Variable], servers: int) -> list[list[Variable]]:
-    """The largest first, each to the server that has the least."""
-    shares, loads = [list[Variable]() for _ in range(servers)], [0] * servers
-    for var in sorted(parameters, key=lambda var: -math.prod(var.sizes)):
-        shares[server := loads.index(min(loads))].append(var)
-        loads[server] += math.prod(var.sizes)
-    return shares
+    ordered = sorted(parameters, key=lambda var: -math.prod(var.sizes))
+    return shared_out(ordered, servers, lambda var: math.prod(var.sizes))
 
 
 def _move_tables(tables: Sequence[Variable], block: Block, startup: Program, cluster: Cluster) -> None:

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from yuloh.core.errors import Unmet
 from yuloh.core.mode import using_mode
 from yuloh.core.mutation import store
 from yuloh.core.tensor import Tensor
@@ -33,6 +34,8 @@ class LookAhead(_Averaging):
     """After every `k` steps of the inner optimizer, keeps only `alpha` of their progress (Zhang et al., 2019)."""
 
     def __init__(self, inner_optimizer: Optimizer, alpha: Scalar = 0.5, k: int = 5, name: str | None = None) -> None:
+        if inner_optimizer is None:
+            raise Unmet("LookAhead needs an inner optimizer, got None")
         super().__init__(0.0, inner_optimizer._parameters(), name=name)
         self.inner_optimizer = inner_optimizer
         self.alpha, self.k = checks.number("alpha", alpha, high=1), checks.count("k", k)

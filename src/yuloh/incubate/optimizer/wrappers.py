@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from yuloh.core.mode import current_mode
@@ -15,6 +16,16 @@ from yuloh.program.persistent import persistent_variable
 from yuloh.program.regions import outer_names
 from yuloh.program.variable import Variable
 from yuloh.static.backward import append_backward
+
+
+@contextlib.contextmanager
+def only_if(condition: Variable) -> Iterator[Block]:
+    """The operators that are added meanwhile run only when the condition holds."""
+    block = condition.block.program.current_block()
+    with block.program.in_new_block() as body:
+        yield body
+    used, written = outer_names(body)
+    block.append_op("conditional_block", {"Cond": condition, "Input": used}, {"Out": written}, {"sub_block": body})
 
 
 class _Wrapper:
@@ -98,13 +109,11 @@ class GradientMergeOptimizer(_Wrapper):
         with optimizing(program, startup_program) as ops:
             block = program.current_block()
             due, merged = self._is_due(block), [(param, self._summed(block, param, grad)) for param, grad in pairs]
-            with program.in_new_block() as body:
+            with only_if(due) as body:
                 for _, total in merged if self.avg else ():
                     body.append_op("scale", {"X": total}, {"Out": total}, {"scale": 1 / self.k_steps})
                 self._optimizer.apply_optimize(loss, startup_program, merged)
                 for _, total in merged:
                     attrs = {"shape": total.sizes, "dtype": total.dtype, "value": 0.0}
                     body.append_op("fill_constant", {}, {"Out": total}, attrs)
-            used, written = outer_names(body)
-            block.append_op("conditional_block", {"Cond": due, "Input": used}, {"Out": written}, {"sub_block": body})
         return ops

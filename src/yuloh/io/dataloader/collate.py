@@ -10,6 +10,7 @@ import numpy as np
 
 from yuloh.core.conversion import as_tensor, to_tensor
 from yuloh.core.dtype import BY_NUMPY
+from yuloh.core.mutation import is_recorded
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.ops.array import stack
 
@@ -29,8 +30,8 @@ def default_collate_fn(batch: Sequence[Any]) -> Any:
         return list(batch)
     if isinstance(first, np.ndarray | np.generic | Number):
         return _stacked(batch)
-    if isinstance(first, Tensor) and first.place.is_gpu_place():
-        return stack([as_tensor(sample, first).detach() for sample in batch])
+    if isinstance(first, Tensor) and (first.place.is_gpu_place() or is_recorded(*batch)):
+        return stack([as_tensor(sample, first) for sample in batch])
     if isinstance(first, Tensor):
         return wrap(_stacked([sample._data if isinstance(sample, Tensor) else sample for sample in batch]))
     if isinstance(first, Mapping):

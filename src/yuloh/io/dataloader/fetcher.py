@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from yuloh.core.mode import using_mode
 from yuloh.io.dataloader.collate import as_tensors, default_collate_fn
 from yuloh.io.dataloader.dataset import IterableDataset
 from yuloh.lists import batched
@@ -41,7 +42,8 @@ class Fetcher:
         if samples is Signal.EXHAUSTED:
             return samples
         if self.batching and self.collate_fn is None:
-            return as_tensors(default_collate_fn(samples), fresh=True)
+            with using_mode(grad=False):
+                return as_tensors(default_collate_fn(samples), fresh=True)
         return as_tensors(samples if self.collate_fn is None else self.collate_fn(samples), fresh=False)
 
     def _read(self, request: Any) -> Any:

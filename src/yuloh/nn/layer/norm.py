@@ -222,6 +222,14 @@ class SyncBatchNorm(_BatchNormBase):
         name: str | None = None,
     ) -> None:
         super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, data_format, None, name)
+        self._freeze_absent()
+
+    def _freeze_absent(self) -> None:
+        """Unlike other norms, Paddle's has a weight and a bias in its checkpoints even if they are not learned."""
+        for name, start in ("weight", 1.0), ("bias", 0.0):
+            if getattr(self, name) is None:
+                attr = ParamAttr(initializer=Constant(start), trainable=False)
+                setattr(self, name, self.create_parameter([self._num_features], attr, self._mean.dtype, name == "bias"))
 
     def forward(self, x: Tensor) -> Tensor:
         from yuloh.distributed.normalization import get_group, sync_batch_norm
@@ -237,9 +245,7 @@ class SyncBatchNorm(_BatchNormBase):
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
         """`layer`, with each BatchNorm1D, 2D and 3D in it replaced by one of these that has the same parameters."""
         if isinstance(layer, _BatchNormBase) and not isinstance(layer, cls):
-            twin = cls(layer._num_features, layer._momentum, layer._epsilon, False, False, layer._data_format)
-            for name in ("_mean", "_variance"):
-                delattr(twin, name)  # so that they follow the weight and bias in the state dict
+            twin = cls(layer._num_features, layer._momentum, layer._epsilon, data_format=layer._data_format)
             for name in (
                 "weight",
                 "bias",
@@ -251,6 +257,7 @@ class SyncBatchNorm(_BatchNormBase):
                 "training",
             ):
                 setattr(twin, name, getattr(layer, name))
+            twin._freeze_absent()
             return twin
         for name, child in list(layer._sub_layers.items()):
             if child is not None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from yuloh import Tensor, matmul
+from yuloh.core.mode import training_only
 from yuloh.core.mutation import store
 from yuloh.nn import Identity, Layer
 from yuloh.nn.initializer import Constant
@@ -106,9 +107,10 @@ class MovingAverageAbsMaxScale(_Measuring):
 
     def forward(self, input: Tensor) -> Tensor:
         if self.training:
-            store(self._state, self._state * self._moving_rate + 1)
-            store(self._accum, self._accum * self._moving_rate + self._peak(input))
-            store(self._scale, self._accum / self._state)
+            with training_only():
+                store(self._state, self._state * self._moving_rate + 1)
+                store(self._accum, self._accum * self._moving_rate + self._peak(input))
+                store(self._scale, self._accum / self._state)
         return input
 
 

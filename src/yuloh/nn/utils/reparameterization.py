@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from yuloh.core.mode import using_mode
+from yuloh.core.mode import training_only, using_mode
 from yuloh.core.mutation import clone, store
 from yuloh.core.parameter import Parameter
 from yuloh.core.tensor import Tensor
@@ -109,7 +109,7 @@ class _SpectralNorm(_Reparameterization):
     def weight(self, layer: Layer) -> Tensor:
         weight, u, v = (getattr(layer, f"{self.name}_{part}") for part in ("orig", "u", "v"))
         matrix = weight.moveaxis(self.dim, 0).reshape([u.size, v.size])
-        with using_mode(grad=False):
+        with using_mode(grad=False), training_only():
             for _ in range(self.iterations if layer.training else 0):
                 store(v, self.unit(u @ matrix))
                 store(u, self.unit(matrix @ v))

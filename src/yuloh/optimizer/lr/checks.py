@@ -7,12 +7,14 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
+from yuloh.core.errors import Unmet
+
 
 def number(name: str, value: Any, low: float = 0, high: float = math.inf) -> Any:
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {type(value).__name__}")
     if not low <= float(value) <= high:
-        raise ValueError(f"{name} must lie in [{low}, {high}], got {value}")
+        raise Unmet(f"{name} must lie in [{low}, {high}], got {value}")
     return value
 
 

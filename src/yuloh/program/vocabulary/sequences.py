@@ -13,6 +13,7 @@ from yuloh.engine import Value
 from yuloh.engine.device import on_host
 from yuloh.ops import sequences as S
 from yuloh.ops.sequences.reducing import POOL_TYPES
+from yuloh.ops.sequences.rows import windows
 from yuloh.program.definitions import DEFINITIONS
 from yuloh.program.ir import OpDesc
 from yuloh.program.offsets import declared
@@ -72,6 +73,10 @@ def _inner(slot: str = "X") -> Levels:
     return lambda op: [_level(op.block._var_recursive(name)) for name in op.input(slot)]
 
 
+def _looking_ahead(x: Value, offsets: Value, filter: Value) -> Value:
+    return E.reduce_sum(windows(x, offsets, 0, filter.shape[0], 0) * filter, (1,))
+
+
 def _sequence(type: str, slots: str, keeps: Levels, source: str = "X", **attributes: Any) -> None:
     """An operator of the registry, which works on the innermost level of `source`."""
     DEFINITIONS[type] = SequenceEntry(slots, getattr(S, type), {"Offsets": _inner(source)}, keeps, **attributes)
@@ -93,6 +98,9 @@ _sequence(
     contextLength=attribute(int, to="length"),
     contextStride=only(1),
     paddingTrainable=only(False),
+)
+DEFINITIONS["sequence_row_conv"] = SequenceEntry(
+    "X Offsets? Filter -> Out", _looking_ahead, {"Offsets": _inner()}, _all()
 )
 _sequence("sequence_reverse", "X Offsets? -> Y", _all())
 _sequence("sequence_enumerate", "X Offsets? -> Out", _all(), win_size=int, pad_value=0)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from yuloh import nn
+from yuloh.core.errors import Unmet
 from yuloh.core.tensor import Tensor
 from yuloh.nn.initializer import Normal
 from yuloh.ops.sparse.tensor import as_sparse
@@ -131,7 +132,7 @@ class _Conv(nn.Layer):
     ) -> None:  # fmt: skip
         super().__init__()
         if groups != 1 or padding_mode != "zeros" or weight_attr is False or not is_channels_last(data_format, dims):
-            raise ValueError(
+            raise Unmet(
                 "(InvalidArgument) a sparse convolution has a weight, one group, zero padding and channels last, got "
                 f"weight_attr={weight_attr}, {groups=}, {padding_mode=} and {data_format=}"
             )

@@ -98,8 +98,10 @@ def prelu(x: Tensor, mode: str, param_attr: Any = None, data_format: str = "NCHW
 
 
 def row_conv(input: Tensor, future_context_size: int, param_attr: Any = None, act: str | None = None) -> Tensor:
-    """Each step of [batch, time, features] as a weighted sum of itself and those ahead, feature by feature."""
+    """Each step of [batch, time, features] or of sequences as a weighted sum of itself and those ahead, by feature."""
     helper, (features,) = LayerHelper("row_conv", act=act), known_sizes("row_conv", input, -1)
     weight = helper.create_parameter(param_attr, [future_context_size + 1, features], input.dtype)
+    if getattr(input, "lod_level", 0):
+        return helper.append_activation(helper.apply("sequence_row_conv", {"X": input, "Filter": weight}, {}))
     filters, padding = weight.t().unsqueeze(1), [0, future_context_size]
     return helper.append_activation(spatial.conv1d(input, filters, padding=padding, groups=features, data_format="NLC"))
