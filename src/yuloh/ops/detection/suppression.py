@@ -16,7 +16,7 @@ from yuloh.ops.detection.arguments import as_data, check_shape, image_counts, ow
 
 __all__ = ["matrix_nms", "multiclass_nms", "nms"]
 
-_BLOCK = 128  # boxes that are decided together
+_BLOCK = 128  # boxes whose overlaps are held at once
 
 
 def areas(boxes: np.ndarray, pixel: int) -> np.ndarray:
@@ -54,28 +54,10 @@ def survivors(
 
     Each survivor multiplies its label's threshold by `eta`, until that is at most a half.
     """
-    labels = np.zeros(len(boxes), np.intp) if labels is None else labels
-    limits = np.full(len(boxes), threshold, boxes.dtype)
+    from yuloh.engine.cpu.kernels.suppression import suppress  # LLVM loads only now
 
-    def beats(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-        overlap = _overlaps(boxes[earlier], boxes[later], pixel)
-        beaten = overlap > limits[later] if keep_empty else ~(overlap <= limits[later])
-        return beaten & np.equal.outer(labels[earlier], labels[later])
-
-    kept, start, most = np.empty(0, np.int64), 0, len(boxes) if most < 0 else most
-    while start < len(boxes) and len(kept) < most:
-        adapting = eta < 1 and limits[start:].max() > 0.5
-        block = np.arange(start, start := min(start + (1 if adapting else _BLOCK), len(boxes)))
-        block = block[~beats(kept, block).any(0)]
-        rivalry = np.triu(beats(block, block), 1)
-        alive: Any = np.ones(len(block), bool)
-        # Each round settles at least one more box, and a few rounds usually settle all.
-        while (alive != (alive := ~rivalry[alive].any(0))).any():
-            pass
-        kept = np.concatenate([kept, block[alive]])
-        if adapting and len(block):
-            limits[(labels == labels[block]) & (limits > 0.5)] *= eta
-    return kept[:most]
+    most, classes = len(boxes) if most < 0 else min(most, len(boxes)), 0 if labels is None else labels
+    return suppress(boxes, areas(boxes, pixel), classes, threshold, pixel, eta, most, keep_empty)
 
 
 def _greedy(
