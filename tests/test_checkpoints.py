@@ -2,6 +2,7 @@ import collections
 import io
 import os
 import pickle
+import pickletools
 import runpy
 import signal
 import subprocess
@@ -238,3 +239,19 @@ class TestBadFiles:
         for length in range(len(data)):
             with pytest.raises(ValueError, match=r"truncated|0x00"):
                 loaded(data[:length])
+
+
+def test_a_state_dict_is_saved_as_plain_protocol_4_without_a_copy_of_its_tensors(tmp_path):
+    state = {f"w{index}": paddle.rand([500, 500]) for index in range(4)} | {"small": paddle.ones([2])}
+    state["tied"] = state["w0"]
+    tracemalloc.start()
+    paddle.save(state, path := tmp_path / "state.pdparams")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 500_000 and path.stat().st_size < 4_100_000
+    instructions = list(pickletools.genops(path.read_bytes()))
+    assert instructions[0][1] == 4 == max(opcode.proto for opcode, _, _ in instructions)
+    assert "_frombuffer" not in [argument for _, argument, _ in instructions if isinstance(argument, str)]
+    stored = pickle.loads(path.read_bytes())
+    for key, tensor in state.items():
+        assert_array_equal(stored[key], tensor.numpy(), strict=True)

@@ -7,7 +7,9 @@ stored as a pair of its name and its array.
 from __future__ import annotations
 
 import inspect
+import itertools
 import pickle
+import types
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
@@ -25,6 +27,7 @@ from yuloh.formats.files import Reader
 NAME_TABLE = "StructuredToParameterName@@"
 SPLIT_TABLE = "UnpackBigParamInfor@@"
 MAX_PIECE_BYTES = 2**30 - 1  # protocols 2 and 3 cannot hold an object of 4 GiB
+_LARGE = 1 << 16  # bytes
 
 
 def _contents(root: Any) -> Iterator[Any]:
@@ -69,6 +72,29 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
+class _UncopyingPickler(_Pickler):
+    """Writes protocol 4, but the elements of large arrays straight from their memory, which only protocol 5 can.
+
+    The two spell those as the same bytes. Otherwise a copy of every array would be kept until the end.
+    """
+
+    def __init__(self, stream: BinaryIO) -> None:
+        turns = itertools.count()
+
+        def write(data: Any) -> None:
+            stream.write(memoryview(data) if next(turns) else pickle.PROTO + b"\x04" + data[2:])
+
+        super().__init__(types.SimpleNamespace(write=write), 5)
+
+    def reducer_override(self, item: Any) -> Any:
+        if not isinstance(item, np.ndarray):
+            return super().reducer_override(item)
+        if not (type(item) is np.ndarray and item.nbytes >= _LARGE and _is_numeric(item) and item.flags.c_contiguous):
+            return item.__reduce_ex__(4)
+        elements = pickle.PickleBuffer(item.reshape(-1).view(np.uint8).data.toreadonly())
+        return *np.empty(0).__reduce__()[:2], (1, item.shape, item.dtype, False, elements)
+
+
 def _is_state_dict(item: Any) -> bool:
     """Whether it holds only tensors, and dicts of settings such as a scheduler's."""
     return isinstance(item, dict) and all(
@@ -102,8 +128,9 @@ def write(stream: BinaryIO, item: Any, protocol: int) -> None:
     if _is_state_dict(item):
         names = {key: entry.name for key, entry in item.items() if isinstance(entry, Tensor)}
         item = {**item, **{key: _array_of(item[key]) for key in names}, NAME_TABLE: names}
-        if protocol < 4:
-            _split_big_arrays(item)
+        if protocol == 4:
+            return _UncopyingPickler(stream).dump(item)
+        _split_big_arrays(item)
     _Pickler(stream, protocol).dump(item)
 
 
