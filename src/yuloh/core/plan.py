@@ -20,7 +20,7 @@ from yuloh.core.history import Branch, Node, Rule, new_node, tick, writes
 from yuloh.core.mode import using_mode
 from yuloh.core.spec import spec_for
 from yuloh.core.tensor import EagerTensor, Tensor, set_history, wrap
-from yuloh.core.views import link_view
+from yuloh.core.views import link_views
 from yuloh.engine import constants, residuals
 from yuloh.engine.derivatives import influenced, pull_back
 from yuloh.engine.device import ARRAYS, Device
@@ -223,7 +223,7 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
     if gradient:
         _record(source, traced, gradient, arrays, tensors)
     if traced.view:
-        source.add(*(source.call(link_view, tensor, traced.arguments[0]) for tensor in tensors))
+        source.add(source.call(link_views, traced.arguments[0], *tensors))
     source.add(f"return {pack(tensors)}")
     return source.build()
 

@@ -20,16 +20,19 @@ def base_of(tensor: Tensor) -> Tensor:
     return base if base is not None and owner(base._data) is owner(tensor._data) else tensor
 
 
-def link_view(view: Tensor, source: Tensor) -> None:
-    """Note that `view` came from `source` by an operator that Paddle's users expect to share memory."""
+def link_views(source: Tensor, *views: Tensor) -> None:
+    """Note that `views` came from `source` by an operator that Paddle's users expect to share memory."""
     if not isinstance(source, Tensor):
         return
-    if owner(view._data) is not owner(source._data) and not _make_room(view, source):
-        return
-    base = source if source._base is None else base_of(source)
-    source._share_with(view)
-    if base._spec.requires_grad == view._spec.requires_grad:  # else made under no_grad, so as good as detached
-        view._base = base
+    memory, base = owner(source._data), source if source._base is None else base_of(source)
+    for view in views:
+        if view._data.base is not memory and owner(view._data) is not memory:
+            if not _make_room(view, source):
+                continue
+            memory, base = owner(source._data), base_of(source)
+        source._share_with(view)
+        if base._spec.requires_grad == view._spec.requires_grad:  # else made under no_grad, so as good as detached
+            view._base = base
 
 
 def as_view(copy: Tensor, source: Tensor, strides_of: Callable[[np.ndarray], Sequence[int]], offset: int = 0) -> Tensor:
@@ -54,7 +57,7 @@ def as_view(copy: Tensor, source: Tensor, strides_of: Callable[[np.ndarray], Seq
         source._shared_data()
         source._share_with(copy)
     else:
-        link_view(copy, source)
+        link_views(source, copy)
     return copy
 
 

@@ -20,7 +20,7 @@ from yuloh.core.mode import current_mode
 from yuloh.core.mutation import in_place, is_recorded, overwrite, unaliased
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method, wrap
-from yuloh.core.views import link_view
+from yuloh.core.views import link_views
 from yuloh.engine import Value
 from yuloh.engine.device import ARRAYS
 from yuloh.ops.array.joining import unbind
@@ -124,7 +124,7 @@ def _view(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     # data set compile at every step.
     array = x._data[key]
     view = wrap(array if isinstance(array, ARRAYS) else x._data[(*key, ...)], x._spec.device)
-    link_view(view, x)
+    link_views(x, view)
     return view
 
 
