@@ -37,7 +37,8 @@ def test_vector_math_is_within_a_few_units_in_the_last_place(name, dtype):
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype"), [*((name, "float32") for name in ("power", "remainder", "atan2")), ("atan2", "float64")]
+    ("name", "dtype"),
+    [*((name, "float32") for name in ("power", "remainder", "floor_divide", "hypot", "atan2")), ("atan2", "float64")],
 )
 def test_vector_math_of_two_operands(name, dtype):
     rng = np.random.default_rng(0)

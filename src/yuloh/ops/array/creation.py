@@ -243,7 +243,7 @@ def _eye(num_rows: int, num_columns: int | None, dtype: DTypeLike) -> Value:
     shape = (num_rows, num_rows if num_columns is None else num_columns)
     if min(shape) < 0:
         raise ValueError(f"shape {list(shape)} has a negative size")
-    return E.cast(E.equal(E.iota(shape, 0), E.iota(shape, 1)), numpy_dtype(dtype))
+    return E.cast(E.equal(E.iota(shape, 0, E.INT32), E.iota(shape, 1, E.INT32)), numpy_dtype(dtype))
 
 
 @aliased

@@ -305,12 +305,13 @@ def bernoulli(x: Tensor, p: float | Tensor | None = None, name: str | None = Non
     return _bernoulli(next_seed(), x, x if p is None else p)
 
 
-def _categories(rng: Generator, shape: E.Shape, weights: np.ndarray, replacement: np.ndarray) -> Any:
+def _categories(rng: Generator, shape: E.Shape, weights: np.ndarray, edges: np.ndarray | None = None) -> Any:
+    """With replacement, given the running sums of the weights as `edges`, and otherwise without."""
     rows, count = np.atleast_2d(weights), shape[-1]
     if not 0 <= rows.min(initial=0) <= rows.max(initial=0) < np.inf:
         raise ValueError(f"weights must be finite and not negative, got {rows[~(np.isfinite(rows) & (rows >= 0))][0]}")
-    if replacement or count == 1:
-        edges = rows.cumsum(1, np.float64)
+    if edges is not None:
+        edges = np.atleast_2d(edges)
         if not (rows.shape[1] and (totals := edges[:, -1:]).all()):
             raise ValueError(f"{count} samples cannot be drawn from a row with 0 positive weights")
         marks = rng.random((len(rows), count)) * totals
@@ -327,7 +328,8 @@ def _categories(rng: Generator, shape: E.Shape, weights: np.ndarray, replacement
 def _multinomial(seed: Value, x: Value, num_samples: int, replacement: bool) -> Value:
     if x.ndim not in (1, 2) or num_samples < 1:
         raise ValueError(f"expected a vector or matrix and num_samples > 0, got {list(x.shape)} and {num_samples}")
-    return E.sample(_categories, seed, (*x.shape[:-1], num_samples), E.INT64, x, E.constant(bool(replacement)))
+    edges = [E.cumulative_sum(E.cast(x, E.FLOAT64), axis=x.ndim - 1)] if replacement or num_samples == 1 else []
+    return E.sample(_categories, seed, (*x.shape[:-1], num_samples), E.INT64, x, *edges)
 
 
 @method

@@ -11,7 +11,7 @@ from yuloh.core.mutation import in_place
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
-from yuloh.ops.math.formulas import is_infinite, is_nan, take_along
+from yuloh.ops.math.formulas import is_infinite, is_nan
 from yuloh.ops.math.reduction import summable
 from yuloh.ops.math.sorting import index_dtype
 from yuloh.ops.math.spellings import in_place_without_out
@@ -78,12 +78,23 @@ def logcumsumexp(x: Value, axis: int | None = None, dtype: DTypeLike = None, nam
     return _accumulate(_LOGCUMSUMEXP, E.inexact(E.cast(x, numpy_dtype(dtype, x.dtype))), axis)
 
 
+@E.Composite
+def _found_at(x: Value, elements: Value, positions: Value, axis: int) -> Value:
+    """The elements of `x` at some positions, where they are known already."""
+    return elements
+
+
+@_found_at.derivative
+def _found_at_rule(g: Value, y: Value, x: Value, elements: Value, positions: Value, axis: int) -> Value:
+    return E.scatter(E.zeros_like(x), E.along_axis(positions, axis), g, combine="add") if x.ndim else g
+
+
 def _records(running: E.Primitive, x: Value, axis: int | None, dtype: DTypeLike) -> tuple[Value, Value]:
     x, axis = _along(x, axis)
-    holds_record = E.equal(x, _accumulate(running, x, axis)) | is_nan(x)
+    records = _accumulate(running, E.stop_gradient(x), axis)
     places = E.iota(x.shape, axis) if x.ndim else 0
-    positions = _accumulate(E.cumulative_max, E.where(holds_record, places, 0), axis)
-    return take_along(x, positions, axis), E.cast(positions, index_dtype(dtype))
+    positions = _accumulate(E.cumulative_max, E.where(E.equal(x, records) | is_nan(x), places, 0), axis)
+    return _found_at(x, records, positions, axis=axis), E.cast(positions, index_dtype(dtype))
 
 
 @method

@@ -19,6 +19,8 @@ from yuloh.ops.matrices.solving import inverse
 def _cofactors(x: np.ndarray) -> np.ndarray:
     """The derivative of the determinant. A singular matrix has one too, which its singular values give."""
     determinants = np.asarray(np.linalg.det(x))
+    if determinants.all():
+        return determinants[..., None, None] * np.linalg.inv(x).mT
     found, singular = np.empty(x.shape, x.dtype), determinants == 0
     found[~singular] = determinants[~singular, None, None] * np.linalg.inv(x[~singular]).mT
     u, values, vh = np.linalg.svd(x[singular])

@@ -129,7 +129,8 @@ def _against_positions(x: Value, count: int) -> tuple[Value, Value]:
 @operator("one_hot_v2", names={"num_classes": "depth"})
 def _one_hot(x: Value, num_classes: int) -> Value:
     x = E.cast(x, E.INT64) if E.is_floating(x.dtype) else x  # labels times a float mask stayed integers in Paddle 2
-    return E.cast(E.equal(*_against_positions(checked_ids(x, num_classes, "class"), num_classes)), E.FLOAT32)
+    classes, positions = _against_positions(checked_ids(x, num_classes, "class"), num_classes)
+    return E.cast(E.equal(E.cast(classes, E.INT32), E.cast(positions, E.INT32)), E.FLOAT32)  # int64 has half the lanes
 
 
 @aliased

@@ -251,23 +251,34 @@ def _scatter(builder: Builder, table: View, updates: View, *indices: View, axis:
     return table
 
 
+def _ends(k: Kernel, dtype: DType, plane: Expr) -> tuple[Pointer, Pointer]:
+    source = k.pointer("source", dtype) + plane * k.integer("plane_stride")
+    return source, k.pointer("target", dtype) + plane * k.integer("length") * k.integer("inner")
+
+
 @kernel
-def _running(k: Kernel, reduction: Reduction, dtype: DType, single: bool) -> None:
-    length, inner = k.integer("length"), k.integer("inner")
+def _running_along_rows(k: Kernel, reduction: Reduction, dtype: DType, abreast: int) -> None:
+    """Each total waits for the one before, so several rows go abreast. The last one stands in for any that lack."""
+    combine, first = OPERATIONS[reduction.combine.name], k.task * k.integer("planes")
+    stop = (first + k.integer("planes")).at_most(k.integer("outer"))
+    for plane in k.loop(first, stop, abreast):
+        rows = [_ends(k, dtype, (plane + ahead).at_most(stop - 1)) for ahead in range(abreast)]
+        totals = [k.variable(k.constant(reduction.identity(dtype), dtype)) for _ in rows]
+        for at in k.loop(0, k.integer("length")):
+            for (source, target), total in zip(rows, totals):
+                total.value = combine(total.value, source[at * k.integer("row_stride")])
+                target[at] = total.value
+
+
+@kernel
+def _running_down_columns(k: Kernel, reduction: Reduction, dtype: DType) -> None:
     combine, identity = OPERATIONS[reduction.combine.name], k.constant(reduction.identity(dtype), dtype)
+    inner = k.integer("inner")
     for plane in _planes(k)[0]:
-        source, target = (
-            k.pointer("source", dtype) + plane * k.integer("plane_stride"),
-            k.pointer("target", dtype) + plane * length * inner,
-        )
-        total = k.variable(identity)
-        for row in k.loop(0, length):
+        source, target = _ends(k, dtype, plane)
+        for row in k.loop(0, k.integer("length")):
             line, result = source + row * k.integer("row_stride"), target + row * inner
-            if single:
-                total.value = combine(total.value, line[0])
-                result[0] = total.value
-                continue
-            for at, lanes, mask in _elements(k, dtype, single):
+            for at, lanes, mask in _elements(k, dtype, single=False):
                 earlier = (row > 0).splat(lanes)
                 before = (result + (at - inner)).load(lanes, earlier if mask is None else earlier & mask)
                 (result + at).store(combine(earlier.select(before, identity), (line + at).load(lanes, mask)), mask)
@@ -281,7 +292,10 @@ def _lower_running(running: Running, builder: Builder, x: View, axis: int) -> Vi
     integers, tasks = _split(outer, x.size, 1)
     integers |= {"length": x.shape[axis], "inner": inner, "share": 0}
     integers |= {"plane_stride": plane_stride, "row_stride": x.strides[axis]}
-    compiled = _running(running.reduction, x.dtype, inner == 1)
+    if inner == 1:
+        compiled = _running_along_rows(running.reduction, x.dtype, 4 if integers["planes"] > 2 else 1)
+    else:
+        compiled = _running_down_columns(running.reduction, x.dtype)
     builder.emit(Launch(compiled, tasks, {"source": x, "target": y}, integers, running.name))
     return y
 

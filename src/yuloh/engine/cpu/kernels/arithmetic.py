@@ -50,7 +50,7 @@ OPERATIONS: dict[str, Callable[..., Expr]] = {
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": operator.truediv,
-    "floor_divide": _floor_divide,
+    "floor_divide": lambda a, b: vector_math.floor_divide(a, b) if a.dtype.kind == "f" else _floor_divide(a, b),
     "remainder": lambda a, b: vector_math.remainder(a, b) if a.dtype.kind == "f" else a - _floor_divide(a, b) * b,
     "negative": operator.neg,
     "maximum": _extreme(operator.gt),
@@ -61,7 +61,7 @@ OPERATIONS: dict[str, Callable[..., Expr]] = {
     "sqrt": lambda x: x.intrinsic("sqrt"),
     **{name: getattr(vector_math, name) for name in ("exp", "expm1", "log", "log2", "log1p", "power", "erf", "erfinv")},
     **{name: getattr(vector_math, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")},
-    **{name: getattr(vector_math, name) for name in ("sinh", "cosh", "tanh", "atanh", "signbit")},
+    **{name: getattr(vector_math, name) for name in ("sinh", "cosh", "tanh", "atanh", "hypot", "signbit")},
     "equal": operator.eq,
     "not_equal": operator.ne,
     "less": operator.lt,
@@ -90,9 +90,10 @@ def is_fusible(node: Node) -> bool:
     primitive, dtypes = node.primitive, [value.dtype for value in (*node.inputs, *node.outputs)]
     if not isinstance(primitive, Elementwise | Reduction) or node.has_empty or not all(map(has_vector_type, dtypes)):
         return False
-    if primitive.name in ("power", "erfinv") or (primitive.name == "remainder" and dtypes[-1].kind == "f"):
+    divides = primitive.name in ("floor_divide", "remainder")
+    if primitive.name in ("power", "erfinv", "hypot") or (divides and dtypes[-1].kind == "f"):
         return dtypes[-1] == FLOAT32
-    if primitive.name in ("floor_divide", "remainder"):  # any other divisor might be a zero, which must raise
+    if divides:  # any other divisor might be a zero, which must raise
         divisor = node.inputs[1].made_by(CONSTANT)
         return bool(divisor and dtypes[-1].kind == "i" and not node.inputs[1].shape and divisor.params["value"] > 0)
     return isinstance(primitive, Reduction) or primitive.name == "cast" or primitive.name in OPERATIONS

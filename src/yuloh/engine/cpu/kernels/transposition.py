@@ -44,7 +44,9 @@ def transposition(target: View, source: View) -> Launch | None:
     """The launch for a copy, if the two are contiguous along different axes, both long enough to fill vectors."""
     axes = merge_axes((target.shape[axis], target.strides[axis], source.strides[axis]) for axis in target.order)
     rows = [axis for axis in axes[:-1] if axis[2] == 1]
-    if not rows or axes[-1][1] != 1 or min(rows[0][0], axes[-1][0]) < 6 or target.dtype.itemsize < 4:
+    if not rows or axes[-1][1] != 1 or not axes[-1][2]:  # a broadcast is quicker as a plain copy
+        return None
+    if min(rows[0][0], axes[-1][0]) < 6 or target.dtype.itemsize < 4:
         return None
     (height, row_stride, _), (width, _, column_stride) = rows[0], axes.pop()
     axes.remove(rows[0])

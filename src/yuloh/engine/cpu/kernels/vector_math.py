@@ -255,6 +255,21 @@ def erfinv(x: Expr) -> Expr:
     return x * (w < 4).select(middle, (w == math.inf).select(w, tail))
 
 
+def hypot(a: Expr, b: Expr) -> Expr:
+    """For float32 only, whose squares fit in float64. An infinity outranks a NaN."""
+    a, b = (side.to(FLOAT64) for side in a.f.unify(a, b))
+    is_endless = (a * a == math.inf) | (b * b == math.inf)
+    return is_endless.select(math.inf, (a * a + b * b).intrinsic("sqrt").to(FLOAT32))
+
+
+def floor_divide(a: Expr, b: Expr) -> Expr:
+    """For float32 only, whose quotients never round up to a small whole number in float64. Infinities are NumPy's."""
+    a, b = a.f.unify(a, b)
+    whole = (a.to(FLOAT64) / b.to(FLOAT64)).intrinsic("floor").to(FLOAT32)
+    whole = ((whole == 0) & (a * b < 0) & (b.intrinsic("fabs") == math.inf)).select(-1, whole)
+    return ((a.intrinsic("fabs") == math.inf) & (b != 0)).select(math.nan, whole)
+
+
 def remainder(a: Expr, b: Expr) -> Expr:
     """For float32 only. It has the sign of `b`, and is exact: in float64 if the quotient is small, or else by C."""
     a, b = a.f.unify(a, b)
