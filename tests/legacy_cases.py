@@ -129,6 +129,14 @@ LIKE = "Out XShape"
 case("shape", {"Input": x}, lambda x: i32(*x.shape))
 case("reshape2", x, lambda x: x.reshape(2, 12), LIKE, shape=[0, -1])
 case("reshape2", {"X": x, "ShapeTensor": [i32(4), i32(-1)]}, lambda x, _: x.reshape(4, 6), LIKE, shape=[-1, -1])
+case(
+    "unpool",
+    {"X": f32(7).reshape(1, 1, 1, 1), "Indices": i32(4).reshape(1, 1, 1, 1), "OutputSize": i32(2, 3)[:, None]},
+    lambda *_: f32(0, 0, 0, 0, 7, 0).reshape(1, 1, 2, 3),
+    ksize=[2, 2],
+    strides=[2, 2],
+    paddings=[0, 0],
+)
 case("transpose2", x, lambda x: x.transpose(2, 0, 1), LIKE, axis=[2, 0, 1])
 case("squeeze2", f(1, 3, 1), np.squeeze, LIKE)
 case("unsqueeze2", x, lambda x: x[None, ..., None], LIKE, axes=[0, -1])

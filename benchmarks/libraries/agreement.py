@@ -3,7 +3,7 @@
 import numpy as np
 
 # Of the largest magnitude in an array. Deep networks with random weights amplify float32's rounding in the gradients.
-TOLERANCES = {"loss": 2e-4, "gradients": 1e-2}
+TOLERANCES = {"loss": 2e-4, "gradients": 1e-2, "their directions": 5e-2}
 USUAL_TOLERANCE = 2e-3
 # Where Paddle fails at an aspect or contradicts itself, the one that it should have equalled is the reference.
 SHOULD_EQUAL = dict.fromkeys(("jit.load", "Predictor", "Paddle's file", "our file on Paddle"), "evaluation")

@@ -71,7 +71,7 @@ class Trial:
         return arrays(self.before)
 
     def gradients(self):
-        """The norm of each parameter's gradient, and its part along a random direction."""
+        """The norm of each parameter's gradient. Its part along a random direction is kept too."""
         self.before.backward()
         sketches = []
         for name, parameter in sorted(dict(self.subject.layer.named_parameters()).items()):
@@ -79,9 +79,9 @@ class Trial:
             sketches.append(
                 [np.linalg.norm(gradient), gradient[:4096] @ generator(name).randn(min(gradient.size, 4096))]
             )
-        self.norms, parts = np.transpose(sketches)
+        self.norms, self.parts = np.transpose(sketches)
         self.is_trained = True
-        return [np.linalg.norm(self.norms, keepdims=True)] if self.subject.is_touchy else [self.norms, parts]
+        return [np.linalg.norm(self.norms, keepdims=True)] if self.subject.is_touchy else [self.norms]
 
     def step(self):
         rate = DESCENT * abs(self.before.item()) / (self.norms @ self.norms)
@@ -133,6 +133,8 @@ def check(build):
     if hasattr(trial, "before"):
         yield "gradients", trial.gradients
     if trial.is_trained:
+        if not trial.subject.is_touchy:
+            yield "their directions", lambda: [trial.parts]
         yield "loss after a step", trial.step
         if SIDE == "yuloh":
             yield "to_static", trial.compiled

@@ -24,6 +24,7 @@ TABLE = {
         ("std interpolate upsample", INTEGERS + "elements"),
     ],
     "Paddle ignores an argument": [
+        ("transpose", r"0, -1\) \[NumPy integers\] values: shape"),
         ("zeros", r"^zeros\(2, 3\) \[NumPy integers\] values: shape"),
         ("round", r", -1\) " + INTEGERS + "elements"),
         ("instance_norm", "(NHWC|use_input_stats=(False|0)).* values: "),

@@ -316,7 +316,7 @@ SSDHead:
 BBoxPostProcess: {{decode: {{name: SSDBox}}, nms: {NMS}}}
 """
     targets = {"gt_bbox": paddle.to_tensor(BOXES), "gt_class": paddle.to_tensor(LABELS[..., 0])}
-    return dataclasses.replace(detector(config, 300, targets, unknown=(0,)), is_touchy=True)
+    return detector(config, 300, targets, unknown=(0,))
 
 
 @model

@@ -50,8 +50,9 @@ def transformer(kind, options):
         if "Conditional" in kind.__name__:
             feeds["decoder_input_ids"] = Feed(labels[:, :5], 0, 1)
         if "Conditional" in kind.__name__ or "Causal" in kind.__name__:
+            prompt = {"input_ids": ids[:, :6], "attention_mask": paddle.ones([batch, 6], "int64"), "use_cache": True}
             uses = {
-                name: lambda net, search=search: net.generate(ids[:, :6], max_length=6, **search)
+                name: lambda net, search=search: net.generate(**prompt, max_length=6, **search)
                 for name, search in SEARCHES.items()
             }
         else:

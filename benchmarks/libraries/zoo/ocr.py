@@ -28,7 +28,7 @@ def halves(net):
 
 @model
 def text_detection(large):
-    side = 480 if large else 64
+    side = 480 if large else 160
     page, mask = normal("page", 2, 3, side, side), (normal("mask", 2, 1, side, side) > 0.5).astype("float32")
     layer = halves(PPOCRV5MobileDet(PPOCRV5MobileDet.config_class()))
     return Subject(layer, lambda net: F.binary_cross_entropy(net(page), mask), [Feed(page, 0, 2, 3)], is_touchy=True)

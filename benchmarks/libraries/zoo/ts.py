@@ -21,7 +21,9 @@ for name in (
     "docx.shared",
 ):  # for features that these runs leave out
     sys.modules[name] = MagicMock()
-collections.Iterable = collections.abc.Iterable  # as in the Python of its day
+collections.Iterable = collections.abc.Iterable  # as in the Python of its day, and below the NumPy
+reshape = np.reshape
+np.reshape = lambda array, shape=None, newshape=None, **rest: reshape(array, newshape or shape, **rest)
 
 from paddlets import TSDataset
 from paddlets.models import forecasting as F
@@ -34,7 +36,7 @@ FORECASTERS = {
     "nhits": (F.NHiTSModel, {"layer_widths": 32}),
     "transformer": (F.TransformerModel, {"dropout_rate": 0.0}),
     "scinet": (F.SCINetModel, {"dropout_rate": 0.0}),
-    "temporal_fusion": (F.TFTModel, {"hidden_dim": 8}),
+    "temporal_fusion": (F.TFTModel, {"hidden_size": 8}),
 }
 
 

@@ -40,6 +40,8 @@ class Attribute:
         """A value as a program keeps it, if it is allowed."""
         if isinstance(item, Tensor) and (not self.is_list or not item.ndim) and item.size == 1:
             item = item.item()
+        if isinstance(item, Tensor) and item.ndim > 1:  # Paddle stacks sizes that are vectors of one
+            item = item._data.ravel()
         item = plain(item)
         if isinstance(item, tuple) and not self.is_list:
             raise TypeError(f"attribute {name} must be one {self.kind.__name__}, got {list(item)}")
