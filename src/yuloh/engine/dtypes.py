@@ -82,3 +82,8 @@ def extremes(dtype: DType) -> tuple[float, float]:
     if is_integer(dtype):
         return np.iinfo(dtype).min, np.iinfo(dtype).max
     return (False, True) if dtype == BOOL else (-np.inf, np.inf)
+
+
+def as_bits(dtype: DType) -> DType:
+    """The unsigned type of the same size."""
+    return np.dtype(f"u{dtype.itemsize}")

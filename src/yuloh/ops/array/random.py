@@ -241,9 +241,9 @@ def log_normal(
 
 
 def _integers(rng: Generator, shape: E.Shape, low: np.ndarray, high: np.ndarray) -> Any:
-    if low >= high:
-        raise ValueError(f"the range [{low}, {high}) is empty")
-    return rng.integers(low.item(), high.item(), shape)
+    if (start := low.item()) >= (stop := high.item()):
+        raise ValueError(f"the range [{start}, {stop}) is empty")
+    return rng.integers(start, stop, shape)
 
 
 @operator("randint")

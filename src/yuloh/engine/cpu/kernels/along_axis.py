@@ -17,7 +17,7 @@ from yuloh.engine.cpu.rules import Builder, on_floats, rule
 from yuloh.engine.cpu.schedule import Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.cpu.threads import thread_count
-from yuloh.engine.dtypes import BOOL, INT32, INT64, DType
+from yuloh.engine.dtypes import BOOL, INT32, INT64, DType, as_bits
 from yuloh.engine.graph import Node, Value
 from yuloh.engine.layout import Order, View, merge_axes
 from yuloh.engine.primitives.cumulative import (
@@ -221,7 +221,8 @@ def _emit_rows(builder: Builder, how: str, table: View, listed: View, rows: View
     integers |= {"count": rows.size, "inner": inner, "plane_stride": plane_stride, "row_stride": table.strides[axis]}
     integers["share"] = -(-(rows.size if how == "read" else table.shape[axis]) // integers["parts"])
     pointers: dict[Hashable, View] = {"table": table, "list": listed, "rows": rows}
-    builder.emit(Launch(_move_rows(how, table.dtype, inner == 1), tasks, pointers, integers, f"{how} rows"))
+    dtype = table.dtype if how in OPERATIONS else as_bits(table.dtype)
+    builder.emit(Launch(_move_rows(how, dtype, inner == 1), tasks, pointers, integers, f"{how} rows"))
 
 
 def _is_indexable(node: Node, first: int) -> bool:

@@ -18,7 +18,7 @@ from yuloh.engine.cpu.kernels.arithmetic import LONG, OPERATIONS, apply
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, Variable, unravel
 from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
-from yuloh.engine.dtypes import FLOAT32, DType
+from yuloh.engine.dtypes import FLOAT32, HALVES, DType, as_bits
 from yuloh.engine.fusion import Domain, Step
 from yuloh.engine.layout import View, merge_axes
 from yuloh.engine.primitives.reduction import Reduction
@@ -55,8 +55,9 @@ class _Nest:
     def __init__(self, k: Kernel, formula: Formula) -> None:
         self.k, self.formula, self.steps = k, formula, formula.steps
         self.rank, self.lanes = len(formula.operands[0][1]), current_target().lanes(FLOAT32)
-        if self.rank == 1 and all(step.dtype.itemsize == 1 for step in self.steps):  # such as logic on masks
-            self.lanes = current_target().vector_bytes
+        widest = max(4 if step.dtype in HALVES else step.dtype.itemsize for step in self.steps)
+        if self.rank == 1 and widest < 4:  # such as logic on masks
+            self.lanes = current_target().vector_bytes // widest
         self.last = self.rank - 1
         self.reductions = [index for index, step in enumerate(self.steps) if isinstance(step.operation, Reduction)]
         # Each task takes one tile of the nest.
@@ -258,6 +259,17 @@ def _fused(k: Kernel, formula: Formula) -> None:
     nest.by_columns() if formula.columns else nest.by_rows()
 
 
+def _unconverted(formula: Formula) -> Formula:
+    """A mere copy moves bits, so half precision need not pass through float32, and types of one size share a kernel."""
+    converts = len({dtype for dtype, _ in formula.operands}) > 1
+    if converts or any(step.operation not in ("load", "copy") for step in formula.steps):
+        return formula
+    return formula._replace(
+        steps=tuple(step._replace(dtype=as_bits(step.dtype)) for step in formula.steps),
+        operands=tuple((as_bits(dtype), moves) for dtype, moves in formula.operands),
+    )
+
+
 def _tiles(sizes: Sequence[int], budget: int, whole: int) -> list[int]:
     """Tile sizes that cover about `budget` elements, from the innermost axis out. The last `whole` are not cut."""
     tiles: list[int] = []
@@ -367,5 +379,11 @@ def plan(
     names = dict.fromkeys(str(step.operation) for step in steps if step.operation != "load")
     label = f"{' '.join(names) or 'copy'} {list(domain.shape)}"
     return Launch(
-        _fused(formula), math.prod(counts), dict(enumerate(views)), integers, label, blocks=blocks, formula=formula
+        _fused(_unconverted(formula)),
+        math.prod(counts),
+        dict(enumerate(views)),
+        integers,
+        label,
+        blocks=blocks,
+        formula=formula,
     ), unfinished
