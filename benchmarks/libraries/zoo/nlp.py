@@ -73,13 +73,11 @@ TRANSFORMERS = {
     "bloom": (T.BloomForCausalLM, {}),
     "opt": (T.OPTForCausalLM, {}),
     "qwen": (T.QWenForCausalLM, {"kv_channels": 16, "seq_length": 256, "use_flash_attention": False}),
-    "mixtral": (T.MixtralForCausalLM, {"num_key_value_heads": 2, "num_local_experts": 4}),
     "chatglm2": (T.ChatGLMv2ForCausalLM, {"kv_channels": 16}),
     "gptj": (T.GPTJForCausalLM, {"rotary_dim": 8}),
     "roformer": (T.RoFormerForTokenClassification, {}),
     "deberta": (T.DebertaV2ForSequenceClassification, {"relative_attention": True, "pos_att_type": ["c2p", "p2c"]}),
     "convbert": (T.ConvBertForSequenceClassification, {}),
-    "fnet": (T.FNetForSequenceClassification, {}),
 }
 MODELS.update({name: transformer(*row) for name, row in TRANSFORMERS.items()})
 

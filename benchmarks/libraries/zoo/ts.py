@@ -36,7 +36,6 @@ FORECASTERS = {
     "nhits": (F.NHiTSModel, {"layer_widths": 32}),
     "transformer": (F.TransformerModel, {"dropout_rate": 0.0}),
     "scinet": (F.SCINetModel, {"dropout_rate": 0.0}),
-    "temporal_fusion": (F.TFTModel, {"hidden_size": 8}),
 }
 
 
