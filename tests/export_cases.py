@@ -109,6 +109,12 @@ def validated(x):
     return paddle.stack(positives), x.reshape([-1, 1, 1, 1, 3, 1, 1]).expand([-1, 2, 1, 2, 3, 1, 2])
 
 
+def filtered_by_itself(x):
+    """Each row is an image with two filters of its own."""
+    images, filters = (x[:, :, None] * x[:, None]).unsqueeze(0), x.tile([1, 4])[:, :8].reshape([-1, 1, 2, 2])
+    return [F.conv2d(images, filters, stride=[1, 2], padding=1, dilation=[2, 1], groups=x.shape[0])]
+
+
 def _mask(rows):
     mask = None
     if rows > 2:
@@ -149,7 +155,7 @@ CASES = {
     "cached": (Cached, *_ROWS),
     **{
         f.__name__: (lambda f=f: f, *_ROWS)
-        for f in (anchors, branches, clamped, loops, optional_masks, selections, validated)
+        for f in (anchors, branches, clamped, filtered_by_itself, loops, optional_masks, selections, validated)
     },
 }
 

@@ -184,8 +184,23 @@ def _padded(x: Value, windows: Sequence[E.Sliding], value: Any) -> tuple[Value, 
     return x, [window._replace(before=0, after=0) for window in windows]
 
 
+def _grouped_product(y: Value, x: Value, w: Value, windows: Sequence[E.Sliding], groups: int) -> Value:
+    """A convolution with a group for each image, whose count an attribute cannot hold."""
+    x, _ = _padded(x, windows, 0)
+    whole, outputs = [E.Span(0, size) for size in x.shape[:2]], y.shape[2:]
+    taps = [
+        E.strided_slice(x, whole + [E.Span(i * at.dilation, n, at.stride) for i, at, n in zip(tap, windows, outputs)])
+        for tap in itertools.product(*(range(window.size) for window in windows))
+    ]
+    depth = math.prod(w.shape[1:])
+    patches = E.reshape(E.stack(taps, 2), (x.shape[0], groups, depth, math.prod(outputs)))
+    return E.reshape(E.matmul(E.reshape(w, (1, groups, w.shape[0] // groups, depth)), patches), y.shape)
+
+
 @_rule("convolution")
 def _convolution(y: Value, x: Value, w: Value, windows: Sequence[E.Sliding], groups: int) -> Value:
+    if not is_static(groups):
+        return _grouped_product(y, x, w, windows, groups)
     if not all(is_static(*window) for window in windows):
         x, windows = _padded(x, [window._replace(size=int(window.size)) for window in windows], 0)
     return E.reshape(

@@ -144,6 +144,8 @@ class Writer(abc.ABC):
         if isinstance(found, Stored):
             return [self._store(found)]
         if isinstance(found, Step):
+            if unknown := [key for key, item in found.attrs.items() if isinstance(item, Size)]:
+                raise NotImplementedError(f"its {unknown[0]} is an unknown size. Give that a number in the InputSpec")
             return self.step(found, results)
         return [self.handle(found)] if isinstance(found, Value) else [self.handle(found[0]), *found[1:]]
 
