@@ -1,4 +1,5 @@
 import collections
+import gc
 import io
 import os
 import pickle
@@ -8,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tracemalloc
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -255,3 +257,13 @@ def test_a_state_dict_is_saved_as_plain_protocol_4_without_a_copy_of_its_tensors
     stored = pickle.loads(path.read_bytes())
     for key, tensor in state.items():
         assert_array_equal(stored[key], tensor.numpy(), strict=True)
+
+
+def test_a_loaded_state_dict_is_freed_without_the_collector(tmp_path):
+    paddle.save({"w": paddle.ones([300, 300])}, path := tmp_path / "state.pdparams")
+    gc.disable()
+    try:
+        array = weakref.ref(paddle.load(path)["w"]._data)
+        assert array() is None
+    finally:
+        gc.enable()

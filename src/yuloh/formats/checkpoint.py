@@ -146,22 +146,23 @@ def _replaced(root: Any, matches: Callable[[Any], bool], convert: Callable[[Any]
     """`root` with the matching objects converted. Lists and dicts change in place, so shared ones stay shared."""
     done: dict[int, tuple[Any, Any]] = {}  # with the original, which keeps its id from being used again
 
-    def visit(item: Any) -> Any:
+    # A closure that referred to itself would keep all the arrays until the collector next ran.
+    def visit(item: Any, again: Callable[..., Any]) -> Any:
         if id(item) in done:
             return done[id(item)][1]
         if matches(item):
             done[id(item)] = item, convert(item)
         elif isinstance(item, tuple):
-            done[id(item)] = item, tuple(map(visit, item))
+            done[id(item)] = item, tuple(again(member, again) for member in item)
         elif isinstance(item, list | dict):
             done[id(item)] = item, item
             for key in list(item) if isinstance(item, dict) else range(len(item)):
-                item[key] = visit(item[key])
+                item[key] = again(item[key], again)
         else:
             return item
         return done[id(item)][1]
 
-    return visit(root)
+    return visit(root, visit)
 
 
 def _restored(reader: Reader, item: Any, as_numpy: bool, keep_name_table: bool) -> Any:
