@@ -131,3 +131,7 @@ class Allocator:
 
 
 ALLOCATOR = Allocator()
+
+# NumPy's own temporaries come from malloc. That of glibc recycles only blocks up to the largest that it has freed, and
+# at most 32 MB. Freeing one such block now, untouched, spares them fresh pages from the start.
+np.empty(31 << 20, _BYTE)

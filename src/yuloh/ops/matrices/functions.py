@@ -16,9 +16,8 @@ from yuloh.ops.matrices.formulas import as_factor, identity, lapack, per_matrix,
 from yuloh.ops.matrices.solving import inverse
 
 
-def _cofactors(x: np.ndarray) -> np.ndarray:
+def _cofactors(x: np.ndarray, determinants: np.ndarray) -> np.ndarray:
     """The derivative of the determinant. A singular matrix has one too, which its singular values give."""
-    determinants = np.asarray(np.linalg.det(x))
     if determinants.all():
         return determinants[..., None, None] * np.linalg.inv(x).mT
     found, singular = np.empty(x.shape, x.dtype), determinants == 0
@@ -30,9 +29,9 @@ def _cofactors(x: np.ndarray) -> np.ndarray:
 
 
 _FAILURE = "the determinant could not be found"
-_COFACTORS = E.Primitive("cofactors", same_type, lapack(_cofactors, _FAILURE))
+_COFACTORS = E.Primitive("cofactors", lambda x, _: same_type(x), lapack(_cofactors, _FAILURE))
 _DET = E.Primitive("det", per_matrix, lapack(np.linalg.det, _FAILURE))
-_DET.derivative(lambda g, y, x: as_factor(g) * _COFACTORS(x))
+_DET.derivative(lambda g, y, x: as_factor(g) * _COFACTORS(x, E.stop_gradient(y)))
 _SLOGDET = E.Primitive(
     "slogdet",
     lambda x: [per_matrix(x), per_matrix(x, dtype=E.real_dtype(x.dtype))],
@@ -42,7 +41,7 @@ _SLOGDET = E.Primitive(
 
 
 @_COFACTORS.derivative
-def _cofactors_rule(g: Value, y: Value, x: Value) -> Value:
+def _cofactors_rule(g: Value, y: Value, x: Value, determinants: Value) -> Value:
     transposed = E.swap_axes(inverse(x))
     return E.reduce_sum(g * y, (-2, -1), True) * transposed - product(y, E.swap_axes(g), transposed)
 
