@@ -141,3 +141,25 @@ def test_suppression_is_saved_as_itself(tmp_path, file):
     paddle.jit.save(recorded, tmp_path / file, [static.InputSpec([1, None, 4]), static.InputSpec([1, 1, None])])
     for run in (model, paddle.jit.load(tmp_path / "model")):
         assert run(*inputs).tolist() == [[0, 0.75, 0, 0, 4, 3], [0, 0.25, 5, 5, 6, 6]]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "quantization.qat.QAT",
+        "quantization.quanters.abs_max.FakeQuanterWithAbsMaxObserver",
+        "quantization.observers.abs_max.AbsmaxObserver",
+        "incubate.optimizer.recompute.RecomputeOptimizer",
+        "incubate.optimizer.functional.lbfgs.minimize_lbfgs",
+        "distributed.fleet.meta_optimizers.dgc_optimizer.DGCMomentumOptimizer",
+        "sparse.multiary.addmm",
+        "nn.utils.weight_norm_hook.weight_norm",
+        "utils.layers_utils.map_structure",
+        "reader.decorator.shuffle",
+        "static.io.save_vars",
+    ],
+)
+def test_a_name_is_also_in_the_module_where_paddle_defines_it(path):
+    module, _, name = f"paddle.{path}".rpartition(".")
+    package = importlib.import_module(module.rpartition(".")[0])
+    assert getattr(importlib.import_module(module), name) is getattr(package, name)

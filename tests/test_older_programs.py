@@ -160,3 +160,20 @@ def test_flags_by_subscript():
     assert paddle.get_flags("FLAGS_benchmark") == {"FLAGS_benchmark": True}
     flags["FLAGS_benchmark"] = False
     assert not flags["FLAGS_benchmark"]
+
+
+def test_filling_and_setting_items():
+    x, counter = static.data("x", [-1, 4]), paddle.tensor.fill_constant([1], "int64", 2)
+    paddle.tensor.fill_constant([1], "int64", 5, out=counter)
+    changed = static.setitem(x, (slice(None), 1), 7.0)
+    results = static.Executor().run(feed={"x": X}, fetch_list=[counter, changed, x * 1])
+    for actual, expected in zip(results, [[5], np.where(np.arange(4) == 1, 7, X), X]):
+        assert_array_equal(actual, expected)
+
+
+def test_a_parameter_by_the_newer_path():
+    w = paddle.pir.core.create_parameter("float32", [4, 3], "w", initializer=Assign(W))
+    y = w.tanh()
+    assert y.is_dense_tensor_type()
+    assert (y.get_defining_op().reads, paddle.pir.core.default_main_program().num_ops()) == (["w"], 1)
+    assert_allclose(started().run(fetch_list=[y])[0], np.tanh(W), atol=1e-6)

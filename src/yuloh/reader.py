@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 from yuloh.io.prefetching import prefetched
+from yuloh.lazy import also_known_as as _also_known_as
 from yuloh.lists import batched
 
 Reader: TypeAlias = Callable[[], Iterable[Any]]
@@ -82,3 +83,6 @@ def xmap_readers(
                 yield pending.popleft().result()
 
     return samples
+
+
+_also_known_as(__name__, "decorator")

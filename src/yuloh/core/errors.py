@@ -20,6 +20,10 @@ class Unmet(ValueError, AssertionError):
     """A bad argument that Paddle refuses with an assertion, so that programs may catch either."""
 
 
+class Mistyped(TypeError, AssertionError):
+    """The same, where Python's own error would be a TypeError."""
+
+
 def blame(operator: str, error: Error) -> Error:
     """Put the category and the operator's name in front of an error's message, once."""
     category = next((name for kind, name in _CATEGORIES.items() if isinstance(error, kind)), None)

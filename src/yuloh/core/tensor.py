@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from yuloh.core.dtype import BY_NUMPY, dtype
+from yuloh.core.errors import Mistyped, Unmet
 from yuloh.core.history import ZEROS, Node, new_leaf, writes
 from yuloh.core.mode import CaptureError, current_mode, recording_tape
 from yuloh.core.place import Place, current_device
@@ -274,7 +275,7 @@ class Tensor:
     def item(self, *args: int) -> Any:
         """One element as a Python number: the only one, or the one at a flat position or at coordinates."""
         if not args and self._data.size != 1:
-            raise ValueError(f"(InvalidArgument) a tensor of shape {list(self._spec.shape)} is not a single number")
+            raise Unmet(f"(InvalidArgument) a tensor of shape {list(self._spec.shape)} is not a single number")
         return self._inspected().item(*args)
 
     def __bool__(self) -> bool:
@@ -296,7 +297,7 @@ class Tensor:
 
     def __len__(self) -> int:
         if not self._spec.shape:
-            raise TypeError("a 0-D tensor has no length")
+            raise Mistyped("a 0-D tensor has no length")
         return self._spec.shape[0]
 
     __hash__ = object.__hash__

@@ -5,15 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from yuloh.program.variable import Kind, Variable
-from yuloh.static.checkpoint import load_vars, save_vars
+from yuloh.static.checkpoint import is_persistable, load_vars, save_vars
 
 __all__ = ["is_persistable", "save_persistables", "load_persistables"]
-
-
-def is_persistable(var: Variable) -> bool:
-    """Whether the variable has elements that outlive a run."""
-    return var.persistable and var.kind is Kind.DENSE_TENSOR
 
 
 def save_persistables(

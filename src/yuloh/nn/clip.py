@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from yuloh.core.errors import Unmet
 from yuloh.core.mode import current_mode, using_mode
 from yuloh.core.selected_rows import merged_rows, selected_rows
 from yuloh.core.tensor import Tensor
@@ -64,7 +65,7 @@ class ClipGradByValue(ClipGradBase):
     def __init__(self, max: float, min: float | None = None) -> None:
         self.max, self.min = float(max), float(-max if min is None else min)
         if self.min > self.max:
-            raise ValueError(f"min must not exceed max, got min={self.min} and max={self.max}")
+            raise Unmet(f"min must not exceed max, got min={self.min} and max={self.max}")
         self._keeps_zeros = self.min <= 0 <= self.max
 
     def _clip(self, grads: Sequence[Tensor]) -> list[Tensor]:

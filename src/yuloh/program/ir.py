@@ -353,6 +353,9 @@ class Program:
     def num_blocks(self) -> int:
         return len(self.blocks)
 
+    def num_ops(self) -> int:
+        return sum(len(block.ops) for block in self.blocks)
+
     def global_block(self) -> Block:
         return self.blocks[0]
 

@@ -203,6 +203,12 @@ class Variable(Tensor):
     def is_selected_rows(self) -> bool:
         return self.kind is Kind.SELECTED_ROWS
 
+    def is_dense_tensor_type(self) -> bool:
+        return self.kind is Kind.DENSE_TENSOR
+
+    def get_defining_op(self) -> Any:
+        return self.op
+
     def is_dense_tensor_array_type(self) -> bool:
         return self.kind is Kind.DENSE_TENSOR_ARRAY
 

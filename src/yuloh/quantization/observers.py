@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from yuloh import Tensor
+from yuloh.lazy import also_known_as as _also_known_as
 from yuloh.nn import Layer
 from yuloh.quantization.factory import BaseObserver, ObserverFactory
 
@@ -71,3 +72,6 @@ class GroupWiseWeightObserver(ObserverFactory):
 
     def _get_class(self) -> type[BaseObserver]:
         return GroupWiseWeightObserverLayer
+
+
+_also_known_as(__name__, "abs_max", "groupwise")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from yuloh import Tensor
+from yuloh.lazy import also_known_as as _also_known_as
 from yuloh.nn import Layer
 from yuloh.nn.quant.quant_layers import FakeQuantMovingAverageAbsMax
 from yuloh.quantization.factory import BaseQuanter, QuanterFactory
@@ -44,3 +45,6 @@ class FakeQuanterWithAbsMaxObserver(QuanterFactory):
 
     def _get_class(self) -> type[BaseQuanter]:
         return FakeQuanterWithAbsMaxObserverLayer
+
+
+_also_known_as(__name__, "abs_max")

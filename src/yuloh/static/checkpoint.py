@@ -16,7 +16,7 @@ from yuloh.framework import io
 from yuloh.program.defaults import default_main_program
 from yuloh.program.ir import Program, program_of
 from yuloh.program.state import persistables, restore, value_of
-from yuloh.program.variable import Variable
+from yuloh.program.variable import Kind, Variable
 
 _SUFFIXES = {"param": ".pdparams", "opt": ".pdopt"}
 
@@ -66,6 +66,11 @@ def load(program: Program, model_path: Path, executor: Any = None, var_list: Ite
 def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
     """Give the stored variables that `state_dict` names their values. Its other entries draw a warning."""
     program_of(program).set_state_dict(state_dict)
+
+
+def is_persistable(var: Variable) -> bool:
+    """Whether the variable has elements that outlive a run."""
+    return var.persistable and var.kind is Kind.DENSE_TENSOR
 
 
 Choice = Callable[[Variable], bool] | None

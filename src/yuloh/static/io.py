@@ -19,6 +19,15 @@ from yuloh.program.pruning import for_inference, pruned
 from yuloh.program.scope import global_scope
 from yuloh.program.state import hold, persistables, restore
 from yuloh.program.variable import Variable
+from yuloh.static.checkpoint import (  # noqa: F401 - Paddle keeps them here too
+    is_persistable,
+    load,
+    load_program_state,
+    load_vars,
+    save,
+    save_vars,
+    set_program_state,
+)
 
 __all__ = [
     "save_inference_model", "load_inference_model", "normalize_program", "serialize_program", "serialize_persistables",

@@ -11,7 +11,9 @@ from yuloh.core.dtype import DTypeLike
 from yuloh.core.mode import current_mode, using_mode
 from yuloh.core.mutation import store
 from yuloh.core.names import unique_name
-from yuloh.core.tensor import Tensor
+from yuloh.core.operator import delivered_to
+from yuloh.core.tensor import EagerTensor, Tensor
+from yuloh.ops.array import full
 from yuloh.program.defaults import default_main_program
 from yuloh.program.ir import Role
 from yuloh.program.persistent import persistent_variable
@@ -47,6 +49,26 @@ def create_tensor(dtype: DTypeLike, name: str | None = None, persistable: bool =
     tensor = to_tensor([], dtype)
     tensor.name, tensor.persistable = name, persistable
     return tensor
+
+
+def fill_constant(
+    shape: Any,
+    dtype: DTypeLike,
+    value: Any,
+    force_cpu: bool = False,
+    out: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`full`, with the older order of arguments. `force_cpu` holds in dynamic mode; a program runs in one place."""
+    filled = full(shape, value, dtype)
+    return delivered_to(filled.cpu() if force_cpu and isinstance(filled, EagerTensor) else filled, out)
+
+
+def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
+    """A copy of `x` with `value` at the index."""
+    result = x.clone()
+    result[index] = value
+    return result
 
 
 class ExponentialMovingAverage:

@@ -32,6 +32,6 @@ _HOMES = {
     **dict.fromkeys(_MATRIX_FUNCTIONS, "yuloh.linalg"),
     **dict.fromkeys(["stft", "istft"], "yuloh.signal"),
     **dict.fromkeys(["broadcast_shape", "broadcast_shapes", "create_parameter", "inverse", "reverse"], "yuloh"),
-    "create_tensor": "yuloh.static.variables",
+    **dict.fromkeys(["create_tensor", "fill_constant"], "yuloh.static.variables"),
 }
 __getattr__, __dir__ = _lazy_attributes(__name__, _HOMES)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from yuloh import Tensor, enable_grad, eye, grad, linalg, to_tensor
+from yuloh.lazy import also_known_as as _also_known_as
 from yuloh.optimizer.lbfgs import Point, inner_product, strong_wolfe, two_loop
 
 __all__ = ["minimize_bfgs", "minimize_lbfgs"]
@@ -118,3 +119,6 @@ def minimize_lbfgs(
     history: collections.deque[tuple[Tensor, ...]] = collections.deque(maxlen=history_size)
     limits = max_iters, (tolerance_grad, tolerance_change), max_line_search_iters, initial_step_length
     return descent.run(lambda x: two_loop(history, x, first), lambda *pair: history.append(pair), *limits)
+
+
+_also_known_as(__name__, "bfgs", "lbfgs")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from yuloh.core.dtype import dtype as DType
+from yuloh.core.errors import Unmet
 from yuloh.core.tensor import Tensor
 from yuloh.engine import Shape
 from yuloh.nn.initializer.initializer import Initializer, calculate_gain, fans
@@ -21,7 +22,7 @@ class Uniform(Initializer):
 
     def __init__(self, low: float = -1.0, high: float = 1.0, name: str | None = None) -> None:
         if high < low:
-            raise ValueError(f"Uniform needs low <= high, got {low} and {high}")
+            raise Unmet(f"Uniform needs low <= high, got {low} and {high}")
         self._low, self._high = float(low), float(high)
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 
 from yuloh.core.aliases import aliased, formerly_positional
 from yuloh.core.dtype import DTypeLike
+from yuloh.core.errors import Unmet
 from yuloh.core.mode import current_mode
 from yuloh.core.place import Place
 from yuloh.core.tensor import Tensor
@@ -62,7 +63,7 @@ class _ConvNd(Layer):
     ) -> None:
         super().__init__(dtype=dtype or self._helper.get_default_dtype())
         if weight_attr is False:
-            raise ValueError("a convolution needs its weight, so weight_attr cannot be False")
+            raise Unmet("a convolution needs its weight, so weight_attr cannot be False")
         if in_channels < 1 or groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(f"{in_channels} input and {out_channels} output channels do not make {groups} groups")
         if padding_mode not in _PADDING_MODES:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any, Self
 
 from yuloh.core.aliases import aliased
+from yuloh.core.errors import Mistyped
 from yuloh.core.parameter import Parameter, Trainable
 from yuloh.core.tensor import Tensor
 
@@ -157,7 +158,7 @@ class Members:
         """Register a layer, and return it."""
         self._require_init()
         if not isinstance(sublayer, Members | None):
-            raise TypeError(f"sublayer {name!r} must be a Layer or None, got {type(sublayer).__name__}")
+            raise Mistyped(f"sublayer {name!r} must be a Layer or None, got {type(sublayer).__name__}")
         self._sub_layers[name] = sublayer
         return sublayer
 
