@@ -223,7 +223,7 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
     if gradient:
         _record(source, traced, gradient, arrays, tensors)
     if traced.view:
-        source.add(source.call(link_views, traced.arguments[0], *tensors))
+        source.add(source.call(link_views, traced.arguments[0], listed(tensors)))
     source.add(f"return {pack(tensors)}")
     return source.build()
 

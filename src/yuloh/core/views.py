@@ -20,11 +20,13 @@ def base_of(tensor: Tensor) -> Tensor:
     return base if base is not None and owner(base._data) is owner(tensor._data) else tensor
 
 
-def link_views(source: Tensor, *views: Tensor) -> None:
+def link_views(source: Tensor, views: Sequence[Tensor]) -> None:
     """Note that `views` came from `source` by an operator that Paddle's users expect to share memory."""
     if not isinstance(source, Tensor):
         return
-    memory, base = owner(source._data), source if source._base is None else base_of(source)
+    memory, base = owner(source._data), source._base
+    if base is None or owner(base._data) is not memory:  # as `base_of` finds it
+        base = source
     for view in views:
         if view._data.base is not memory and owner(view._data) is not memory:
             if not _make_room(view, source):
@@ -57,7 +59,7 @@ def as_view(copy: Tensor, source: Tensor, strides_of: Callable[[np.ndarray], Seq
         source._shared_data()
         source._share_with(copy)
     else:
-        link_views(source, copy)
+        link_views(source, (copy,))
     return copy
 
 

@@ -124,7 +124,7 @@ def _view(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     # data set compile at every step.
     array = x._data[key]
     view = wrap(array if isinstance(array, ARRAYS) else x._data[(*key, ...)], x._spec.device)
-    link_views(x, view)
+    link_views(x, (view,))
     return view
 
 
