@@ -1,4 +1,6 @@
+import argparse
 import collections
+import datetime
 import gc
 import io
 import os
@@ -9,6 +11,8 @@ import signal
 import subprocess
 import sys
 import tracemalloc
+import types
+import warnings
 import weakref
 from pathlib import Path
 
@@ -180,8 +184,8 @@ class TestSaving:
         assert link.is_symlink() and paddle.load(real) == 2 and real.stat().st_mode & 0o777 == 0o600
 
     def test_warns_of_what_will_not_load(self):
-        with pytest.warns(UserWarning, match="Counter"):
-            saved(collections.Counter("a"))
+        with pytest.warns(UserWarning, match="ChainMap"):
+            saved(collections.ChainMap())
 
     def test_bad_arguments(self, tmp_path):
         for call, error, message in [
@@ -267,3 +271,20 @@ def test_a_loaded_state_dict_is_freed_without_the_collector(tmp_path):
         assert array() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_what_scripts_keep_beside_their_weights(protocol, tmp_path):
+    extras = {
+        "options": argparse.Namespace(rate=0.1, output=Path("runs/a"), inner=types.SimpleNamespace(depth=3)),
+        "history": collections.defaultdict(list, loss=[2.0, 1.5]),
+        "counts": [collections.defaultdict(int, a=2), collections.Counter("abb")],
+        "recent": collections.deque([1, 2], maxlen=5),
+        "started": datetime.datetime(2026, 3, 4, 5, 6, tzinfo=datetime.UTC),
+    }
+    with warnings.catch_warnings(action="error"):
+        paddle.save({"weight": paddle.ones([2]), **extras}, str(tmp_path / "run.pdparams"), protocol=protocol)
+    loaded = paddle.load(str(tmp_path / "run.pdparams"))
+    assert loaded.pop("weight").tolist() == [1, 1]
+    assert loaded == extras
+    assert (loaded["history"]["new"], loaded["counts"][0]["new"], loaded["recent"].maxlen) == ([], 0, 5)

@@ -9,11 +9,15 @@ about to be hashed or copied is therefore measured first, against an allowance t
 
 from __future__ import annotations
 
+import argparse
 import collections
+import datetime
 import math
 import operator
+import pathlib
 import pickle
 import re
+import types
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple
 
@@ -93,13 +97,24 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
     "builtins.bytearray": lambda data=b"": bytearray(_raw(data)),
     "builtins.bytes": lambda data=b"": _raw(data),
     "builtins.complex": complex,
+    "builtins.dict": dict,
+    "builtins.float": float,
+    "builtins.int": int,
     "builtins.eval": _look_up,
     "builtins.frozenset": frozenset,
     "builtins.list": list,
+    "builtins.long": int,  # as protocol 2 spells it
     "builtins.set": set,
     "builtins.slice": slice,
     "builtins.tuple": tuple,
-    "collections.OrderedDict": collections.OrderedDict,
+    # What scripts keep beside their weights: options, histories, vocabularies and dates.
+    "argparse.Namespace": argparse.Namespace,
+    "types.SimpleNamespace": types.SimpleNamespace,
+    **{
+        f"collections.{name}": getattr(collections, name) for name in ("Counter", "OrderedDict", "defaultdict", "deque")
+    },
+    **{f"datetime.{name}": getattr(datetime, name) for name in ("date", "datetime", "timedelta", "timezone")},
+    **{f"pathlib.{name}": pathlib.Path for name in ("PosixPath", "WindowsPath")},
     "_codecs.encode": _encode,
     "numpy.dtype": _dtype,
     "numpy.ndarray": lambda: np.empty(0, _UNFILLED),
@@ -107,11 +122,12 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
     "numpy._core.multiarray.scalar": lambda dtype, data: _from_buffer(data, dtype, ())[()],
     "numpy._core.numeric._frombuffer": _from_buffer,
 }
+_OTHER_NAMES = {"__builtin__": "builtins", "pathlib._local": "pathlib"}
 
 
 def stand_in(module: str, name: str) -> Callable[..., Any] | None:
     """What a name in a file means, if it is allowed."""
-    module = "builtins" if module == "__builtin__" else module.replace("numpy.core.", "numpy._core.")
+    module = _OTHER_NAMES.get(module, module.replace("numpy.core.", "numpy._core."))
     return _STAND_INS.get(f"{module}.{name}")
 
 
@@ -121,7 +137,7 @@ class _Instructions(dict[int, Callable[..., None]]):
 
 
 def _members(item: Any, even_if_mutable: bool) -> Iterable[Any]:
-    if isinstance(item, tuple | frozenset) or (even_if_mutable and isinstance(item, list | set)):
+    if isinstance(item, tuple | frozenset) or (even_if_mutable and isinstance(item, list | set | collections.deque)):
         return item
     if even_if_mutable and isinstance(item, dict):
         return (*item, *item.values())
@@ -159,7 +175,7 @@ def _filling(code: bytes, kind: type, keys: slice, target: Callable[[Any], Any])
 
 
 # These go round `find_class`, or call things in ways that plain data never needs.
-_UNUSED = pickle.EXT1 + pickle.EXT2 + pickle.EXT4 + pickle.INST + pickle.OBJ + pickle.NEWOBJ + pickle.NEWOBJ_EX
+_UNUSED = pickle.EXT1 + pickle.EXT2 + pickle.EXT4 + pickle.INST + pickle.OBJ + pickle.NEWOBJ_EX
 
 
 class _Unpickler(pickle._Unpickler):
@@ -189,7 +205,9 @@ class _Unpickler(pickle._Unpickler):
             _fill(target, state)
         elif isinstance(target, np.dtype):
             _set_byte_order(target, state)
-        elif isinstance(target, collections.OrderedDict):
+        elif isinstance(target, collections.OrderedDict | argparse.Namespace | types.SimpleNamespace):
+            if any(map(callable, state.values())):  # which an instruction would call, were it named `append`
+                raise ValueError(f"it gives a {type(target).__name__} a function")
             vars(target).update((name, item) for name, item in state.items() if not hasattr(target, name))
         else:
             raise ValueError(f"it sets the state of a {type(target).__name__}")
@@ -206,6 +224,7 @@ class _Unpickler(pickle._Unpickler):
             **_filling(pickle.ADDITEMS, set, slice(None), lambda self: self.metastack[-1][-1]),
             **_filling(pickle.FROZENSET, set, slice(None), lambda self: set()),
             pickle.REDUCE[0]: _reduce,
+            pickle.NEWOBJ[0]: _reduce,
             pickle.BUILD[0]: _build,
             pickle.BYTEARRAY8[0]: _bytearray,
         }
