@@ -87,3 +87,10 @@ def test_an_initializer_takes_the_block_of_an_eager_parameter():
     assert weight.tolist() == [[7] * 3] * 2
     assert weight.type == paddle.base.core.VarDesc.VarType.DENSE_TENSOR
     assert not weight.block.ops
+
+
+def test_a_bad_mean_is_an_error_only_when_it_is_used():
+    weight = paddle.nn.Linear(2, 3).weight
+    initializer = paddle.nn.initializer.TruncatedNormal(weight, std=0.02)
+    with pytest.raises(ValueError, match="not a single number"):
+        initializer(weight)

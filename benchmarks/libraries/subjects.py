@@ -43,6 +43,16 @@ class Subject:
     is_touchy: bool = False  # Paddle's own gradients move by several percent if the weights move by 1e-6
 
 
+def let_concat_take_scalars():
+    """Before Paddle 2.5, a sum or an item of a shape was a vector, and the libraries of that time join them."""
+    concat = paddle.concat
+
+    def joined(x, axis=0):
+        return concat([part if part.ndim else part.reshape([1]) for part in x] if type(x) in (list, tuple) else x, axis)
+
+    paddle.concat = joined
+
+
 def generator(name):
     return np.random.RandomState(zlib.crc32(name.encode()))
 

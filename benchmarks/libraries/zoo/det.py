@@ -11,15 +11,11 @@ from ppdet.core.workspace import create, global_config, merge_config
 from ppdet.data import transform
 from ppdet.engine import Trainer
 from ppdet.optimizer.optimizer import CosineDecay, LinearWarmup
-from subjects import Feed, Subject, generator, model, normal, program, settled
+from subjects import Feed, Subject, generator, let_concat_take_scalars, model, normal, program, settled
 
 import paddle
 
-# In the Paddle that this release was written for, an item of a shape was a vector, and could be joined to others.
-concat = paddle.concat
-paddle.concat = lambda x, axis=0: concat(
-    [part if part.ndim else part.reshape([1]) for part in x] if type(x) in (list, tuple) else x, axis
-)
+let_concat_take_scalars()
 
 CLASSES = 4
 BOXES = np.array([[[10, 13, 71, 86], [57, 41, 122, 111]], [[21, 30, 104, 97], [3, 66, 50, 125]]], "float32") / 128
@@ -298,7 +294,7 @@ width_mult: {0.5 if large else 0.125}
 YOLOX: {{input_size: [{side}, {side}], size_range: [{side // 32}, {side // 32}]}}
 YOLOXHead: {{l1_epoch: 0, assigner: {{name: SimOTAAssigner, candidate_topk: 10, use_vfl: false}}, nms: {NMS}}}
 """
-    return detector(config, side, listed(BOXES * side), unknown=(0,), unused=["im_shape"])
+    return detector(config, side, listed(BOXES * side), unknown=(0,))
 
 
 @model

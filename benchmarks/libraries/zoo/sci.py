@@ -100,25 +100,6 @@ def traffic_forecast(large):
 
 
 @model
-def earthformer(large):
-    frames = (6, 32, 32, 1) if large else (4, 8, 8, 1)
-    patterns = {"enc_attn_patterns": "axial", "dec_self_attn_patterns": "axial", "dec_cross_attn_patterns": "cross_1x1"}
-    activations = {"ffn_activation": "gelu", "initial_downsample_activation": "leaky_relu"}
-    layer = arch.CuboidTransformer(
-        ("x",),
-        ("y",),
-        frames,
-        frames,
-        64 if large else 16,
-        enc_depth=[1, 1],
-        dec_depth=[1, 1],
-        **activations,
-        **patterns,
-    )
-    return fitted(layer, x=normal("x", 2, *frames))
-
-
-@model
 def lorenz_transformer(large):
     batch, steps = (16, 64) if large else (2, 8)
     subject = fitted(arch.PhysformerGPT2(("x",), ("y",), 4, steps, 32, 4), x=normal("x", batch, steps, 32))

@@ -5,7 +5,7 @@ import functools
 import sys
 from unittest.mock import MagicMock
 
-from subjects import MODELS, Feed, Subject, integers, normal, program, settled
+from subjects import MODELS, Feed, Subject, integers, let_concat_take_scalars, normal, program, settled
 
 import paddle
 
@@ -15,6 +15,8 @@ from paddleseg import core
 from paddleseg import models as M
 from paddleseg.models import backbones as B
 from paddleseg.models import losses as L
+
+let_concat_take_scalars()
 
 CLASSES = 5
 # It multiplies floats by integers, which only Paddle 2 allows.
@@ -62,7 +64,7 @@ def trainer():
     """With an average of the weights, and evaluation at two scales, mirrored, and in sliding windows."""
     layer = settled(M.FastSCNN(CLASSES))
     optimizer = paddle.optimizer.Momentum(paddle.optimizer.lr.PolynomialDecay(1e-4, 3), parameters=layer.parameters())
-    losses = {"types": [L.MixedLoss([cross_entropy(), L.DiceLoss()], [0.8, 0.2])] * 2, "coef": [1, 0.4]}
+    losses = {"types": [L.MixedLoss([cross_entropy(), L.LovaszSoftmaxLoss()], [0.8, 0.2])] * 2, "coef": [1, 0.4]}
     core.train(layer, Scenes(), Scenes(), optimizer, iters=3, batch_size=4, losses=losses, use_ema=True)
     windows = {"is_slide": True, "stride": (16, 16), "crop_size": (48, 48)}
     scores = core.evaluate(layer, Scenes(), True, [1.0, 1.5], flip_horizontal=True, **windows)

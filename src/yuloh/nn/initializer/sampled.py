@@ -47,10 +47,11 @@ class TruncatedNormal(Initializer):
     ) -> None:
         if b < a or std <= 0:
             raise ValueError(f"TruncatedNormal needs a <= b and std > 0, got a={a}, b={b} and std={std}")
-        self._mean, self._std_dev, self._bounds = float(mean), float(std), (float(a), float(b))
+        # The mean is read only when it is used: PaddleClas makes one with a weight in its place, and never calls it.
+        self._mean, self._std_dev, self._bounds = mean, float(std), (float(a), float(b))
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:
-        return truncated_gaussian(shape, self._mean, self._std_dev, *self._bounds, dtype)
+        return truncated_gaussian(shape, float(self._mean), self._std_dev, *self._bounds, dtype)
 
 
 class _VarianceScaling(Initializer):
