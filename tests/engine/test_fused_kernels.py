@@ -226,3 +226,14 @@ def test_a_tiny_formula_is_a_kernel_only_if_it_is_long_and_of_float32():
         return E.standardize(x, 1, 1e-5)[0]
 
     assert is_compiled(norm, "float32") and not is_compiled(norm, "float64") and not is_compiled(E.softmax, "float32")
+
+
+def test_a_formula_of_more_operands_than_one_kernel_takes():
+    def chosen(first, *others):
+        for mask, other in zip(others[::2], others[1::2]):
+            first = E.where(mask, other, first)
+        return first
+
+    rng = np.random.default_rng(0)
+    chain = [rng.random(99) < 0.05 if index % 2 else rng.random(99, "float32") for index in range(79)]
+    assert_kernels_agree(lambda *values: chosen(*values[:79]) + chosen(*values[79:]), *chain, *chain[::-1])

@@ -6,6 +6,7 @@ import scipy.signal
 from engine_checks import assert_kernels_agree, by_kernels, by_numpy, launches, scrambled
 
 from yuloh import engine as E
+from yuloh.engine.cpu.kernels import blocking
 
 ASINH = E.Primitive.named["asinh"]  # which has no kernel
 
@@ -392,3 +393,47 @@ def test_first_extremes_and_running_totals_of_rows_and_columns(dtype, width):
     assert sum("numpy" in launch.label for launch in launches(formula, x)) == 2 * (width > 7)  # for long rows
     for got, expected in zip(by_kernels(formula, x), by_numpy(formula, x)):
         np.testing.assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize("shape", [(400, 64), (4, 100, 64)])
+def test_a_reduction_over_several_rows_of_a_product_sees_all_of_them(shape):
+    def centred(x, w, gain):
+        y = E.matmul(x, w) * gain  # whose broadcast keeps the rows from merging with the columns
+        return y - E.mean(y, None, keepdims=True)
+
+    rng = np.random.default_rng(0)
+    assert_kernels_agree(centred, *(rng.standard_normal(size, "float32") for size in (shape, (64, 64), 64)))
+
+
+def test_an_epilogue_of_one_element():
+    image = np.arange(9, dtype="float32").reshape(1, 1, 3, 3)
+    assert by_kernels(lambda x: E.sum_pool(x, [E.Sliding(3)] * 2) * 2, image)[0].item() == 72
+
+
+def test_sums_down_the_columns_of_a_product_round_alike_on_any_number_of_threads(monkeypatch):
+    def scaled_with_sums(x, w, factors):
+        return (y := E.matmul(x, w) * factors), E.reduce_sum(y, 0)
+
+    rng, sums = np.random.default_rng(0), set()
+    arrays = [rng.standard_normal(shape, "float32") for shape in [(4000, 64), (64, 200), (4000, 200)]]
+    for count in 1, 16:
+        monkeypatch.setattr(blocking, "thread_count", lambda count=count: count)
+        sums.add(by_kernels(scaled_with_sums, *arrays)[1].tobytes())
+    assert len(sums) == 1
+
+
+@pytest.mark.parametrize(
+    "state, weights, groups",
+    [((9, 80), (80, 80), None), ((2, 8, 5, 5), (8, 1, 3, 3), 8), ((2, 64, 16, 16), (64, 64, 3, 3), 1)],
+)
+def test_each_turn_of_a_loop_takes_its_own_constant_weights(state, weights, groups):
+    def step(states, items, _):
+        windows = [E.Sliding(3, before=1, after=1)] * 2
+        return [E.convolution(*states, *items, windows, groups) if groups else E.matmul(*states, *items)], []
+
+    rng = np.random.default_rng(0)
+    layers = rng.standard_normal((3, *weights), "float32") / 9
+    layers.flags.writeable = False
+    assert_kernels_agree(
+        lambda x: E.scan(step, [x], [E.cast(E.constant(layers), x.dtype)])[0], rng.standard_normal(state, "float32")
+    )

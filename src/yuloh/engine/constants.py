@@ -27,7 +27,7 @@ _derived: weakref.WeakValueDictionary[Hashable, np.ndarray] = weakref.WeakValueD
 class Same:
     """An array as a part of a key."""
 
-    def __init__(self, array: np.ndarray) -> None:
+    def __init__(self, array: np.ndarray | None) -> None:
         self.array = array
 
     def __eq__(self, other: object) -> bool:

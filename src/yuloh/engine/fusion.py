@@ -15,7 +15,7 @@ from yuloh.engine.graph import Graph, Node, Shape, Value
 from yuloh.engine.layout import Buffer, Order, View
 from yuloh.engine.primitives.reduction import Reduction
 
-_MAX_FORMULA = 40  # operations in one stored value's formula
+_MAX_FORMULA = 40  # operations in one stored value's formula, and values that it loads
 _MAX_GROUP = 96  # operands of one kernel, and operations in it; compile time grows with both
 _LONG_ROW = 1 << 16  # the elements beyond which a few rows are cut up among tasks
 
@@ -71,7 +71,7 @@ def stored_formulas(graph: Graph, is_fusible: Callable[[Node], bool]) -> dict[Va
         # Inlined under a broadcast, it would be computed once per element of the larger shape.
         repeated = 1 < value.size < max((user.outputs[0].size for user in users), default=0)
         dear_to_repeat = len(users) > 1 and value.size > 1 and sum(leaf.size == value.size for leaf in leaves) > 2
-        keep = needed or repeated or dear_to_repeat or len(formula.nodes) > _MAX_FORMULA
+        keep = needed or repeated or dear_to_repeat or max(len(formula.nodes), len(leaves)) > _MAX_FORMULA
         (stored if keep else inlined)[value] = formula
     return stored
 

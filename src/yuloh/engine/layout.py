@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from yuloh.engine.constants import Same
 from yuloh.engine.dtypes import DType
 from yuloh.engine.graph import Shape
 
@@ -100,12 +101,23 @@ class View:
         )
         return same and self.has_strides(other.strides)
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether its elements are known ahead, which they are not if it moves along a constant in a loop."""
+        return (self.buffer.constant is not None or self.buffer.recipe is not None) and not self.step
+
     def of_constant(self) -> np.ndarray:
-        """The elements, if the buffer is a constant or has a recipe."""
+        """The elements of a constant."""
         source = self.buffer.recipe[1]() if self.buffer.recipe else self.buffer.constant
-        assert source is not None
+        assert source is not None and self.is_constant
         start = as_strided(source, (2,), (self.offset * self.dtype.itemsize,))[1:]
         return as_strided(start, self.shape, self.byte_strides)
+
+    @property
+    def key(self) -> Hashable:
+        """What tells a constant's elements from all others, for sharing what is derived from them."""
+        source = self.buffer.recipe[0] if self.buffer.recipe else Same(self.buffer.constant)
+        return source, self.offset, self.shape, self.strides
 
     def restrided(self, shape: Iterable[int], strides: Iterable[int], skip: int = 0) -> View:
         """Other elements of the same memory, for kernels only."""

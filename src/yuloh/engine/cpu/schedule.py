@@ -275,6 +275,7 @@ class Schedule(MemoryPlan):
             words += [block.times, len(block.launches)]
             for launch in block.launches:
                 kernel, launches[len(words)] = launch.kernel, launch
+                assert len(kernel.pointers) <= MAX_POINTERS, "the runner has no room for so many"
                 tail = [word for name in kernel.pointers for word in self._address(launch.pointers[name])]
                 tail += [launch.integers[name] for name in kernel.integers]
                 words += [kernel.address, launch.tasks, len(kernel.pointers), 4 + len(tail), *tail]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yuloh.engine.constants import Same, derived
+from yuloh.engine.constants import derived
 from yuloh.engine.cpu.kernels import depthwise, winograd
 from yuloh.engine.cpu.kernels.products import Axis, contiguous_addend, contract
 from yuloh.engine.cpu.rules import Builder, on_floats, rule
@@ -41,7 +41,7 @@ def is_depthwise(filter_shape: Shape, groups: int) -> bool:
 def _aligned_filter(builder: Builder, w: View) -> View:
     """A copy. A small array is aligned to less than a vector, which would split every load of it."""
     twin = View.new(w.shape, w.dtype, _filter_order(len(w.shape)))
-    if (source := w.buffer.constant) is None:
+    if not w.is_constant:
         builder.copy(twin, w)
         return twin
 
@@ -51,7 +51,7 @@ def _aligned_filter(builder: Builder, w: View) -> View:
         aligned[...] = w.of_constant()
         return aligned
 
-    return View.constant(derived(("aligned", Same(source), w.offset, w.shape, w.strides), make))
+    return View.constant(derived(("aligned", w.key), make))
 
 
 def _padded(builder: Builder, x: View, ranges: Sequence[tuple[int, int]]) -> View:
@@ -91,7 +91,7 @@ def _convolution(
         return y
     y = builder.result(order)
     addend = contiguous_addend(builder, addend, y, 1)
-    if tiling := winograd.best_tiling(windows, groups, y, x.shape[1], w.buffer.constant is not None):
+    if tiling := winograd.best_tiling(windows, groups, y, x.shape[1], w.is_constant):
         winograd.convolve(builder, tiling, x, w, tuple(window.before for window in windows), y, addend)
         return y
     x = _under_windows(builder, x, windows, y.shape[2:])
@@ -160,7 +160,7 @@ def _input_gradient(builder: Builder, g: View, w: View, windows: Windows, groups
         builder.emit(depthwise.convolve(windows, g, x, w, transposed=True))
         return x
     x = builder.result(order)
-    if tiling := winograd.best_tiling(windows, groups, x, g.shape[1], w.buffer.constant is not None):
+    if tiling := winograd.best_tiling(windows, groups, x, g.shape[1], w.is_constant):
         before = tuple(2 - window.before for window in windows)
         winograd.convolve(builder, tiling, g, w[:, :, ::-1, ::-1], before, x, None, transposed=True)
         return x

@@ -337,18 +337,22 @@ def plan(
             1,
         )
         tiles = _tiles(blocks.shape, max(total // 128, least), 0)
+    sums_rows = bool(folded) and not columns
+    # A block holds whole rows of the product, but not all of a reduction that runs on through several of them.
+    fits = not sums_rows or (len(folded) == 1 and domain.whole_rows)
+    blocks = blocks if blocks and fits and _reads_in_step(blocks, nest, views) else None
     # Narrow strips of other large operands would defeat the prefetcher.
     streams = total > _UNCACHED and sum(view.size == total for view in views) > 1
-    narrow = blocks and blocks.block[1] < blocks.shape[1] and (streams or (folded and not columns))
-    if blocks and not narrow and _reads_in_step(blocks, nest, views):
+    if blocks and blocks.block[1] < blocks.shape[1] and (streams or sums_rows):
+        # The width of a block follows the number of threads, which must not change how sums of columns round.
+        tiles, blocks = [blocks.block[0] if columns else tiles[0], tiles[1]], None
+    elif blocks:
         tiles = list(blocks.block)
-    else:
-        blocks = None
     counts = [-(-axis[0] // tile) for axis, tile in zip(nest, tiles)]
     strides = [[axis[1 + operand] for axis in nest] for operand in range(len(views))]
     if total == 1:
         stored = {operand for _, operand in stores}
-        strides = [[int(operand in stored)] for operand in range(len(views))]
+        strides = [[int(operand in stored)] * len(nest) for operand in range(len(views))]
 
     unfinished, cut = [], range(outer, outer + len(folded))
     if (parts := math.prod(counts[axis] for axis in cut)) > 1:

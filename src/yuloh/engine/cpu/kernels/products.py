@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yuloh.engine.constants import Same, derived
+from yuloh.engine.constants import derived
 from yuloh.engine.cpu.jit import Compiled
 from yuloh.engine.cpu.kernels import paired
 from yuloh.engine.cpu.kernels.blocking import Cut, Sizes, ceil, paired_cut, plain_cut
@@ -111,9 +111,7 @@ def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, s
             return paired.balanced_panels(matrices, cut.panel_depth, cut.panel_width)
         return _panels(matrices, cut.panel_width)
 
-    source = Same(b.buffer.constant) if b.buffer.constant is not None else b.buffer.recipe and b.buffer.recipe[0]
-    key = ("panels", source, b.offset, b.shape, b.strides, len(batch), cut.panel_width, pairs)
-    panels = View.constant(derived(key, make))
+    panels = View.constant(derived(("panels", b.key, len(batch), cut.panel_width, pairs), make))
     if len(panels.shape) == 3:  # only balanced ones
         integers: dict[Hashable, int] = {"balance": paired.balance(), "block_size": panels.shape[-1]}
         return _Method(functools.partial(paired.contraction, *cut.tile), cut, panels, integers)
@@ -143,7 +141,7 @@ def contract(
     With `by_rows`, a thread takes the same rows of every batch, rather than some of the batches.
     """
     batch, rows, b = _merged(batch), _merged(rows), views[1]
-    constant = (b.buffer.constant is not None or b.buffer.recipe is not None) and all(axis.b for axis in batch)
+    constant = b.is_constant and all(axis.b for axis in batch)
     ks = _merged(sorted(ks, key=lambda axis: -abs(axis.a if constant else axis.b)))  # a constant is packed to suit
     if len(batch) > RANK:
         for index in range(batch[0].size):
@@ -207,7 +205,7 @@ def _by_reduction(a: Value, b: Value, addend: Value | None = None) -> Value:
 @rule(MATMUL)
 def _matmul(builder: Builder, a: View, b: View, addend: View | None = None) -> View:
     c = builder.result()
-    if 1 in c.shape[-2:] and b.buffer.constant is None and a.shape[-1] * c.size > _SMALL_WORK:
+    if 1 in c.shape[-2:] and not b.is_constant and a.shape[-1] * c.size > _SMALL_WORK:
         builder.compute(_by_reduction, [a, b, addend] if addend else [a, b], c)
         return c
     addend = contiguous_addend(builder, addend, c, -1)

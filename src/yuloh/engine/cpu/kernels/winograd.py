@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from yuloh.engine.constants import Same
 from yuloh.engine.cpu.jit import kernel
 from yuloh.engine.cpu.kernels.products import Axis, contract
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, unravel
@@ -211,13 +210,13 @@ def _filter_squares(w: View) -> tuple[Tiling, _Squares]:
 def _transformed_filter(builder: Builder, w: View, side: int) -> _Squares:
     """As [element, input channel, output channel]."""
     matrix, (outputs, inputs) = _matrices(side).filter, w.shape[:2]
-    if (source := w.buffer.constant) is not None:
+    if w.is_constant:
 
         def make() -> np.ndarray:
             taps = w.of_constant().astype(np.float64).transpose(2, 3, 1, 0)
             return np.ascontiguousarray(np.einsum("ia,jb,abco->ijco", matrix, matrix, taps, optimize=True), FLOAT32)
 
-        recipe = (Same(source), w.offset, w.shape, w.strides, side), make
+        recipe = (w.key, side), make
         view = replace(View.new((len(matrix) ** 2, inputs * outputs), FLOAT32), buffer=Buffer(recipe=recipe))
         return _Squares(view, (), ())
     w = w if w.strides[0] == 1 else builder.dense(w, (2, 3, 1, 0))
