@@ -64,11 +64,15 @@ class Place:
 
 
 class CPUPlace(Place):
+    """The host's memory and cores."""
+
     def __init__(self) -> None:
         super().__init__(CPU)
 
 
 class CUDAPlace(Place):
+    """One NVIDIA GPU, by its index among the visible ones."""
+
     def __init__(self, device_id: int = 0) -> None:
         super().__init__(cuda.gpu(int(device_id)))
 

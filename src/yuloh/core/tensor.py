@@ -119,26 +119,32 @@ class Tensor:
 
     @property
     def shape(self) -> Size:
+        """The size of each axis."""
         return Size(self._spec.shape)
 
     @property
     def dtype(self) -> dtype:
+        """The type of the elements."""
         return BY_NUMPY[self._spec.dtype]
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._spec.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self._spec.shape)
 
     @property
     def place(self) -> Place:
+        """The device that holds the elements."""
         return Place(self._spec.device)
 
     @property
     def name(self) -> str:
+        """The name that it was given, or else a unique one made when first asked for."""
         if self._name is None:
             self._name = f"generated_tensor_{next(_serial_numbers)}"
         return self._name
@@ -149,6 +155,7 @@ class Tensor:
 
     @property
     def stop_gradient(self) -> bool:
+        """Whether `backward` leaves out this tensor and what it was computed from."""
         return not self._spec.requires_grad
 
     @stop_gradient.setter
@@ -161,18 +168,22 @@ class Tensor:
 
     @property
     def is_leaf(self) -> bool:
+        """Whether it has no history, so that gradients go no further back."""
         return self._node is None or self._node.rule is None
 
     @property
     def grad_fn(self) -> Node | None:
+        """The tape's record of the operator that made it, or None for a leaf."""
         return None if self.is_leaf else self._node
 
     @property
     def inplace_version(self) -> int:
+        """How many times its memory has been written in place."""
         return writes.count(self._data)
 
     @property
     def grad(self) -> Tensor | None:
+        """The gradient that `backward` has accumulated, or None."""
         if (recorder := current_mode().recorder) and recorder.tape:
             return recorder.tape.grad(self)
         if (node := self._node) is None:
@@ -205,12 +216,15 @@ class Tensor:
             node.grad = ZEROS if set_to_zero and (node.grad is ZEROS or not node.grad.is_selected_rows()) else None
 
     def clear_grad(self) -> None:
+        """The same as `clear_gradient()`."""
         self.clear_gradient()
 
     def is_selected_rows(self) -> bool:
+        """Whether it holds only some rows of a table, as a sparse gradient does."""
         return False
 
     def is_dense_tensor_array_type(self) -> bool:
+        """Whether it is an array of tensors, which a tensor never is."""
         return False
 
     def detach(self) -> Tensor:
@@ -270,6 +284,7 @@ class Tensor:
         return self.numpy() if dtype is None else np.array(self._inspected(), dtype, order="C")
 
     def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers, or one number if it has no axes."""
         return self._inspected().tolist()
 
     def item(self, *args: int) -> Any:

@@ -209,6 +209,7 @@ def _other(peer: int, group: Group) -> int:
 
 @_collective
 def send(tensor: Tensor, dst: int = 0, group: Any = None, sync_op: bool = True) -> Task:
+    """Send `tensor` to rank `dst`, which must call `recv`."""
     return group.send(copied(tensor._data), _other(dst, group))
 
 
@@ -219,10 +220,12 @@ def recv(tensor: Tensor, src: int = 0, group: Any = None, sync_op: bool = True) 
 
 
 def isend(tensor: Tensor, dst: int, group: Group | None = None) -> Task:
+    """Start a `send`, and give the task to wait for."""
     return send(tensor, dst, group, sync_op=False)
 
 
 def irecv(tensor: Tensor, src: int | None = None, group: Group | None = None) -> Task:
+    """Start a `recv`. The tensor holds the result once the task has been waited for."""
     return recv(tensor, src, group, sync_op=False)
 
 
@@ -236,6 +239,7 @@ class P2POp(NamedTuple):
 
 
 def batch_isend_irecv(p2p_op_list: Sequence[P2POp]) -> list[Task]:
+    """Start several sends and receives in order, and give the task of each."""
     return [op(tensor, peer, group) for op, tensor, peer, group in p2p_op_list]
 
 
@@ -279,6 +283,7 @@ def scatter_object_list(
 def send_object_list(
     object_list: list[Any], dst: Any = None, group: Any = None, dst_in_group: int | None = None
 ) -> None:
+    """Send picklable objects to rank `dst`, which must call `recv_object_list`."""
     group.send_object(object_list, _other(dst, group)).wait()
 
 

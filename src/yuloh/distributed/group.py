@@ -31,6 +31,8 @@ __all__ = [
 
 
 class ReduceOp(enum.IntEnum):
+    """How a collective combines the ranks' elements."""
+
     SUM = 0
     MAX = 1
     MIN = 2
@@ -395,6 +397,7 @@ def is_available() -> bool:
 
 
 def get_backend(group: Group | None = None) -> str:
+    """The name of the back end of the group, or of the job."""
     return (group or get_group()).backend
 
 

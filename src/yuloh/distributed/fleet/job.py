@@ -134,18 +134,22 @@ def distributed_scaler(scaler: Any) -> Any:
 
 
 def worker_index() -> int:
+    """This process's index among the workers, or on a server among the servers."""
     return cluster.worker_index()
 
 
 def worker_num() -> int:
+    """How many workers the job has."""
     return len(cluster.workers().ranks)
 
 
 def is_first_worker() -> bool:
+    """Whether this is worker 0, which usually saves and logs."""
     return is_worker() and worker_index() == 0
 
 
 def barrier_worker() -> None:
+    """Wait until every worker has come this far. A server goes straight on."""
     if is_worker():
         barrier(cluster.assembled_workers())
 

@@ -19,6 +19,8 @@ _REQUESTS = "parameter-server requests"  # the channel on which a worker counts 
 
 
 class Role(enum.IntEnum):
+    """What a process is in a job with parameter servers."""
+
     WORKER = 1
     SERVER = 2
 

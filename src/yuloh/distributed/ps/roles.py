@@ -64,18 +64,22 @@ class ParameterServerOptimizer:
 
 
 def server_num() -> int:
+    """How many parameter servers the job has."""
     return 0 if cluster.current is None else len(cluster.current.servers)
 
 
 def is_server() -> bool:
+    """Whether this process is a parameter server."""
     return cluster.current is not None and cluster.current.role is Role.SERVER
 
 
 def is_worker() -> bool:
+    """Whether this process trains, as all do in a job without servers."""
     return not is_server()
 
 
 def server_index() -> int:
+    """This server's index among the servers."""
     return _as(Role.SERVER, "server_index")[0].index
 
 
@@ -203,6 +207,7 @@ def save_one_table(table_id: int, path: PathLike, mode: int = 0) -> None:
 
 
 def load_one_table(table_id: int, path: PathLike, mode: int = 0) -> None:
+    """Have the servers load one table from `path`, and refresh this worker's parameters from them."""
     names, (job, split) = _table(table_id, mode, "load_one_table"), _as(Role.WORKER, "load_one_table")
     job.ask_all("load", Path(path).absolute(), names)
     _take_parameters(job, split)

@@ -20,6 +20,8 @@ def _group(comm_world: str) -> Group:
 
 
 class UtilBase:
+    """Helpers for the processes of a job, such as collectives over plain arrays and objects."""
+
     def barrier(self, comm_world: str = "worker") -> None:
         _group(comm_world).barrier().wait()
 

@@ -26,6 +26,7 @@ def _survey() -> tuple[int, str]:
 
 
 def device_count() -> int:
+    """How many GPUs can be used."""
     return _survey()[0]
 
 

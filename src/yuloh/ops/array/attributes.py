@@ -158,5 +158,6 @@ attach(
     **{name: _for_sparse(name) for name in ("values", "indices", "crows", "cols", "nnz", "coalesce", "is_coalesced")}
 )
 attach(rows=_for_sparse("rows", "a sparse gradient"))
-attach(**dict.fromkeys(["placements", "process_mesh", "num_shard"], property(lambda self: None)))  # it is never spread
+_unspread = property(lambda self: None, doc="None, since this tensor is not spread over a mesh of ranks.")
+attach(**dict.fromkeys(["placements", "process_mesh", "num_shard"], _unspread))
 EagerTensor.layout = property(_layout)  # type: ignore[attr-defined]

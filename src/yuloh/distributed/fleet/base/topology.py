@@ -18,6 +18,8 @@ AXES = {"dp": "data", "pp": "pipe", "sharding": "sharding", "sep": "sep", "mp": 
 
 
 class ParallelMode(enum.IntEnum):
+    """The ways to divide training among ranks."""
+
     DATA_PARALLEL, TENSOR_PARALLEL, PIPELINE_PARALLEL, SHARDING_PARALLEL, SEGMENT_PARALLEL = range(5)
 
 

@@ -26,6 +26,8 @@ def drawing_from(state: State) -> Iterator[None]:
 
 
 class RNGStatesTracker:
+    """Named streams of random numbers, so that ranks can draw alike in some layers and differently in others."""
+
     def __init__(self) -> None:
         self.reset()
 
@@ -63,6 +65,7 @@ _tracker = RNGStatesTracker()
 
 
 def get_rng_state_tracker() -> RNGStatesTracker:
+    """The tracker that this process's tensor-parallel layers share."""
     return _tracker
 
 
