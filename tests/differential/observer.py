@@ -107,6 +107,7 @@ def report(tasks, pipe):
     refused = None
     for case, aspect in tasks:
         signal.alarm(SECONDS_PER_CASE)  # its default action ends the process, even inside native code
+        paddle.seed(0)  # so that randomized methods give the same in every run
         try:
             outcome = None if case is refused else ASPECTS[aspect](case)
         except Exception as error:

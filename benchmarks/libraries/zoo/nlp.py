@@ -23,6 +23,7 @@ def sizes(large):
         "n_layer",
         heads: "num_attention_heads num_heads encoder_attention_heads decoder_attention_heads n_head",
         4 * width: "intermediate_size d_ff d_inner ffn_hidden_size encoder_ffn_dim decoder_ffn_dim",
+        width // heads: "kv_channels",
         words: "vocab_size padded_vocab_size",
         0.0: "hidden_dropout_prob attention_probs_dropout_prob dropout dropout_rate attention_dropout "
         "activation_dropout",
@@ -72,8 +73,8 @@ TRANSFORMERS = {
     "bart": (T.BartForConditionalGeneration, {}),
     "bloom": (T.BloomForCausalLM, {}),
     "opt": (T.OPTForCausalLM, {}),
-    "qwen": (T.QWenForCausalLM, {"kv_channels": 16, "seq_length": 256, "use_flash_attention": False}),
-    "chatglm2": (T.ChatGLMv2ForCausalLM, {"kv_channels": 16}),
+    "qwen": (T.QWenForCausalLM, {"seq_length": 256, "use_flash_attention": False}),
+    "chatglm2": (T.ChatGLMv2ForCausalLM, {}),
     "gptj": (T.GPTJForCausalLM, {"rotary_dim": 8}),
     "roformer": (T.RoFormerForTokenClassification, {}),
     "deberta": (T.DebertaV2ForSequenceClassification, {"relative_attention": True, "pos_att_type": ["c2p", "p2c"]}),
