@@ -220,3 +220,11 @@ def test_astype_to_the_same_dtype_is_the_tensor_itself_and_cast_is_a_copy():
     for copy in x.cast("float32"), x.astype("float64"), other.copy_(x):
         copy[0] = 5
     assert x.tolist() == [1, 1, 1]
+
+
+def test_an_operator_in_place_may_be_given_its_target_twice():
+    rng = np.random.default_rng(0)
+    expected, order = rng.random((300, 300), "float32"), rng.random((300, 300)).argsort(0)
+    x = paddle.to_tensor(expected)
+    np.put_along_axis(expected, order, expected.copy(), 0)
+    np.testing.assert_array_equal(x.put_along_axis_(paddle.to_tensor(order), x, 0), expected)

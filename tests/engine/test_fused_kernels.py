@@ -237,3 +237,25 @@ def test_a_formula_of_more_operands_than_one_kernel_takes():
     rng = np.random.default_rng(0)
     chain = [rng.random(99) < 0.05 if index % 2 else rng.random(99, "float32") for index in range(79)]
     assert_kernels_agree(lambda *values: chosen(*values[:79]) + chosen(*values[79:]), *chain, *chain[::-1])
+
+
+def test_what_was_computed_before_a_write_in_place_is_not_computed_again_after_it():
+    def formula(x):
+        before = x * 2
+        written = E.update_slice(x, E.reduce_max(before, 0, keepdims=True), [E.Span(0, 1), E.Span(0, 4)])
+        return [before + written, written]
+
+    x = np.random.default_rng(0).standard_normal((100, 4), "float32")
+    expected = by_numpy(formula, x)
+    np.testing.assert_allclose([*native.compile(graph_of(formula, [x]), {1: 0})(x), x], expected, atol=1e-5)
+
+
+def test_a_write_in_place_may_take_its_values_from_its_own_target():
+    def shuffled(x, order):
+        return E.scatter(x, [order], x)
+
+    rng = np.random.default_rng(0)
+    x, order = rng.standard_normal((100, 4), "float32"), rng.permutation(100)
+    expected = x[order.argsort()]
+    native.compile(graph_of(shuffled, [x, order]), {0: 0})(x, order)
+    np.testing.assert_array_equal(x, expected)

@@ -160,6 +160,10 @@ def _writing_in_place(original: Any, name: str) -> Callable[..., Any]:
     return twin.dispatcher()
 
 
+def _alone_holds_memory(target: Tensor, *other_arguments: Any) -> bool:
+    return target._sharers is None and id(target) not in map(id, other_arguments)
+
+
 def in_place(function: Callable[..., Tensor], reshapes: bool = False) -> Callable[..., Tensor]:
     """The form of a function, named with a trailing underscore and also a method, that writes into its first argument.
 
@@ -185,8 +189,8 @@ def in_place(function: Callable[..., Tensor], reshapes: bool = False) -> Callabl
         if is_recorded(*args, *kwargs.values()):  # the gradient may need the elements that are about to go
             args = tuple(unaliased(item, target) for item in args)
             kwargs = {key: unaliased(item, target) for key, item in kwargs.items()}
-        elif formula and not kwargs and target._sharers is None and current_mode().recorder is None:
-            directly()(*args)  # nothing else holds its memory, so the result needs no temporary
+        elif formula and not kwargs and _alone_holds_memory(*args) and current_mode().recorder is None:
+            directly()(*args)  # the result needs no temporary
             return target
         try:
             result = function(*args, **kwargs)

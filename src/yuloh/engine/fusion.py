@@ -59,6 +59,7 @@ def stored_formulas(graph: Graph, is_fusible: Callable[[Node], bool]) -> dict[Va
     """The results of fusible nodes that go to memory, each with its formula."""
     readers, outputs = graph.readers(), set(graph.outputs)
     fusible = {node for node in graph.nodes if is_fusible(node)}
+    overwritten = {node.inputs[0] for node in graph.nodes if node.primitive.overwrites}
     inlined: dict[Value, Formula] = {}
     stored: dict[Value, Formula] = {}
     for node in graph.nodes:
@@ -71,8 +72,10 @@ def stored_formulas(graph: Graph, is_fusible: Callable[[Node], bool]) -> dict[Va
         # Inlined under a broadcast, it would be computed once per element of the larger shape.
         repeated = 1 < value.size < max((user.outputs[0].size for user in users), default=0)
         dear_to_repeat = len(users) > 1 and value.size > 1 and sum(leaf.size == value.size for leaf in leaves) > 2
-        keep = needed or repeated or dear_to_repeat or max(len(formula.nodes), len(leaves)) > _MAX_FORMULA
-        (stored if keep else inlined)[value] = formula
+        # One of its users might come after a write to what it reads.
+        fleeting = len(users) > 1 and not overwritten.isdisjoint(leaves)
+        long = max(len(formula.nodes), len(leaves)) > _MAX_FORMULA
+        (stored if needed or repeated or dear_to_repeat or fleeting or long else inlined)[value] = formula
     return stored
 
 

@@ -173,7 +173,9 @@ def overwritable(graph: Graph, updates: dict[int, int]) -> set[Node]:
         node, target = graph.outputs[output].node, graph.inputs[input]
         if node and node.primitive.overwrites and node.inputs[0] is target and target not in graph.outputs:
             earlier = Graph(graph.inputs, node.inputs[1:]).nodes
-            if all(reader is node or (reader in earlier and not reader.primitive.view) for reader in readers[target]):
+            others = list(readers[target])
+            others.remove(node)  # once, since it may also take its values from there
+            if all(reader in earlier and not reader.primitive.view for reader in others):
                 found.add(node)
     return found
 
