@@ -93,13 +93,8 @@ class View:
         return all(size == 1 or a == b for size, a, b in zip(self.shape, self.strides, strides))
 
     def coincides(self, other: View) -> bool:
-        same = (self.buffer, self.shape, self.offset, self.step) == (
-            other.buffer,
-            other.shape,
-            other.offset,
-            other.step,
-        )
-        return same and self.has_strides(other.strides)
+        starts_alike = (self.buffer, self.offset, self.step) == (other.buffer, other.offset, other.step)
+        return starts_alike and self.shape == other.shape and self.has_strides(other.strides)
 
     @property
     def is_constant(self) -> bool:

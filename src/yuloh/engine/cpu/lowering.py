@@ -12,9 +12,9 @@ import numpy as np
 from yuloh.engine.cpu.fusion import copying, launch_for, turned_operands
 from yuloh.engine.cpu.kernels import along_axis, convolution, leaders, loop, movement, pooling, products
 from yuloh.engine.cpu.kernels.arithmetic import has_vector_type, is_fusible
-from yuloh.engine.cpu.kernels.epilogue import chain_products, finished, with_epilogue
+from yuloh.engine.cpu.kernels.epilogue import chain_products, finished, fit_together, with_epilogue
 from yuloh.engine.cpu.rules import Builder, rule_for
-from yuloh.engine.cpu.schedule import MAX_POINTERS, Command, HostCall, Launch
+from yuloh.engine.cpu.schedule import Command, HostCall, Launch
 from yuloh.engine.fusion import Domain, Formula, Group
 from yuloh.engine.graph import Graph, Node, Type, Value, trace
 from yuloh.engine.layout import Buffer, Order, View, dense_strides, prevailing_order
@@ -83,7 +83,7 @@ class Lowering(Builder, Walk):
         views = collections.ChainMap({leaf: twin for leaf, (twin, _) in turned.items()}, self._views)
         launch, unfinished = launch_for(group, views, self._wanted, after.blocks if after else None)
         commands: list[Command] = [*(turning for _, turning in turned.values()), launch]
-        if after and launch.blocks and len(after.pointers) + len(launch.pointers) <= MAX_POINTERS:
+        if after and launch.blocks and fit_together(after, launch):
             results = [self._views[value] for value in group.members if value in self._wanted]
             inline = self._alone_reads(group, launch.blocks.result) and finished(after, launch)
             commands = [inline or with_epilogue(after, launch, [] if unfinished else results)]

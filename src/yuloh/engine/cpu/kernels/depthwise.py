@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from yuloh.engine.cpu.jit import kernel
+from yuloh.engine.cpu.kernels.blocking import ceil
 from yuloh.engine.cpu.kernels.finish import Finish
 from yuloh.engine.cpu.kernels.lines import Line, Lines, lines_of_task, sources
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, Variable
@@ -46,7 +47,8 @@ def _runs(window: Sliding, sources: int, pixels: int, transposed: bool) -> dict[
     taps = window.taps(pixels if transposed else sources)
     positions, tap = np.nonzero(taps >= 0)
     owner, source = (taps[positions, tap], positions) if transposed else (positions, taps[positions, tap])
-    length, runs = _RUN if pixels > 2 * _RUN else -(-pixels // -(-pixels // _RUN)), collections.defaultdict(list)
+    length = _RUN if pixels > 2 * _RUN else ceil(pixels, ceil(pixels, _RUN))  # a short line is cut evenly
+    runs = collections.defaultdict(list)
     for start in range(0, pixels, length):
         first = min(start, pixels - length)
         own = (owner >= first) & (owner < first + length)

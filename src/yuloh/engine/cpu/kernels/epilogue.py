@@ -29,6 +29,10 @@ def _one_after_another(k: Kernel) -> None:
     k.call(second, integers + integer_count, pointers + pointer_count, k.task)
 
 
+def fit_together(first: Launch, second: Launch) -> bool:
+    return len(first.pointers) + len(second.pointers) <= MAX_POINTERS
+
+
 def _chained(first: Launch, second: Launch) -> Launch:
     parts = list(enumerate((first, second)))
     header = (first.kernel.address, second.kernel.address, len(first.kernel.integers), len(first.kernel.pointers))
@@ -46,10 +50,8 @@ def finished(product: Launch, epilogue: Launch) -> Launch | None:
     assert product.blocks is not None
     sums, formula = product.blocks.result, epilogue.formula
     (last, output), *other_stores = formula.stores
-    operations, result = (
-        [step.operation for step in formula.steps if step.operation != "load"],
-        epilogue.pointers[output],
-    )
+    operations = [step.operation for step in formula.steps if step.operation != "load"]
+    result = epilogue.pointers[output]
     plain = all(isinstance(name, str) and name not in LONG for name in operations) and len(operations) <= _SHORT
     if not (callable(product.code) and plain and not other_stores and last == len(formula.steps) - 1):
         return None
@@ -79,10 +81,8 @@ def finished(product: Launch, epilogue: Launch) -> Launch | None:
 def with_epilogue(product: Launch, epilogue: Launch, results: Sequence[View]) -> Launch:
     """One launch for two that are cut into the same blocks. `results` are what the epilogue stores."""
     assert product.blocks is not None
-    launch, busy = (
-        _chained(product, epilogue),
-        {view.buffer for view in product.views()} - {product.blocks.result.buffer},
-    )
+    launch = _chained(product, epilogue)
+    busy = {view.buffer for view in product.views()} - {product.blocks.result.buffer}
     launch.reuses = [(new, old) for new, old in epilogue.reuses if old not in busy]  # other tasks still read those
     if len(results) == 1 and _lies_like(results[0], epilogue, product.blocks):
         launch.blocks = product.blocks._replace(result=results[0])
@@ -112,17 +112,14 @@ def chain_products(commands: Sequence[Command]) -> list[Command]:
 
 
 def _feeds(first: Launch, second: Launch) -> bool:
+    """Whether each task of the second needs nothing of the first but the whole rows that its namesake wrote."""
     made, needed = first.blocks, second.needs
-    if not (
-        made and needed and first.tasks == second.tasks and len(first.pointers) + len(second.pointers) <= MAX_POINTERS
-    ):
+    if not (made and needed) or first.tasks != second.tasks or not fit_together(first, second):
         return False
+
+    def rows(blocks: Blocks) -> Hashable:
+        return blocks.result.buffer, blocks.result.offset, blocks.shape, blocks.block[0]
+
     shared = {view.buffer for view in first.views()}
     alone = [view for view in second.views() if view.buffer in shared] == [needed.result]
-    same = (made.result.buffer, made.result.offset, made.shape, made.block[0]) == (
-        needed.result.buffer,
-        needed.result.offset,
-        needed.shape,
-        needed.block[0],
-    )
-    return alone and same and made.block[1] >= made.shape[1]
+    return alone and rows(made) == rows(needed) and made.block[1] >= made.shape[1]

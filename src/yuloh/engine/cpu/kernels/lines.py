@@ -89,10 +89,8 @@ class Lines:
         integers |= {"channels": channels, "image_size": math.prod(source[1:])}
         integers |= {("size", axis): size for axis, size in enumerate((images, *space))}
         for axis, (window, unit) in enumerate(zip(windows, dense_strides(source[2:]))):
-            extent, units = (
-                (self.target if transposed else source)[2 + axis],
-                (tap_units[axis], 0) if tap_units else (0, unit),
-            )
+            extent = (self.target if transposed else source)[2 + axis]
+            units = (tap_units[axis], 0) if tap_units else (0, unit)
             table = _table(window, extent, transposed, unit * channels, *units)
             pointers["table", axis], integers["entry_size", axis] = View.constant(table), table.shape[1]
         return pointers, integers
