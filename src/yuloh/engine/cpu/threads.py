@@ -33,9 +33,10 @@ from yuloh.engine.forking import register_at_fork
 # The pool is an array of records, each on cache lines of its own: a header, then a seat per thread.
 _RECORD = 16
 _TAKEN, _THREADS, _ACQUIRE, _RELEASE, _KERNEL, _INTEGERS, _POINTERS, _CLOCK, _LAST_STALL, _ALONE_UNTIL = range(10)
-_STATE, _LOCK, _INDEX, _NEXT, _END = 0, 1, 2, 8, 9
+_STATE, _LOCK, _INDEX, _YIELD, _NEXT, _END = 0, 1, 2, 3, 8, 9
 _IDLE, _POSTED, _RUNNING, _ASLEEP = range(4)
 _SPINS = 30_000  # about half a millisecond, which outlasts the Python between two operators
+_UNYIELDING = 1024  # spins, after which a worker offers its core, in case the launching thread is waiting for it
 _NAP, _ALONE = 50, 100_000  # microseconds
 MANY_LAUNCHES = 16
 _TRIAL, _REST, _LONG_RUN = 6, 50, 0.003  # runs each way; how much longer a verdict holds than they took; seconds
@@ -102,6 +103,8 @@ def _worker(f: Function) -> None:
                 state.atomic("xchg", _IDLE)
         _pause(f)
         spins.value += 1
+        with f.when(spins.value % _UNYIELDING == 0):
+            f.call(seat[_YIELD])
         with f.when(spins.value > _SPINS), f.when(state.replace_if(_IDLE, _ASLEEP)):
             f.call(pool[_ACQUIRE], seat[_LOCK], -1, 0)
             spins.value = 0
@@ -202,6 +205,8 @@ def pool_address() -> int:
     clock = _python_api("PyTime_MonotonicRaw" if _CLOCK_WRITES else "_PyTime_GetMonotonicClock")
     functions = [ctypes.cast(function, word).value for function in (acquire, release, clock)]
     pool[0, [_THREADS, _ACQUIRE, _RELEASE, _CLOCK]] = count, *functions
+    offer = ctypes.CDLL("kernel32").SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield
+    pool[1:, _YIELD] = ctypes.cast(offer, word).value
     for index, seat in enumerate(pool[1:]):
         seat[_INDEX], seat[_LOCK] = index, (lock := _python_api("PyThread_allocate_lock")())
         acquire(lock, 0, 0)  # held, so that acquiring it again is sleeping
