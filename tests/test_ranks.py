@@ -83,6 +83,17 @@ def test_a_rank_that_hangs_ends_the_job_after_the_timeout(tmp_path, way, report)
     assert_no_process_is_left(tmp_path)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_job_has_no_named_memory_for_a_crash_to_leave_behind(tmp_path):
+    (script := tmp_path / "maps.py").write_text(
+        "import paddle\npaddle.distributed.init_parallel_env()\npaddle.distributed.barrier()\n"
+        "print(open('/proc/self/maps').read())"
+    )
+    job = run(*LAUNCH, "--nproc_per_node=2", script, cwd=tmp_path)
+    segments = [line for line in job.stdout.splitlines() if "/dev/shm/mpich" in line]
+    assert job.returncode == 0 and segments and all(line.endswith("(deleted)") for line in segments)
+
+
 def test_a_job_resumes_after_a_crash(tmp_path):
     (calm := tmp_path / "calm").mkdir()
     expected = run(*LAUNCH, "--nproc_per_node=2", FAILING, calm, "never", cwd=calm).stdout.splitlines()

@@ -45,7 +45,6 @@ TABLE = {
     ],
     "Paddle fails to broadcast or to cast": [
         ("gammainc gammaincc", r"\[3\], \w+\[2, 3\]\).* values: elements"),
-        ("matmul", INTEGERS + "shape"),
         ("box_coder", r"\(float64\[4, 4\], .0.1, .*decode.* values: elements"),  # float32 agrees
         ("diagonal_scatter fill_diagonal_tensor", r"\[mixed dtypes\] values: elements"),
     ],

@@ -13,10 +13,12 @@ import ctypes
 import faulthandler
 import functools
 import os
+import re
 import signal
 import sys
 import time
 from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from yuloh.distributed.environment import default_timeout, position
@@ -76,6 +78,13 @@ def _keep_freed_memory() -> None:
         tune(_M_TRIM_THRESHOLD, 256 << 20)
 
 
+def _unname_shared_memory() -> None:
+    """Once all ranks have mapped MPICH's segments. A job that dies would leave them and fail a later namesake."""
+    if sys.platform == "linux":
+        for segment in set(re.findall(rb"/dev/shm/mpich_\w+$", Path("/proc/self/maps").read_bytes(), re.MULTILINE)):
+            Path(segment.decode()).unlink(missing_ok=True)
+
+
 class Job:
     """Get it from `connect`.
 
@@ -110,6 +119,7 @@ class Job:
         neighbours = self.world.Split_type(MPI.COMM_TYPE_SHARED)
         self.machines: int = self.world.allreduce(int(neighbours.rank == 0))
         neighbours.Free()
+        _unname_shared_memory()
         self.started: collections.Counter[Hashable] = collections.Counter()
         self._departed: dict[int, collections.Counter[Hashable]] = {}
         self._process = os.getpid()
