@@ -1,11 +1,14 @@
 """Training that is resumed, forked, shared between threads, interrupted, kept up for long, or short of memory."""
 
+import contextlib
 import gc
+import itertools
 import random
 import resource
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import pytest
 from processes import forked, printed, process_bytes
@@ -85,6 +88,38 @@ def test_ctrl_c_at_any_moment_stops_training_and_leaves_it_usable(compiled, ctrl
     finally:
         gc.enable()
     assert run.load(tmp_path / "state").train(2).digest() == expected
+
+
+@both_modes
+def test_ctrl_c_after_any_call_in_a_step_leaves_no_setting_changed(compiled):
+    layer, x = nn.Linear(2, 2), paddle.ones([1, 2])
+    optimizer = paddle.optimizer.SGD(0.1, layer.parameters())
+    forward = paddle.jit.to_static(layer) if compiled else layer
+
+    def step(moment):
+        events = itertools.count()
+
+        def strike(frame, event, _):
+            if event == "c_return" and next(events) == moment:
+                raise KeyboardInterrupt
+
+        sys.setprofile(strike)
+        try:
+            forward(x).backward()
+            optimizer.step()
+        finally:
+            sys.setprofile(None)
+        return next(events)
+
+    for moment in range(min(step(None) for _ in range(3)) - 1):
+        before = copy_context()
+        with contextlib.suppress(KeyboardInterrupt):  # a finalizer may swallow it
+            step(moment)
+        assert [each.name for each, value in copy_context().items() if value != before.run(each.get)] == []
+        square = (hidden := layer(x)) * hidden
+        hidden.zero_()
+        with pytest.raises(RuntimeError, match="modified in place"):
+            square.backward()
 
 
 def test_a_long_run_of_kernels_keeps_coming_up_for_signals_and_goes_on_where_it_was():

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 import numpy as np
@@ -100,14 +99,10 @@ class Writes:
         self._entries: dict[int, list[Any]] = {}  # by the owner's id: time, count, weak reference
         self._tolerant = ContextVar("tolerant", default=False)
 
-    @contextlib.contextmanager
-    def tolerated(self) -> Iterator[None]:
-        """These writes are counted, but a gradient that needs the memory reads what is there by then."""
-        token = self._tolerant.set(True)
-        try:
-            yield
-        finally:
-            self._tolerant.reset(token)
+    def tolerate(self, action: Callable[[], None]) -> None:
+        """Call `action`. Its writes are counted, but a gradient that needs the memory reads what is there by then."""
+        (context := copy_context()).run(self._tolerant.set, True)  # in a copy, since Ctrl-C can skip a reset
+        context.run(action)
 
     def note(self, *arrays: np.ndarray) -> None:
         if now := not self._tolerant.get() and tick():

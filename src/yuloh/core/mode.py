@@ -6,7 +6,7 @@ import abc
 import contextlib
 import functools
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from yuloh.engine.dtypes import DType
@@ -137,15 +137,17 @@ def change_mode(**changes: Any) -> Mode:
 
 
 def interruptible(function: Callable[..., Result]) -> Callable[..., Result]:
-    """For what every training step calls. Ctrl-C can strike as a `with` block ends, and so leave its mode in force."""
+    """For what every training step calls. Ctrl-C can strike as a `with` block ends, and leave its settings in force."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Result:
-        before = current_mode()
+        before = copy_context()
         try:
             return function(*args, **kwargs)
         except KeyboardInterrupt:
-            _current.set(before)
+            for variable in copy_context():
+                with contextlib.suppress(LookupError):  # it had no value, and cannot be given none
+                    variable.set(before.run(variable.get))
             raise
 
     return call

@@ -171,13 +171,15 @@ class Optimizer(OptimizerState):
         rate = self._rate_input(pairs[0][0]) if pairs else None
         self._prepare(block, [param for param, _ in pairs])
         fuse = all(getattr(getattr(self, hook), "__func__", None) is own for hook, own in _HOOKS.items())
-        update = self._update
-        with writes.tolerated():  # as in Paddle, where a GAN may step one network before the other's backward pass
+
+        def update_all() -> None:
             for param, grad, decay in self._regularized(pairs, self.regularization, fuse):
                 if fuse:
-                    update(param, grad, _rate_for(param, rate), decay)
+                    self._update(param, grad, _rate_for(param, rate), decay)
                 else:
                     self._append_optimize_op(block, (param, grad))
+
+        writes.tolerate(update_all)  # as in Paddle, where a GAN may step one network before the other's backward pass
         self._finish_update(block, pairs)
 
     def _apply(self, pairs: list[Pair]) -> None:
