@@ -259,3 +259,18 @@ def test_a_write_in_place_may_take_its_values_from_its_own_target():
     expected = x[order.argsort()]
     native.compile(graph_of(shuffled, [x, order]), {0: 0})(x, order)
     np.testing.assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(4, "float32"), (7, "float32"), (5, "float64")])
+def test_many_short_rows(width, dtype):
+    rng = np.random.default_rng(0)
+    x, row = scrambled(rng, 3000, width, dtype=dtype, order=(0, 1)), scrambled(rng, width, dtype=dtype)
+    for array in x, x[:, ::-1]:
+        assert_kernels_agree(lambda x, row: [E.softmax(x * row), E.reduce_max(x + row, 0)], array, row)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bool"])
+def test_rows_read_backward(dtype):
+    x = (scrambled(np.random.default_rng(0), 3, 150, order=(0, 1)).clip(0)).astype(dtype)
+    for array in x, x.ravel():
+        np.testing.assert_array_equal(by_kernels(lambda x: E.copy(E.flip(x, -1)), array)[0], array[..., ::-1])

@@ -69,6 +69,14 @@ def test_pooling(seed):
     assert_kernels_agree(lambda x: [*E.max_pool(x, windows), E.sum_pool(x, windows)], x, gradients=True)
 
 
+@pytest.mark.parametrize("channels", [4, 7, 20])
+def test_pooling_few_channels_with_and_without_positions(channels):
+    x, windows = scrambled(np.random.default_rng(0), 2, channels, 19, 9, order=range(4)), [E.Sliding(3, 2)] * 2
+    assert_kernels_agree(lambda x: E.max_pool(x, windows), x, gradients=True)
+    x[0, 1, 2, 3], x[1, 2] = np.nan, -np.inf
+    assert_kernels_agree(lambda x: E.max_pool(x, windows)[0] * 2, x)
+
+
 def test_max_pool_of_nan_and_minus_infinity():
     x = np.array([[[-np.inf, -np.inf, 1, np.nan, np.nan, 2]]], "f")
     for run in (by_kernels, by_numpy):
@@ -91,6 +99,19 @@ def test_rows(width, order):
         return rows, E.scatter(table, [index], rows * E.cast(E.iota(rows.shape), rows.dtype))
 
     assert_kernels_agree(formula, table, index, gradients=True)
+
+
+def test_a_write_needs_no_copy_of_what_nothing_else_reads():
+    rng = np.random.default_rng(0)
+    table, index = scrambled(rng, 50, 20, order=(0, 1)), rng.integers(50, size=30)
+
+    def twice(table, index):
+        once = E.scatter(table, [index], 0.5)
+        return once, E.scatter(once, [index], E.gather(table, [index]), combine="add")
+
+    for formula, copies in ((twice, 2), (lambda *inputs: twice(*inputs)[1], 1)):
+        assert [each.label for each in launches(formula, table, index)].count("copy [50, 20]") == copies
+        assert_kernels_agree(formula, table, index)
 
 
 @pytest.mark.parametrize("stray", [500, -501, 2**40])
@@ -381,7 +402,7 @@ def test_rankings_are_stable_and_put_nan_highest(dtype, descending):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
-@pytest.mark.parametrize("width", [1, 2, 7, 21])
+@pytest.mark.parametrize("width", [1, 2, 7, 21, 70])
 def test_first_extremes_and_running_totals_of_rows_and_columns(dtype, width):
     x = with_ties(np.random.default_rng(0), (190, width), dtype)
 

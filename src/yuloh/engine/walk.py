@@ -13,7 +13,7 @@ from yuloh.engine.fusion import Domain, Formula, Group, stored_formulas
 from yuloh.engine.graph import Graph, Node, Value
 from yuloh.engine.layout import Order, View, prevailing_order
 from yuloh.engine.passes import source_of
-from yuloh.engine.primitives.elementwise import CONSTANT
+from yuloh.engine.primitives.elementwise import CONSTANT, copy
 from yuloh.engine.primitives.movement import BARRIER, CONCAT, IOTA, RESHAPE
 from yuloh.engine.primitives.reduction import Reduction
 
@@ -59,7 +59,11 @@ class Walk(abc.ABC):
     def _walk(self) -> None:
         for node in self.graph.nodes:
             self._node = node
-            if not self.is_fusible(node):
+            if node.primitive is copy and self._takes_over(node):
+                self._wanted.update(node.inputs)
+                self._views[node.outputs[0]] = self._views[node.inputs[0]]
+                self._ready[node.outputs[0]] = self._ready_at(node.inputs)
+            elif not self.is_fusible(node):
                 self._wanted.update(node.inputs)
                 before = len(self._commands)
                 self._views.update(zip(node.outputs, self._lower(node, [self._views[v] for v in node.inputs])))
@@ -67,6 +71,21 @@ class Walk(abc.ABC):
                 self._ready.update(dict.fromkeys(node.outputs, before - 0.5 if node.primitive is BARRIER else ready))
             elif formula := self._formulas.get(node.outputs[0]):
                 self._fuse(node, formula)
+
+    def _takes_over(self, copying: Node) -> bool:
+        """Whether a copy may keep its source's memory, since that is a whole buffer that nothing else will read."""
+        (result,), view = copying.outputs, self._views.get(copying.inputs[0])
+        if not view or view.repeats or view.buffer.size != view.size * view.dtype.itemsize:
+            return False
+        if result not in self._formulas or result in self._destinations or result in self._joined:
+            return False
+        sharers = list(copying.inputs)
+        for value in sharers:  # which grows meanwhile
+            is_shown = value in self.graph.inputs or value in self.graph.outputs
+            if is_shown or not value.node or value.node.primitive.multiple or len(self._readers[value]) > 1:
+                return False
+            sharers += [v for v in value.node.inputs if v in self._views and self._views[v].buffer is view.buffer]
+        return True
 
     def _ready_at(self, values: Sequence[Value]) -> float:
         return max((self._ready.get(value, -1) for value in values), default=-1)

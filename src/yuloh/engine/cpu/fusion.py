@@ -27,7 +27,8 @@ def launch_for(
     steps, stores, values = group.steps(wanted)
     operands = [views[value] for value in values]
     launch, unfinished = fused.plan(group.domain, steps, stores, operands, blocks)
-    if not group.domain.reduced:
+    # Writing over short rows would stall, as each load overlaps the masked store before it.
+    if not (group.domain.reduced or launch.formula.short):
         launch.reuses = reuses(operands[len(read) :], read)
     return launch, unfinished
 

@@ -113,6 +113,9 @@ class Expr:
         mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
         return self.f.emit(f"shufflevector {self}, {other}, {mask}", self.dtype, len(picks))
 
+    def reversed(self) -> Expr:
+        return self.shuffle(self, range(self.lanes)[::-1])
+
     def fold(self, combine: Callable[[Expr, Expr], Expr], lanes: int = 1) -> Expr:
         """Combine the lanes into a scalar or a shorter vector, as a tree."""
         if self.lanes == lanes:

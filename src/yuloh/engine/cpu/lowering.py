@@ -127,6 +127,9 @@ class Lowering(Builder, Walk):
         suits = view.is_dense(order) if exactly else all(view.strides[a] == 1 or view.shape[a] == 1 for a in innermost)
         return view if suits else View.new(value.shape, value.dtype, order)
 
+    def is_needed(self, index: int) -> bool:
+        return bool(self._readers[value := self._node.outputs[index]]) or value in self.graph.outputs
+
     def loop_body(self, graph: Graph, inputs: Sequence[View], destinations: Sequence[View]) -> list[Command]:
         return _lower_into(graph, inputs, destinations, self)
 

@@ -29,6 +29,10 @@ class Builder(abc.ABC):
         """The same, but contiguous along the innermost axis of `order`, or with `exactly` along all of them."""
 
     @abc.abstractmethod
+    def is_needed(self, index: int) -> bool:
+        """Whether anything reads one of the node's results."""
+
+    @abc.abstractmethod
     def compute(self, formula: Callable[..., Value], inputs: Sequence[View], destination: View) -> None:
         """Emit a formula over primitives."""
 

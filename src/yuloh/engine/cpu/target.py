@@ -33,7 +33,13 @@ class Target(NamedTuple):
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // max(dtype.itemsize, 4)
 
+    def short_lanes(self, dtype: DType, width: int, rows: int) -> int:
+        """The lanes of a short vector that holds a whole row, for code of its own where rows are many. Otherwise 0."""
+        lanes = min(4 if width <= 4 else 8, self.lanes(dtype))
+        return lanes if width <= lanes and rows >= _MANY_ROWS else 0
 
+
+_MANY_ROWS = 256
 _PAUSE = ("llvm.x86.sse2.pause",)
 _BARRIER = ("llvm.aarch64.isb", "i32 15")  # on most cores, the `yield` that is meant for this takes no time
 _AVX2 = frozenset({"avx2", "fma", "f16c"})

@@ -56,16 +56,29 @@ def triu_indices(row: int, col: int | None = None, offset: int = 0, dtype: DType
     return to_tensor(np.array(np.triu_indices(row, offset, col)), dtype)
 
 
+@E.Composite
+def _offset_diagonal(x: Value, offset: int) -> Value:
+    shifted = -1 if offset > 0 else -2
+    skipped = min(abs(offset), x.shape[shifted])
+    return E.diagonal(E.narrow(x, shifted, skipped, x.shape[shifted] - skipped))
+
+
+@_offset_diagonal.derivative
+def _diagonal_rule(g: Value, y: Value, x: Value, offset: int) -> Value:
+    # The formula's own would fill a square and then copy that into the zeros.
+    places = E.iota(g.shape[-1:])
+    rows, columns = (places + shift if shift > 0 else places for shift in (-offset, offset))
+    return E.scatter(E.zeros_like(x), [rows, columns], g, -2)
+
+
 @method
 @operator("diagonal", names={"x": "Input"}, view=True)
 def diagonal(x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Value:
     """A view of the elements at `i` on `axis1` and `i + offset` on `axis2`, with `i` as the last axis."""
     if len(plane := E.normalize_axes((axis1, axis2), x.ndim)) != 2:
         raise ValueError(f"expected at least two axes, got shape {list(x.shape)}")
-    x = E.transpose(x, [*(axis for axis in range(x.ndim) if axis not in plane), axis1, axis2])
-    shifted = -1 if offset > 0 else -2
-    skipped = min(abs(offset), x.shape[shifted])
-    return E.diagonal(E.narrow(x, shifted, skipped, x.shape[shifted] - skipped))
+    others = [axis for axis in range(x.ndim) if axis not in plane]
+    return _offset_diagonal(E.transpose(x, [*others, axis1, axis2]), offset=offset)
 
 
 def _on_diagonal(x: Value, offset: int, padding: Operand) -> Value:

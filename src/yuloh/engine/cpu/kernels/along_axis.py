@@ -28,7 +28,7 @@ from yuloh.engine.primitives.cumulative import (
     cumulative_sum,
 )
 from yuloh.engine.primitives.indexing import GATHER, IN_RANGE, SCATTER, SEGMENT_IDS
-from yuloh.engine.primitives.reduction import Reduction
+from yuloh.engine.primitives.reduction import MAX, MIN, Reduction
 
 LOOKAHEAD = 16  # rows; a large table misses the cache on each
 TASK_SIZE = 4096
@@ -67,6 +67,8 @@ def _in_range(builder: Builder, index: View, low: int, high: int, spare: int | N
 
 def checked_rows(builder: Builder, index: View, height: int) -> View:
     """The indices as contiguous int64 in [0, height)."""
+    if index.is_constant and (known := index.of_constant()).min() >= 0 and known.max() < height:
+        return View.constant(np.array(known, INT64, order="C"))
 
     def explain(index: np.ndarray) -> None:
         np.broadcast_to(0, (height,))[index]
@@ -142,7 +144,7 @@ def _move_rows(k: Kernel, how: str, dtype: DType, single: bool) -> None:
             with k.when(mine(row := rows[position])):
                 line, item = (
                     table + row * k.integer("row_stride"),
-                    k.pointer("list", dtype) + (plane * count + position) * inner,
+                    k.pointer("list", dtype) + (plane * count + position) * k.integer("list_stride"),
                 )
                 source, target = (line, item) if how == "read" else (item, line)
                 for at, lanes, mask in _elements(k, dtype, single):
@@ -206,7 +208,8 @@ def _as_one_axis(builder: Builder, table: View, indices: Sequence[View], axis: i
         return joined, rows[0]
 
     def position(*terms: Value) -> Value:
-        return functools.reduce(operator.add, map(operator.mul, terms, terms[len(rows) :]))
+        scaled = (row if step == 1 else row * factor for row, step, factor in zip(terms, steps, terms[len(rows) :]))
+        return functools.reduce(operator.add, scaled)
 
     positions = View.new(np.broadcast_shapes(*(row.shape for row in rows)), INT64)
     builder.compute(position, [*rows, *(View.constant(np.array(step)) for step in steps)], positions)
@@ -217,9 +220,14 @@ def _emit_rows(builder: Builder, how: str, table: View, listed: View, rows: View
     around = _around(table, axis)
     assert around is not None
     (outer, plane_stride), inner = around
-    integers, tasks = _split(outer, listed.size, 64 if how == "read" else 1 if inner == 1 else thread_count())
+    size = outer * rows.size * inner
+    integers, tasks = _split(outer, size, 64 if how == "read" else 1 if inner == 1 else thread_count())
     integers |= {"count": rows.size, "inner": inner, "plane_stride": plane_stride, "row_stride": table.strides[axis]}
     integers["share"] = -(-(rows.size if how == "read" else table.shape[axis]) // integers["parts"])
+    if how != "read" and not any(listed.strides):  # one number for all, so one row of it will do
+        listed, integers["list_stride"] = builder.dense(listed.restrided([inner], [0])), 0
+    else:
+        listed, integers["list_stride"] = builder.dense(listed, _list_order(table, axis, len(rows.shape))), inner
     pointers: dict[Hashable, View] = {"table": table, "list": listed, "rows": rows}
     dtype = table.dtype if how in OPERATIONS else as_bits(table.dtype)
     builder.emit(Launch(_move_rows(how, dtype, inner == 1), tasks, pointers, integers, f"{how} rows"))
@@ -247,7 +255,7 @@ def _is_summable(node: Node) -> bool:
 def _scatter(builder: Builder, table: View, updates: View, *indices: View, axis: int, combine: str) -> View:
     twin = _indexable(builder, table, axis, len(indices))
     merged, rows = _as_one_axis(builder, twin, indices, axis)
-    _emit_rows(builder, combine, merged, builder.dense(updates, _list_order(merged, axis, len(rows.shape))), rows, axis)
+    _emit_rows(builder, combine, merged, updates, rows, axis)
     builder.copy(table, twin)
     return table
 
@@ -272,6 +280,32 @@ def _running_along_rows(k: Kernel, reduction: Reduction, dtype: DType, abreast: 
 
 
 @kernel
+def _running_in_vectors(k: Kernel, reduction: Reduction, dtype: DType) -> None:
+    """Along contiguous rows, where the order of combining does not matter. Each round doubles a lane's reach."""
+    combine, lanes = OPERATIONS[reduction.combine.name], current_target().lanes(dtype)
+    identity = k.constant(reduction.identity(dtype), dtype, lanes)
+    for plane in _planes(k)[0]:
+        (source, target), total = _ends(k, dtype, plane), Variable(identity)
+        for at, mask in k.vectors(0, k.integer("length"), lanes):
+            part = (source + at).load(lanes, mask)
+            for reach in (1 << turn for turn in range(lanes.bit_length() - 1)):
+                part = combine(identity.shuffle(part, range(lanes - reach, 2 * lanes - reach)), part)
+            (target + at).store(combine(total.value, part), mask)
+            total.value = combine(total.value, part.shuffle(part, [lanes - 1] * lanes))
+
+
+@kernel
+def _running_down_few_columns(k: Kernel, reduction: Reduction, dtype: DType, lanes: int) -> None:
+    """The totals stay in a register, since reading back what was just stored under a mask stalls."""
+    combine, mask = OPERATIONS[reduction.combine.name], k.first(k.integer("inner"), lanes)
+    for plane in _planes(k)[0]:
+        (source, target), total = _ends(k, dtype, plane), Variable(k.constant(reduction.identity(dtype), dtype, lanes))
+        for row in k.loop(0, k.integer("length")):
+            total.value = combine(total.value, (source + row * k.integer("row_stride")).load(lanes, mask))
+            (target + row * k.integer("inner")).store(total.value, mask)
+
+
+@kernel
 def _running_down_columns(k: Kernel, reduction: Reduction, dtype: DType) -> None:
     combine, identity = OPERATIONS[reduction.combine.name], k.constant(reduction.identity(dtype), dtype)
     inner = k.integer("inner")
@@ -293,8 +327,13 @@ def _lower_running(running: Running, builder: Builder, x: View, axis: int) -> Vi
     integers, tasks = _split(outer, x.size, 1)
     integers |= {"length": x.shape[axis], "inner": inner, "share": 0}
     integers |= {"plane_stride": plane_stride, "row_stride": x.strides[axis]}
-    if inner == 1:
+    is_exact, lanes = running.reduction in (MAX, MIN) or x.dtype.kind == "i", current_target().lanes(x.dtype)
+    if inner == 1 == x.strides[axis] and is_exact and x.shape[axis] >= lanes:
+        compiled = _running_in_vectors(running.reduction, x.dtype)
+    elif inner == 1:
         compiled = _running_along_rows(running.reduction, x.dtype, 4 if integers["planes"] > 2 else 1)
+    elif inner <= lanes:
+        compiled = _running_down_few_columns(running.reduction, x.dtype, lanes)
     else:
         compiled = _running_down_columns(running.reduction, x.dtype)
     builder.emit(Launch(compiled, tasks, {"source": x, "target": y}, integers, running.name))

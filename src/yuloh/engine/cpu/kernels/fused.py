@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ _UNCACHED = 1 << 19  # elements
 _SUM_BLOCK = 2048  # elements added in sequence before their sum joins the total, which bounds the rounding error
 _COLUMN_BLOCK = 8  # the same for rows, few enough that the prefetcher follows them all
 
-_STILL, _UNIT, _STRIDED = range(3)  # how an operand moves along an axis
+_STILL, _UNIT, _STRIDED, _BACKWARD = range(4)  # how an operand moves along an axis
 
 
 class Formula(NamedTuple):
@@ -39,6 +39,7 @@ class Formula(NamedTuple):
     operands: tuple[tuple[DType, tuple[int, ...]], ...]  # each one's type, and its movement along each axis
     kept: int  # the outer axes, which are not reduced
     columns: bool  # the last axis is kept too
+    short: int = 0  # the lanes of one short vector that holds all of the last axis, if any
 
 
 @dataclass
@@ -54,7 +55,7 @@ class _Scope:
 class _Nest:
     def __init__(self, k: Kernel, formula: Formula) -> None:
         self.k, self.formula, self.steps = k, formula, formula.steps
-        self.rank, self.lanes = len(formula.operands[0][1]), current_target().lanes(FLOAT32)
+        self.rank, self.lanes = len(formula.operands[0][1]), formula.short or current_target().lanes(FLOAT32)
         widest = max(4 if step.dtype in HALVES else step.dtype.itemsize for step in self.steps)
         if self.rank == 1 and widest < 4:  # such as logic on masks
             self.lanes = current_target().vector_bytes // widest
@@ -79,6 +80,11 @@ class _Nest:
         chains = sum(step.operation in LONG for step in self.steps)
         self.abreast = max(current_target().registers // 8 // max(chains, 1), 1) if chains or self.reductions else 1
 
+    def vectors(self, start: Expr, stop: Expr) -> Iterable[tuple[Expr, Expr | None]]:
+        if self.formula.short:
+            return [(self.k.constant(0), self.k.first(self.k.integer("size", self.last), self.lanes))]
+        return self.k.vectors(start, stop, self.lanes)
+
     def address(self, operand: int, scope: _Scope, partial: bool = False) -> tuple[Pointer, Expr | None]:
         """Where an operand is, and its stride between lanes unless that is 1. A partial result goes by tile."""
         dtype, moves = self.formula.operands[operand]
@@ -90,13 +96,18 @@ class _Nest:
                 pointer += index if move == _UNIT else index * self.k.integer("stride", operand, axis)
         return pointer, self.k.integer("stride", operand, self.last) if moves[-1] == _STRIDED else None
 
+    def load(self, operand: int, scope: _Scope) -> Expr:
+        (pointer, stride), move = self.address(operand, scope), self.formula.operands[operand][1][-1]
+        if move == _BACKWARD:
+            mask = None if scope.mask is None else scope.mask.reversed()
+            return (pointer + (1 - scope.lanes)).load(scope.lanes, mask).reversed()
+        return pointer.load(scope.lanes, scope.mask, stride) if move else pointer.load()
+
     def value(self, index: int, scope: _Scope) -> Expr:
         if index not in scope.values:
             operation, dtype, inputs = self.steps[index]
             if operation == "load" or index in self.kept:
-                pointer, stride = self.address(self.kept.get(index, inputs[0]), scope)
-                along = self.last in self.varies[index]
-                scope.values[index] = pointer.load(scope.lanes, scope.mask, stride) if along else pointer.load()
+                scope.values[index] = self.load(self.kept.get(index, inputs[0]), scope)
             else:
                 scope.values[index] = apply(str(operation), dtype, [self.value(item, scope) for item in inputs])
         return scope.values[index]
@@ -168,7 +179,7 @@ class _Nest:
             for stage in range(max(self.stage) + 1):
                 reductions = [index for index in self.reductions if self.stage[index] == stage]
                 stores = [(step, operand) for step, operand in per_element if self.stage[step] == stage]
-                keeping = self.worth_keeping(stage, per_element)
+                keeping = {} if formula.short else self.worth_keeping(stage, per_element)
                 if reductions or stores:
                     self.one_pass(row, reductions, [*stores, *keeping.items()])
                     self.kept |= keeping
@@ -200,6 +211,10 @@ class _Nest:
         goals, totals = [*reductions, *(step for step, _ in stores)], self.accumulators(reductions)
         start, stop = self.starts[-1], self.stops[-1]
         for line in self.loops(self.enter(row, goals, {}), goals, range(self.formula.kept, self.last)):
+            if self.formula.short:
+                for at, mask in self.vectors(start, stop):
+                    self.work(self.enter(line, (), {self.last: at}, mask), totals, stores)
+                continue
             for begin in self.k.loop(start, stop, _SUM_BLOCK) if reductions else [start]:
                 end = (begin + _SUM_BLOCK).at_most(stop) if reductions else stop
                 for index, total in self.stretch(line, begin, end, reductions, stores).items():
@@ -231,7 +246,7 @@ class _Nest:
         goals = [step for step, _ in formula.stores]
 
         def across(scope: _Scope, goals: Sequence[int]) -> Iterator[_Scope]:
-            for index, mask in k.vectors(self.starts[-1], self.stops[-1], self.lanes):
+            for index, mask in self.vectors(self.starts[-1], self.stops[-1]):
                 yield self.enter(scope, goals, {self.last: index}, mask)
 
         for plane in self.loops(self.enter(_Scope(), goals, {}), goals, range(formula.kept)):
@@ -350,8 +365,8 @@ def plan(
         tiles = list(blocks.block)
     counts = [-(-axis[0] // tile) for axis, tile in zip(nest, tiles)]
     strides = [[axis[1 + operand] for axis in nest] for operand in range(len(views))]
+    stored = {operand for _, operand in stores}
     if total == 1:
-        stored = {operand for _, operand in stores}
         strides = [[int(operand in stored)] * len(nest) for operand in range(len(views))]
 
     unfinished, cut = [], range(outer, outer + len(folded))
@@ -374,12 +389,17 @@ def plan(
         if operand in partials and axis in cut:  # the same code, whether or not the reduction is cut up
             return _STRIDED
         stride = strides[operand][axis]
-        return _STILL if not stride else _UNIT if stride == 1 and axis == len(nest) - 1 else _STRIDED
+        if axis < len(nest) - 1 or (stride == -1 and operand in stored):
+            return _STRIDED if stride else _STILL
+        return {0: _STILL, 1: _UNIT, -1: _BACKWARD}.get(stride, _STRIDED)
 
     operands = tuple(
         (view.dtype, tuple(movement(i, axis) for axis in range(len(nest)))) for i, view in enumerate(views)
     )
-    formula = Formula(tuple(steps), tuple(stores), operands, outer, columns)
+    # Short vectors would add up the lines of a reduction over several axes in sequence, without blocks.
+    is_line = counts[-1] == 1 and (columns or len(folded) < 2)
+    short = current_target().short_lanes(FLOAT32, nest[-1][0], total // nest[-1][0]) if is_line else 0
+    formula = Formula(tuple(steps), tuple(stores), operands, outer, columns, short)
     names = dict.fromkeys(str(step.operation) for step in steps if step.operation != "load")
     label = f"{' '.join(names) or 'copy'} {list(domain.shape)}"
     return Launch(

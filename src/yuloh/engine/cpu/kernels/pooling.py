@@ -6,6 +6,7 @@ import math
 from typing import Literal
 
 from yuloh.engine.cpu.jit import kernel
+from yuloh.engine.cpu.kernels.arithmetic import OPERATIONS
 from yuloh.engine.cpu.kernels.lines import Lines, lines_of_task, sources
 from yuloh.engine.cpu.language import Kernel, Variable
 from yuloh.engine.cpu.rules import Builder, rule
@@ -16,13 +17,13 @@ from yuloh.engine.graph import Shape
 from yuloh.engine.layout import View, channels_last
 from yuloh.engine.primitives.pooling import MAX_POOL, MAX_UNPOOL, SUM_POOL, SUM_UNPOOL, Windows
 
-# "maximum" also stores in `winners` where the maximum is, and "routed" adds up the sources whose winner is this pixel.
-Visit = Literal["sum", "maximum", "routed"]
+# "winner" also stores in `winners` where the maximum is, and "routed" adds up the sources whose winner is this pixel.
+Visit = Literal["sum", "maximum", "winner", "routed"]
 
 
 @kernel
-def _pool(k: Kernel, visit: Visit, dtype: DType, rank: int, vectors: int) -> None:
-    lanes, channels, width = current_target().lanes(dtype), k.integer("channels"), k.integer("width")
+def _pool(k: Kernel, visit: Visit, dtype: DType, rank: int, vectors: int, lanes: int) -> None:
+    channels, width, start = k.integer("channels"), k.integer("width"), 0 if visit in ("sum", "routed") else -math.inf
     source, target = k.pointer("source", dtype), k.pointer("target", dtype)
     for line in lines_of_task(k, rank - 1):
         for channel in k.loop(0, channels, vectors * lanes):
@@ -30,13 +31,15 @@ def _pool(k: Kernel, visit: Visit, dtype: DType, rank: int, vectors: int) -> Non
             masks = [k.first(channels - column, lanes) for column in columns]
             for x in k.loop(0, width):
                 pixel = line.number * width + x
-                totals = [Variable(k.constant(-math.inf if visit == "maximum" else 0, dtype, lanes)) for _ in masks]
+                totals = [Variable(k.constant(start, dtype, lanes)) for _ in masks]
                 winners = [Variable(k.constant(-1, INT32, lanes)) for _ in masks]
                 for offset, label in sources(k, line.image, [*line.positions, x]):
                     for column, mask, total, winner in zip(columns, masks, totals, winners):
                         value, best = (source + offset + column).load(lanes, mask), total.value
                         if visit == "sum":
                             total.value += value
+                        elif visit == "maximum":
+                            total.value = OPERATIONS["maximum"](best, value)
                         elif visit == "routed":
                             chosen = (k.pointer("winners", INT32) + offset + column).load(lanes, mask)
                             here = pixel - line.image * k.integer("pixels")
@@ -47,21 +50,23 @@ def _pool(k: Kernel, visit: Visit, dtype: DType, rank: int, vectors: int) -> Non
                             winner.value = wins.select(label.to(INT32), winner.value)
                 for column, mask, total, winner in zip(columns, masks, totals, winners):
                     (target + pixel * channels + column).store(total.value, mask)
-                    if visit == "maximum":
+                    if visit == "winner":
                         (k.pointer("winners", INT32) + pixel * channels + column).store(winner.value, mask)
 
 
 def _visit_windows(
     visit: Visit, windows: Windows, source: View, target: View, transposed: bool = False, winners: View | None = None
 ) -> Launch:
-    lines, needed = Lines(target.shape), -(-source.shape[1] // current_target().lanes(source.dtype))
+    lines, machine, channels = Lines(target.shape), current_target(), source.shape[1]
+    lanes = machine.short_lanes(source.dtype, channels, source.size // channels) or machine.lanes(source.dtype)
+    needed = -(-channels // lanes)
     vectors = min((4, 3, 2, 1), key=lambda count: -(-needed // count) * (count + 1.5))
     pointers, integers = lines.arguments(source.shape, windows, transposed)
     pointers |= {"source": source, "target": target, "winners": winners or target}
     integers["pixels"] = math.prod(target.shape[2:])
     label = f"{visit} windows {list(source.shape)} to {list(target.shape)}"
-    launch = Launch(_pool(visit, source.dtype, len(windows), vectors), lines.tasks, pointers, integers, label)
-    if visit != "maximum":  # which writes more than the target
+    launch = Launch(_pool(visit, source.dtype, len(windows), vectors, lanes), lines.tasks, pointers, integers, label)
+    if visit != "winner":  # which writes more than the target
         launch.blocks = lines.blocks(target)
     return launch
 
@@ -79,7 +84,10 @@ def _sum_pool(builder: Builder, x: View, windows: Windows, extents: Shape | None
 def _max_pool(builder: Builder, x: View, windows: Windows) -> list[View]:
     order = channels_last(len(x.shape))
     x, y, winners = builder.dense(x, order), builder.result(order, 0, True), builder.result(order, 1, True)
-    builder.emit(_visit_windows("maximum", windows, x, y, winners=winners))
+    if builder.is_needed(1):
+        builder.emit(_visit_windows("winner", windows, x, y, winners=winners))
+    else:
+        builder.emit(_visit_windows("maximum", windows, x, y))
     return [y, winners]
 
 

@@ -198,14 +198,14 @@ def contiguous_addend(builder: Builder, addend: View | None, like: View, axis: i
 
 def _by_reduction(a: Value, b: Value, addend: Value | None = None) -> Value:
     """With a vector, each element of the matrix is used once, so packing it would be all of the work."""
-    total = reduce_sum(expand_dims(a, -1) * expand_dims(b, -3), -2)
+    total = a * b if a.shape[-1] == 1 else reduce_sum(expand_dims(a, -1) * expand_dims(b, -3), -2)
     return total if addend is None else total + addend
 
 
 @rule(MATMUL)
 def _matmul(builder: Builder, a: View, b: View, addend: View | None = None) -> View:
     c = builder.result()
-    if 1 in c.shape[-2:] and not b.is_constant and a.shape[-1] * c.size > _SMALL_WORK:
+    if 1 in (*c.shape[-2:], a.shape[-1]) and not b.is_constant and a.shape[-1] * c.size > _SMALL_WORK:
         builder.compute(_by_reduction, [a, b, addend] if addend else [a, b], c)
         return c
     addend = contiguous_addend(builder, addend, c, -1)

@@ -25,8 +25,8 @@ def transposed(vectors: list[Expr]) -> list[Expr]:
 
 
 @kernel
-def _transposition(k: Kernel, dtype: DType, outer: int) -> None:
-    lanes, source, target = current_target().lanes(dtype), k.pointer("source", dtype), k.pointer("target", dtype)
+def _transposition(k: Kernel, dtype: DType, outer: int, lanes: int) -> None:
+    source, target = k.pointer("source", dtype), k.pointer("target", dtype)
     *indices, down, across = unravel(k.task, [k.integer("count", axis) for axis in range(outer + 2)])
     for axis, index in enumerate(indices):
         source, target = source + index * k.integer("source", axis), target + index * k.integer("target", axis)
@@ -46,7 +46,9 @@ def transposition(target: View, source: View) -> Launch | None:
     rows = [axis for axis in axes[:-1] if axis[2] == 1]
     if not rows or axes[-1][1] != 1 or not axes[-1][2]:  # a broadcast is quicker as a plain copy
         return None
-    if min(rows[0][0], axes[-1][0]) < 6 or target.dtype.itemsize < 4:
+    machine, side = current_target(), min(rows[0][0], axes[-1][0])
+    short = machine.short_lanes(target.dtype, side, target.size // side)
+    if side < (4 if short else 6) or target.dtype.itemsize < 4:
         return None
     (height, row_stride, _), (width, _, column_stride) = rows[0], axes.pop()
     axes.remove(rows[0])
@@ -58,4 +60,5 @@ def transposition(target: View, source: View) -> Launch | None:
         integers |= {("target", index): axis[1], ("source", index): axis[2]}
     pointers: dict[Hashable, View] = {"source": source, "target": target}
     label = f"transposing copy {list(target.shape)}"
-    return Launch(_transposition(target.dtype, len(axes)), math.prod(counts), pointers, integers, label)
+    compiled = _transposition(target.dtype, len(axes), short or machine.lanes(target.dtype))
+    return Launch(compiled, math.prod(counts), pointers, integers, label)
