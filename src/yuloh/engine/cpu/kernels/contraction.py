@@ -106,6 +106,7 @@ class Task:
             for name in ("a", "b", "c", "addend")
         )
         self.c += self.part * k.integer("part_stride")
+        self._offset = self.c - k.pointer("c", dtype)
         top, bottom = self._share(lap + down, "row")
         (self.left, self.right), (self.first, self.last) = self._share(across, "n"), self._share(self.part, "k")
         self.rows = bottom - top
@@ -135,6 +136,12 @@ class Task:
         """A short tile repeats its last row."""
         return [(row + i).at_most(self.rows - 1) for i in range(height)]
 
+    def fetch_for_finish(self, tile: list[Expr], column: Expr, vectors: int) -> None:
+        """A residual arrives while the tile is summed."""
+        for operand in self._finish.streams(self.k, self.c.dtype) if self._finish else ():
+            for i, v in itertools.product(tile, range(vectors)):
+                (operand + self._offset + self._c_rows[i] + column + v * self.lanes).prefetch()
+
     def store(self, sums: Sums, tile: list[Expr], column: Expr, start: Expr) -> None:
         """Write a tile's sums over one block of k, added to those of the blocks before, or else to the addend."""
         k, lanes, opening = self.k, self.lanes, start == self.first
@@ -146,16 +153,16 @@ class Task:
                 earlier = base + base_rows[i] + column
                 for v, total in enumerate(line_sums):
                     total.value += (earlier + v * lanes).load(lanes, masks[v])
-        targets = [self.c + self._c_rows[i] + column for i in tile]
+        places = [self._c_rows[i] + column for i in tile]
         if self._finish:
             with k.when(start + k.integer("depth") >= self.last):
-                for target, line_sums in zip(targets, sums):
-                    offset = target - k.pointer("c", self.c.dtype)
+                for place, line_sums in zip(places, sums):
                     for v, total in enumerate(line_sums):
-                        total.value = self._finish.of(k, total.value, offset + v * lanes, column + v * lanes, masks[v])
-        for target, line_sums in zip(targets, sums):
+                        offset = self._offset + place + v * lanes
+                        total.value = self._finish.of(k, total.value, offset, column + v * lanes, masks[v])
+        for place, line_sums in zip(places, sums):
             for v, total in enumerate(line_sums):
-                (target + v * lanes).store(total.value, masks[v])
+                (self.c + place + v * lanes).store(total.value, masks[v])
 
 
 @kernel
@@ -180,6 +187,7 @@ def contraction(k: Kernel, dtype: DType, height: int, vectors: int, packed: bool
             fetcher = _Fetcher(k, following, task.rows, height, width * dtype.itemsize)
             for row in k.loop(0, task.rows, height):
                 tile = task.tile(row, height)
+                task.fetch_for_finish(tile, column, vectors)
                 lines = [task.a + task.a_rows[i] for i in tile]
                 sums = [[Variable(k.constant(0, dtype, lanes)) for _ in range(vectors)] for _ in tile]
                 for step in fetcher.steps(depth):

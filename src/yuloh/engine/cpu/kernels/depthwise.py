@@ -37,6 +37,12 @@ class _Pattern(NamedTuple):
     pixels: int
     links: tuple[tuple[int, int, int], ...]
 
+    @property
+    def ahead(self) -> range:
+        """About the sources that the next run will add."""
+        end = self.links[-1][0] + 1 if self.links else 0
+        return range(end, 2 * end - max((tap for _, tap, _ in self.links), default=0))
+
 
 @functools.lru_cache(1024)
 def _runs(window: Sliding, sources: int, pixels: int, transposed: bool) -> dict[_Pattern, np.ndarray]:
@@ -82,6 +88,8 @@ class _Visit(NamedTuple):
         channels = self.k.integer("channels")
         for offset, label in sources(self.k, self.line.image, self.line.positions):
             row, taps = self.source + offset, weights + label + self.channel
+            for index in pattern.ahead:  # the hardware does not foresee this order
+                (row + index * channels).prefetch()
             source = functools.cache(lambda index, row=row: self.load(row + index * channels))
             yield {tap: taps + tap * channels for _, tap, _ in pattern.links}, source
 

@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from yuloh.engine.cpu.jit import kernel
 from yuloh.engine.cpu.kernels.arithmetic import LONG
 from yuloh.engine.cpu.kernels.finish import Finish, Role
@@ -45,6 +47,15 @@ def _chained(first: Launch, second: Launch) -> Launch:
     return Launch(both, first.tasks, pointers, integers, f"{first.label} then {second.label}")
 
 
+def _role(epilogue: Launch, operand: Hashable, sums: Blocks) -> Role | None:
+    view, strides = epilogue.pointers[operand], _strides(epilogue, operand)
+    if view.buffer is sums.result.buffer:
+        return "sums"
+    if strides == (0, 0):
+        return "number" if view.is_constant and not np.isnan(view.of_constant().flat[0]) else "scalar"
+    return "columns" if strides == (0, 1) else "alike" if strides == (sums.shape[1], 1) else None
+
+
 def finished(product: Launch, epilogue: Launch) -> Launch | None:
     """The product, writing the epilogue's result instead of its own, if the formula is short and plain enough."""
     assert product.blocks is not None
@@ -55,16 +66,7 @@ def finished(product: Launch, epilogue: Launch) -> Launch | None:
     plain = all(isinstance(name, str) and name not in LONG for name in operations) and len(operations) <= _SHORT
     if not (callable(product.code) and plain and not other_stores and last == len(formula.steps) - 1):
         return None
-    by_strides: dict[tuple[int, int], Role] = {
-        (0, 0): "scalar",
-        (0, 1): "columns",
-        (product.blocks.shape[1], 1): "alike",
-    }
-    roles = [
-        "sums" if view.buffer is sums.buffer else by_strides.get(_strides(epilogue, operand))
-        for operand, view in epilogue.pointers.items()
-        if operand != output
-    ]
+    roles = [_role(epilogue, operand, product.blocks) for operand in epilogue.pointers if operand != output]
     if None in roles or result.dtype != sums.dtype or not _lies_like(result, epilogue, product.blocks):
         return None
     pointers: dict[Hashable, View] = {

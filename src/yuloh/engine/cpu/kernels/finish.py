@@ -5,16 +5,20 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from yuloh.engine.cpu.kernels.arithmetic import apply
-from yuloh.engine.cpu.language import Expr, Kernel
+from yuloh.engine.cpu.language import Expr, Kernel, Pointer
+from yuloh.engine.dtypes import DType
 from yuloh.engine.fusion import Step
 
-# An operand is the sums themselves, one number, a number for each column, or laid out like the result.
-Role = Literal["sums", "scalar", "columns", "alike"]
+# An operand is the sums themselves, a scalar, one known not to be NaN, one for each column, or laid out like the result.
+Role = Literal["sums", "scalar", "number", "columns", "alike"]
 
 
 class Finish(NamedTuple):
     steps: tuple[Step, ...]  # the last is the result
     roles: tuple[Role, ...]
+
+    def streams(self, k: Kernel, dtype: DType) -> list[Pointer]:
+        return [k.pointer(("finish", index), dtype) for index, role in enumerate(self.roles) if role == "alike"]
 
     def of(self, k: Kernel, sums: Expr, offset: Expr, column: Expr, mask: Expr | None) -> Expr:
         """For a vector of columns that lies at an offset in the result."""
@@ -24,7 +28,11 @@ class Finish(NamedTuple):
                 values.append(apply(str(operation), dtype, [values[index] for index in inputs]))
             elif (role := self.roles[inputs[0]]) == "sums":
                 values.append(sums)
+            elif role in ("scalar", "number"):
+                values.append(scalar := k.pointer(("finish", inputs[0]), dtype).load())
+                if role == "number":  # which halves the cost of a maximum
+                    k.intrinsic("llvm.assume", [scalar == scalar])
             else:
-                operand, at = k.pointer(("finish", inputs[0]), dtype), offset if role == "alike" else column
-                values.append(operand.load() if role == "scalar" else (operand + at).load(sums.lanes, mask))
+                at = offset if role == "alike" else column
+                values.append((k.pointer(("finish", inputs[0]), dtype) + at).load(sums.lanes, mask))
         return values[-1].splat(sums.lanes)

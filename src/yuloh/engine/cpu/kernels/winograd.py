@@ -34,6 +34,7 @@ Matrix = tuple[tuple[float, ...], ...]
 # within a few times that of the direct sum.
 _POINTS = {2: (0, 1, -1), 3: (0, 1, -1, 0.5), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 _MOST_CHANNELS = 4096
+_AHEAD = 2  # tiles
 _BAND = 1 << 20  # elements in the planes at one time
 
 
@@ -98,8 +99,12 @@ def _sandwich(k: Kernel, matrix: Matrix, adds: bool) -> None:
             tile = [*unravel(line, [line, k.integer("down")]), x]
             sources, targets = square("source", len(matrix[0]), tile, zeros), square("target", len(matrix), tile, spare)
             addends = square("addend", len(matrix), tile, zeros) if adds else []
+            squares = {"source": sources, "target": targets, "addend": addends}
             for channel in k.loop(0, k.integer("channels"), lanes):
                 mask = k.first(k.integer("channels") - channel, lanes)
+                for name, items in squares.items():  # the hardware does not foresee so many short runs
+                    for item in itertools.chain(*items) if name == "source" or len(matrix) < len(matrix[0]) else ():
+                        (item + channel + k.integer(name, "tile", 2) * _AHEAD).prefetch()
                 half = [_times(matrix, [(item + channel).load(lanes, mask) for item in row]) for row in sources]
                 for j, column in enumerate(zip(*half)):
                     for i, value in enumerate(_times(matrix, column)):
