@@ -72,3 +72,25 @@ def test_attention_is_one_launch():
     schedule = planned(attention, q, k, v)
     assert len(schedule.commands) == 1
     np.testing.assert_allclose(schedule.runner()(q, k, v)[0], by_numpy(attention, q, k, v)[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(61, 24, 2), (530, 96, 24), (9, 2052, 12), (300, 50, 18), (77, 24, 72), (40, 27, 16)]
+)
+def test_products_of_few_columns(rows, depth, columns, dtype):
+    rng = np.random.default_rng(rows)
+    x, residual = (rng.standard_normal((rows, size)).astype(dtype) for size in (depth, columns))
+    w, bias = (frozen(scrambled(rng, *shape, dtype=dtype)) for shape in ((depth, columns), (columns,)))
+    schedule = planned(lambda x, r: E.maximum(E.matmul(x, E.constant(w)) + E.constant(bias) + r, 0), x, residual)
+    expected = np.maximum(x.astype("float64") @ w + bias + residual, 0)
+    np.testing.assert_allclose(schedule.runner()(x, residual)[0], expected, atol=np.finfo(dtype).eps * depth * 2)
+
+
+@pytest.mark.parametrize("bound", [0.5, np.nan])
+def test_a_clamp_behind_a_product_passes_nan_on(bound):
+    x, w = np.ones((200, 64), "float32"), frozen(np.full((64, 32), 1 / 64, "float32"))
+    x[7, 3] = np.nan
+    schedule = planned(lambda x: E.minimum(E.matmul(x, E.constant(w)), bound), x)
+    assert "with minimum" in schedule.commands[0].label
+    np.testing.assert_array_equal(schedule.runner()(x)[0], np.minimum(x @ w, bound))

@@ -101,8 +101,11 @@ class Expr:
         return self.f.emit(f"{opcode} {self} to {_type(dtype, self.lanes)}", dtype, self.lanes)
 
     def splat(self, lanes: int) -> Expr:
+        """Repeated to fill so many lanes."""
         if lanes == self.lanes:
             return self
+        if self.lanes > 1:
+            return self.shuffle(self, [lane % self.lanes for lane in range(lanes)])
         one = self.f.emit(f"insertelement {_type(self.dtype, lanes)} poison, {self}, i32 0", self.dtype, lanes)
         return one.shuffle(one, [0] * lanes)
 

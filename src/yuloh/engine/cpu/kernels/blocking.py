@@ -15,6 +15,7 @@ from yuloh.engine.cpu.threads import thread_count
 
 _TASK_WORK = 1 << 18  # multiply-adds; fewer are not worth another core's attention
 _CACHED = 1 << 16  # elements of one operand that stay in the cache while the others pass through it
+_FOLDING = 2  # the steps of k that adding up neighbouring lanes is worth
 
 Tile = tuple[int, int]  # rows and vectors
 
@@ -37,7 +38,7 @@ class Cut(NamedTuple):
     k: int
     row: int
     n: int
-    lanes: int
+    lanes: int  # the columns in one vector
 
     @property
     def panel_width(self) -> int:
@@ -64,13 +65,25 @@ def _block(size: int, count: int, multiple: int) -> int:
     return ceil(ceil(size, multiple), max(count, 1)) * multiple
 
 
-def _best_tile(tiles: Sequence[Tile], sizes: Sizes, lanes: int) -> Tile:
-    def cycles(tile: Tile) -> float:
-        height, vectors = tile
-        per_step = max(height * vectors, height + vectors + 1) + 0.2 * (height + vectors)
-        return ceil(sizes.height, height) * ceil(sizes.width, vectors * lanes) * per_step
+def _step_cost(tile: Tile, sizes: Sizes, lanes: int) -> float:
+    """Of one step of k over all tiles, in multiply-adds of equal time."""
+    height, vectors = tile
+    each = max(height * vectors, height + vectors + 1) + 0.2 * (height + vectors)
+    return ceil(sizes.height, height) * ceil(sizes.width, vectors * lanes) * each
 
-    return min(tiles, key=cycles)
+
+def _best_tile(tiles: Sequence[Tile], sizes: Sizes, lanes: int) -> Tile:
+    return min(tiles, key=lambda tile: _step_cost(tile, sizes, lanes))
+
+
+def best_abreast(sizes: Sizes, tiles: Sequence[Tile], lanes: int, run: int) -> int:
+    """How many steps of k should share a vector, given the length of its contiguous runs. The rows have no say."""
+
+    def cost(abreast: int) -> float:
+        steps = sizes.depth / abreast + _FOLDING * (abreast > 1)
+        return steps * min(_step_cost(tile, sizes._replace(height=48), lanes // abreast) for tile in tiles)
+
+    return min((count for count in (1, 2, 4) if run % count == 0 and count * count <= lanes), key=cost)
 
 
 def _even(downs: int, batches: int) -> int:

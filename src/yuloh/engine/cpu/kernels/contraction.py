@@ -76,7 +76,7 @@ class _Fetcher:
             (_BURST_STEPS * step_bytes // 64 * height + rows - 1) // rows * (k.integer("fetch_pitch") != 0).to(INT64)
         )
 
-    def steps(self, depth: Expr) -> Iterator[Expr]:
+    def steps(self, depth: Expr, stride: int) -> Iterator[Expr]:
         """Those of a tile, with lines fetched between stretches of them. A prefetch inside a step makes LLVM spill."""
         k, run, offset = self.k, self.run, self.offset
         stretch = (self.burst > 0).select(_BURST_STEPS, depth)
@@ -86,7 +86,7 @@ class _Fetcher:
                 ends = offset.value + 64 >= k.integer("fetch_run")
                 run.value += ends.select(k.integer("fetch_pitch"), 0)
                 offset.value = ends.select(0, offset.value + 64)
-            yield from k.loop(start, (start + stretch).at_most(depth))
+            yield from k.loop(start, (start + stretch).at_most(depth), stride)
 
 
 class Task:
@@ -136,16 +136,16 @@ class Task:
         """A short tile repeats its last row."""
         return [(row + i).at_most(self.rows - 1) for i in range(height)]
 
-    def fetch_for_finish(self, tile: list[Expr], column: Expr, vectors: int) -> None:
+    def fetch_for_finish(self, tile: list[Expr], column: Expr, width: int) -> None:
         """A residual arrives while the tile is summed."""
         for operand in self._finish.streams(self.k, self.c.dtype) if self._finish else ():
-            for i, v in itertools.product(tile, range(vectors)):
-                (operand + self._offset + self._c_rows[i] + column + v * self.lanes).prefetch()
+            for i, at in itertools.product(tile, range(0, width, self.lanes)):
+                (operand + self._offset + self._c_rows[i] + column + at).prefetch()
 
-    def store(self, sums: Sums, tile: list[Expr], column: Expr, start: Expr) -> None:
+    def store(self, sums: Sums, tile: list[Expr], column: Expr, width: int, start: Expr) -> None:
         """Write a tile's sums over one block of k, added to those of the blocks before, or else to the addend."""
         k, lanes, opening = self.k, self.lanes, start == self.first
-        masks = [k.first(self.right - column - v * lanes, lanes) for v in range(len(sums[0]))]
+        masks = [k.first((self.right - column).at_most(width) - at, lanes) for at in range(0, width, lanes)]
         base = opening.select(self.addend.address(), self.c.address()).as_pointer(self.c.dtype)
         base_rows = opening.select(self._addend_rows.address(), self._c_rows.address()).as_pointer(INT64)
         with k.when(~opening | ((k.integer("adds") != 0) & (self.part == 0))):
@@ -165,11 +165,24 @@ class Task:
                 (self.c + place + v * lanes).store(total.value, masks[v])
 
 
+def _folded(line: list[Variable], abreast: int) -> list[Variable]:
+    """Add up each run of `abreast` lanes."""
+    if abreast == 1:
+        return line
+    sums, lanes = [total.value for total in line], line[0].value.lanes
+    pairs = zip(sums[::2], [*sums[1::2], sums[-1]])
+    halves = [a.shuffle(b, range(0, 2 * lanes, 2)) + a.shuffle(b, range(1, 2 * lanes, 2)) for a, b in pairs]
+    return _folded(list(map(Variable, halves)), abreast // 2)
+
+
 @kernel
-def contraction(k: Kernel, dtype: DType, height: int, vectors: int, packed: bool, finish: Finish | None = None) -> None:
+def contraction(
+    k: Kernel, dtype: DType, height: int, vectors: int, packed: bool, abreast: int, finish: Finish | None = None
+) -> None:
+    """Where columns are too few to fill the vectors, each may have `abreast` lanes, for as many steps of k."""
     task = Task(k, dtype, finish)
     b, lanes, left, right = task.b, task.lanes, task.left, task.right
-    width = vectors * lanes
+    width = vectors * lanes // abreast
     for start, depth in task.blocks_of_k():
         a_steps, continues = task.offsets("k", "a", start, depth, DEPTH), start + depth < task.last
         b_steps = a_steps if packed else task.offsets("k", "b", start, depth + 1, DEPTH + 1)
@@ -187,17 +200,17 @@ def contraction(k: Kernel, dtype: DType, height: int, vectors: int, packed: bool
             fetcher = _Fetcher(k, following, task.rows, height, width * dtype.itemsize)
             for row in k.loop(0, task.rows, height):
                 tile = task.tile(row, height)
-                task.fetch_for_finish(tile, column, vectors)
+                task.fetch_for_finish(tile, column, width)
                 lines = [task.a + task.a_rows[i] for i in tile]
                 sums = [[Variable(k.constant(0, dtype, lanes)) for _ in range(vectors)] for _ in tile]
-                for step in fetcher.steps(depth):
+                for step in fetcher.steps(depth, abreast):
                     offset = a_steps[step]
                     weights = [(panel + step * width + v * lanes).load(lanes) for v in range(vectors)]
                     for line, line_sums in zip(lines, sums):
-                        factor = line[offset].splat(lanes)
+                        factor = (line + offset).load(abreast).splat(lanes)
                         for total, weight in zip(line_sums, weights):
                             total.value = factor.fma(weight, total.value)
-                task.store(sums, tile, column, start)
+                task.store([_folded(line, abreast) for line in sums], tile, column, width, start)
 
 
 @kernel

@@ -9,7 +9,7 @@ from yuloh.engine.cpu.language import Expr, Kernel, Pointer
 from yuloh.engine.dtypes import DType
 from yuloh.engine.fusion import Step
 
-# An operand is the sums themselves, a scalar, one known not to be NaN, one for each column, or laid out like the result.
+# An operand is the sums, a scalar, one known not to be NaN, a value for each column, or laid out like the result.
 Role = Literal["sums", "scalar", "number", "columns", "alike"]
 
 

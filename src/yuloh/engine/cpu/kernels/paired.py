@@ -162,6 +162,6 @@ def contraction(k: Kernel, height: int, vectors: int, finish: Finish | None = No
             fetched.value = (panels + (column + width < task.right).select(beside, below)).address()
             for row in k.loop(0, task.rows, height):
                 tile = task.tile(row, height)
-                task.fetch_for_finish(tile, column, vectors)
+                task.fetch_for_finish(tile, column, width)
                 sums = _tile_sums(k, [lines + i * _LINE for i in tile], panels + column * panel_height, vectors, fetch)
-                task.store(sums, tile, column, start)
+                task.store(sums, tile, column, width, start)

@@ -12,7 +12,7 @@ import numpy as np
 from yuloh.engine.constants import derived
 from yuloh.engine.cpu.jit import Compiled
 from yuloh.engine.cpu.kernels import paired
-from yuloh.engine.cpu.kernels.blocking import Cut, Sizes, ceil, paired_cut, plain_cut
+from yuloh.engine.cpu.kernels.blocking import Cut, Sizes, best_abreast, ceil, paired_cut, plain_cut
 from yuloh.engine.cpu.kernels.contraction import DEPTH, RANK, contraction, list_offsets, pack, small_product
 from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.cpu.rules import Builder, rule
@@ -48,13 +48,14 @@ class _Method(NamedTuple):
     integers: dict[Hashable, int]
 
 
-def _panels(matrices: np.ndarray, width: int) -> np.ndarray:
-    """[batch, k, n] as [batch, panel, k, column within the panel]."""
+def _panels(matrices: np.ndarray, width: int, abreast: int) -> np.ndarray:
+    """[batch, k, n] as [batch, panel, k // abreast, column within the panel, k % abreast]."""
     batches, depth, columns = matrices.shape
-    layout = (batches, ceil(columns, width), depth, width)
+    layout = (batches, ceil(columns, width), depth // abreast, width, abreast)
     panels = ALLOCATOR.allocate(math.prod(layout) * matrices.itemsize).view(matrices.dtype).reshape(layout)
+    steps = matrices.reshape(batches, -1, abreast, columns).swapaxes(2, 3)
     for index, column in enumerate(range(0, columns, width)):
-        panels[:, index, :, : columns - column] = matrices[..., column : column + width]
+        panels[:, index, :, : columns - column] = steps[:, :, column : column + width]
     panels[:, -1, :, columns - column :] = 0
     return panels
 
@@ -78,11 +79,12 @@ def _packing_as_it_goes(b: View, ks: Sequence[Axis], n: Axis, sizes: Sizes, cut:
         how, run, pitch = "gathering", 0, 0
     cached = sizes.batches * sizes.depth * sizes.width < _CACHED
     integers = _fetching(run, 0 if cached else pitch, b) | {"pack": pack(b.dtype, how)}
-    return _Method(functools.partial(contraction, b.dtype, *cut.tile, False), cut, b, integers)
+    return _Method(functools.partial(contraction, b.dtype, *cut.tile, False, 1), cut, b, integers)
 
 
 def _in_panels(panels: View, cut: Cut) -> _Method:
-    code = functools.partial(contraction, panels.dtype, *cut.tile, True)
+    abreast = current_target().lanes(panels.dtype) // cut.lanes
+    code = functools.partial(contraction, panels.dtype, *cut.tile, True, abreast)
     return _Method(code, cut, panels, _fetching(cut.panel_width, cut.panel_width, panels))
 
 
@@ -99,19 +101,21 @@ def _packed_once(outside: Builder, b: View, ks: Sequence[Axis], n: Axis, cut: Cu
     return _in_panels(panels, cut)
 
 
-def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, sizes: Sizes, cut: Cut) -> _Method:
+def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, sizes: Sizes, whole: bool) -> _Method:
     """For a constant `b`. All shapes share its panels, so their layout must not depend on the rows."""
     b = b.restrided((axis.size for axis in (*batch, *ks, n)), (axis.b for axis in (*batch, *ks, n)))
-    pairs = b.dtype == FLOAT32 and _is_in_vectors(ks, "a", cut.lanes) and paired.pays(sizes.depth, sizes.width)
-    cut = paired_cut(sizes, cut.lanes) if pairs else cut
+    tiles, lanes = current_target().tiles, current_target().lanes(b.dtype)
+    pairs = b.dtype == FLOAT32 and _is_in_vectors(ks, "a", lanes) and paired.pays(sizes.depth, sizes.width)
+    abreast = best_abreast(sizes, tiles, lanes, ks[-1].size) if ks and ks[-1].a == 1 and not pairs else 1
+    cut = paired_cut(sizes, lanes) if pairs else plain_cut(sizes, tiles, lanes // abreast, whole, packed=True)
 
     def make() -> np.ndarray:
         matrices = b.of_constant().reshape(sizes.batches, sizes.depth, sizes.width)
         if pairs and paired.suits(matrices):
             return paired.balanced_panels(matrices, cut.panel_depth, cut.panel_width)
-        return _panels(matrices, cut.panel_width)
+        return _panels(matrices, cut.panel_width, abreast)
 
-    panels = View.constant(derived(("panels", b.key, len(batch), cut.panel_width, pairs), make))
+    panels = View.constant(derived(("panels", b.key, len(batch), cut.panel_width, pairs, abreast), make))
     if len(panels.shape) == 3:  # only balanced ones
         integers: dict[Hashable, int] = {"balance": paired.balance(), "block_size": panels.shape[-1]}
         return _Method(functools.partial(paired.contraction, *cut.tile), cut, panels, integers)
@@ -155,7 +159,7 @@ def contract(
     whole = c.size * sizes.depth == math.prod(sizes) and c.is_dense(c.order)
     plain = functools.partial(plain_cut, sizes, current_target().tiles, current_target().lanes(c.dtype), whole)
     if constant:
-        method = _packed_ahead(b, batch, ks, n, sizes, plain(packed=True))
+        method = _packed_ahead(b, batch, ks, n, sizes, whole)
         strides = dense_strides((*(axis.size for axis in batch), method.b.size // sizes.batches))
         batch = [axis._replace(b=stride) for axis, stride in zip(batch, strides)]
     elif not batch and (outside := builder.before_loop(b)):
