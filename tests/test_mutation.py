@@ -228,3 +228,28 @@ def test_an_operator_in_place_may_be_given_its_target_twice():
     x = paddle.to_tensor(expected)
     np.put_along_axis(expected, order, expected.copy(), 0)
     np.testing.assert_array_equal(x.put_along_axis_(paddle.to_tensor(order), x, 0), expected)
+
+
+@pytest.mark.parametrize("kind", ["numpy", "kernels"])
+def test_a_chain_of_writes_in_place_keeps_its_memory_and_both_orders_of_gradient(kind, backend):
+    def in_place(y, w):
+        earlier = y[1:]
+        y.multiply_(w).tanh_().add_(w)
+        y[0] = w[2]
+        y[w > 2] = 0.5
+        return y.exp_().sum() + earlier.sum()
+
+    def out_of_place(y, w):
+        y = paddle.concat([w[2:], ((y * w).tanh() + w)[1:]]).masked_fill(w > 2, 0.5).exp()
+        return y.sum() + y[1:].sum()
+
+    found = []
+    with backend(kind):
+        for function in in_place, out_of_place:
+            x, w = leaf(0.3, -0.2, 0.1), leaf(1, 1.5, 3)
+            address = (y := x * 2).data_ptr()
+            first = paddle.grad(loss := function(y, w), [x, w], create_graph=True)
+            second = paddle.grad(sum((part**2).sum() for part in first), [x, w])
+            found.append(np.hstack([item.numpy() for item in (loss, *first, *second)]))
+            assert y.data_ptr() == address
+    np.testing.assert_allclose(*found)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from yuloh import engine as E
@@ -104,7 +104,8 @@ def overwrite(target: Tensor, result: Tensor) -> Tensor:
         history = result
     else:
         history = _write_all(base, result)
-    store(target, result)
+    if result._data is not target._data:
+        store(target, result)
     set_history(base, history._node)
     for view in live_views(base):
         set_history(view, _read_view(base, wrap(positions_in_base(view, base), base._spec.device))._node)
@@ -143,7 +144,8 @@ def _check_fits(result: Any, target: Any) -> None:
         raise ValueError(f"a result of {result.dtype} cannot be written into {target.dtype}")
 
 
-def _writing_in_place(original: Any, name: str) -> Callable[..., Any]:
+@functools.cache
+def _twin(original: Operator) -> Callable[..., Any]:
     """An operator with the same formula, whose result updates its first input."""
     first = next(iter(original.inputs))
 
@@ -156,12 +158,29 @@ def _writing_in_place(original: Any, name: str) -> Callable[..., Any]:
         return result
 
     twin = original.twin = Operator(original.type, body, {}, (), [first], False, None)
-    twin.name = name
+    twin.name, twin.is_twin = f"{original.name}_", True
     return twin.dispatcher()
 
 
-def _alone_holds_memory(target: Tensor, *other_arguments: Any) -> bool:
-    return target._sharers is None and id(target) not in map(id, other_arguments)
+def _overlaps(target: Tensor, others: Iterable[Any]) -> bool:
+    for item in others:
+        if item is target or (target._sharers and shares_memory(target, item)):
+            return True
+        if type(item) in (list, tuple) and _overlaps(target, item):
+            return True
+    return False
+
+
+def wrote_directly(function: Any, target: Tensor, *others: Any) -> bool:
+    """Write an operator's result into its first input with no temporary, unless that is a view or another input."""
+    sharers, mode = target._sharers, current_mode()
+    if mode.recorder or (sharers and (target._base is not None or sharers.whole is not target._data)):
+        return False
+    if _overlaps(target, others) or (target._spec.requires_grad and mode.grad and target.is_leaf):
+        return False
+    if (result := _twin(function.operator)(target, *others)) is not None:
+        overwrite(target, result)
+    return True
 
 
 def in_place(function: Callable[..., Tensor], reshapes: bool = False) -> Callable[..., Tensor]:
@@ -173,10 +192,6 @@ def in_place(function: Callable[..., Tensor], reshapes: bool = False) -> Callabl
     if formula and (function.__wrapped__ is not formula.body or formula.run or formula.updates):  # type: ignore[attr-defined]
         formula = None  # it does more than call its formula
 
-    @functools.cache
-    def directly() -> Callable[..., Any]:
-        return _writing_in_place(formula, name)
-
     @functools.wraps(function)
     def changed(*args: Any, **kwargs: Any) -> Tensor:
         if not args:
@@ -186,12 +201,11 @@ def in_place(function: Callable[..., Tensor], reshapes: bool = False) -> Callabl
         if reshapes:
             _refuse_leaf(target)
             return rebind(target, function(*args, **kwargs))
+        if formula and not kwargs and wrote_directly(function, *args):
+            return target
         if is_recorded(*args, *kwargs.values()):  # the gradient may need the elements that are about to go
             args = tuple(unaliased(item, target) for item in args)
             kwargs = {key: unaliased(item, target) for key, item in kwargs.items()}
-        elif formula and not kwargs and _alone_holds_memory(*args) and current_mode().recorder is None:
-            directly()(*args)  # the result needs no temporary
-            return target
         try:
             result = function(*args, **kwargs)
             _check_fits(result._spec, target._spec)

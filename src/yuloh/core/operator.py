@@ -7,6 +7,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,7 @@ class Operator:
     """An operator's name, slots and formula, and the plans made from it so far. See `operator`."""
 
     has_effects = False  # a program runs it even if nothing reads its results
+    is_twin = False  # where a gradient is wanted, it also returns its updated input, with a history
 
     def __init__(
         self,
@@ -235,7 +237,10 @@ class Operator:
             packed = applied.pack(["None" if value is None else next(remaining) for value in applied.results])
             return str(packed).replace("'", "")
 
-        plan = build_plan(traced, list(self.inputs), pack)
+        if self.is_twin and traced.tracked:
+            plan = build_plan(replace(traced, updates=(), in_place=True), list(self.inputs), "".join)
+        else:
+            plan = build_plan(traced, list(self.inputs), pack)
         return packing(plan) if mode.packing else plan
 
     def _moving_to(self, place: Place, arguments: dict[str, Any]) -> Callable[..., Any]:

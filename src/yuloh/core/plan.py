@@ -42,6 +42,7 @@ class Traced:
     updates: Sequence[int] = ()  # the inputs that the graph's last outputs overwrite
     view: bool = False  # the results are views of the first input
     optimized: bool = False  # the graph has been through `optimize`
+    in_place: bool = False  # the first result is written into the first input, and shares its array
 
     @property
     def result_count(self) -> int:
@@ -182,35 +183,39 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
     if not (gradient or traced.optimized):
         forward = optimize(forward, traced.device)
     returned = len(forward.outputs) - len(traced.updates)
+    written = dict(enumerate(traced.updates, returned)) | ({0: 0} if traced.in_place else {})  # inputs, by output
     # An update that is a view of another updated input must be read before that one is written.
-    targets = {forward.inputs[index] for index in traced.updates}
+    targets = {forward.inputs[index] for index in written.values()}
     crossed = [index for index, value in enumerate(forward.outputs) if index >= shown and source_of(value) in targets]
     forward = own_outputs(forward, [*(() if traced.view else range(shown)), *crossed])
-    compiled = traced.device.compile(forward, dict(enumerate(traced.updates, returned)))
+    compiled = traced.device.compile(forward, written)
 
     source = Source(parameters)
     arrays = [f"_x{index}" for index in range(len(forward.inputs) + returned)]
     inputs, results = arrays[: len(forward.inputs)], arrays[len(forward.inputs) :]
-    for index, (name, argument, value) in enumerate(zip(inputs, traced.arguments, forward.inputs)):
+    for name, argument, value in zip(inputs, traced.arguments, forward.inputs):
         source.add(
-            f"{name} = {argument}"
-            + ("" if value.type.weak else "._writable_data()" if index in traced.updates else "._data")
+            f"{name} = {argument}" + ("" if value.type.weak else "._writable_data()" if value in targets else "._data")
         )
     if all(node.primitive.view for node in forward.nodes):
         call = source.call(compiled, *inputs)
     else:
         call = f"{source.call(QUIET.copy)}.run({', '.join([source.refer(compiled), *inputs])})"
-    if gradient and (overwritten := [index for index in traced.updates if index in gradient.saves]):
+    if gradient and (overwritten := [index for index in written.values() if index in gradient.saves]):
         for index in overwritten:  # the gradient needs them as they were
             arrays[index] = f"_old{index}"
             source.add(f"_old{index} = {source.call(np.copy, inputs[index])}")
     blamed = source.call(blame, source.refer(traced.name), "_error")
     source.add(
-        f"try: {listed(results)} = {call}",
+        f"try: {listed(results[traced.in_place :])} = {call}",
         f"except {source.refer(USER_ERRORS)} as _error: {blamed}; raise",
     )
-    if traced.updates:
-        source.add(source.call(writes.note, *(inputs[index] for index in traced.updates)))
+    if written:
+        source.add(source.call(writes.note, *(inputs[index] for index in written.values())))
+    if traced.in_place:
+        source.add(f"{results[0]} = {inputs[0]}")
+        if gradient and len(inputs) in gradient.saves:  # a copy, so that the tensor may be written again
+            arrays[len(inputs)] = source.call(np.copy, inputs[0])
 
     tensors = [f"_t{index}" for index in range(shown)]
     for index, (tensor, array, value) in enumerate(zip(tensors, results, forward.outputs)):

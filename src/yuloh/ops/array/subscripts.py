@@ -6,7 +6,7 @@ pick from that view. So, as in Paddle and unlike in NumPy, an integer never move
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import EllipsisType, NoneType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,7 +17,7 @@ from yuloh.core.aliases import aliased
 from yuloh.core.conversion import as_tensor, to_tensor
 from yuloh.core.errors import USER_ERRORS, blame
 from yuloh.core.mode import current_mode
-from yuloh.core.mutation import in_place, is_recorded, overwrite, unaliased
+from yuloh.core.mutation import in_place, is_recorded, overwrite, unaliased, wrote_directly
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method, wrap
 from yuloh.core.views import link_views
@@ -238,15 +238,20 @@ def __getitem__(x: Tensor, key: Any) -> Tensor:
         raise
 
 
+def _update(function: Callable[..., Tensor], x: Tensor, *arguments: Any) -> None:
+    if not wrote_directly(function, x, *arguments):
+        overwrite(x, function(x, *arguments))
+
+
 def _assign(x: Tensor, key: tuple[Any, ...], value: Any) -> None:
     recorded = is_recorded(x, value) or current_mode().recorder is not None
     if _BASIC.issuperset(map(type, key)):
         if recorded:
-            overwrite(x, _setitem(x, value, _frozen(key)))
+            _update(_setitem, x, value, _frozen(key))
         else:
             _put_in_place(_view(x, key), (), unaliased(value, x), 0)
     elif _masks_all(key, x) and not getattr(value, "ndim", 0):
-        overwrite(x, masked_fill(x, key[0], value))  # one pass, and no sizes that depend on the mask
+        _update(masked_fill, x, key[0], value)  # one pass, and no sizes that depend on the mask
     elif recorded:
         overwrite(x, _replaced(x, key, value))
     else:
