@@ -136,11 +136,14 @@ class Task:
         """A short tile repeats its last row."""
         return [(row + i).at_most(self.rows - 1) for i in range(height)]
 
+    def fetch(self, like_c: Pointer, tile: list[Expr], column: Expr, width: int) -> None:
+        for i, at in itertools.product(tile, range(0, width, 64 // self.c.dtype.itemsize)):
+            (like_c + self._c_rows[i] + column + at).prefetch()
+
     def fetch_for_finish(self, tile: list[Expr], column: Expr, width: int) -> None:
         """A residual arrives while the tile is summed."""
         for operand in self._finish.streams(self.k, self.c.dtype) if self._finish else ():
-            for i, at in itertools.product(tile, range(0, width, self.lanes)):
-                (operand + self._offset + self._c_rows[i] + column + at).prefetch()
+            self.fetch(operand + self._offset, tile, column, width)
 
     def store(self, sums: Sums, tile: list[Expr], column: Expr, width: int, start: Expr) -> None:
         """Write a tile's sums over one block of k, added to those of the blocks before, or else to the addend."""
@@ -202,6 +205,12 @@ def contraction(
                 tile = task.tile(row, height)
                 task.fetch_for_finish(tile, column, width)
                 lines = [task.a + task.a_rows[i] for i in tile]
+                with k.when((column == left) & (k.integer("a_ahead") != 0)):
+                    for step in k.loop(0, depth, 64 // dtype.itemsize):
+                        for line in lines:
+                            (line + a_steps[step] + k.integer("a_ahead")).prefetch()
+                with k.when((start == task.first) & (k.integer("c_ahead") != 0)):
+                    task.fetch(task.c + k.integer("c_ahead"), tile, column, width)
                 sums = [[Variable(k.constant(0, dtype, lanes)) for _ in range(vectors)] for _ in tile]
                 for step in fetcher.steps(depth, abreast):
                     offset = a_steps[step]

@@ -27,6 +27,7 @@ from yuloh.engine.primitives.reduction import reduce_sum
 
 _SMALL_WORK = 4096  # multiply-adds
 _CACHED = 1 << 16  # the elements of a `b` that is in the cache already
+_UNCACHED, _AHEAD = 1 << 18, 32  # an `a` or a `c` of so many elements is fetched so many rows ahead
 
 
 class Axis(NamedTuple):
@@ -173,6 +174,9 @@ def contract(
     parts, downs, acrosses = cut.counts(sizes)
     integers |= {"parts": parts, "downs": 1 if by_rows else downs, "acrosses": acrosses, "depth": cut.panel_depth}
     integers |= {"part_stride": c.size, "n_stride": n.b, "adds": addend is not None, "list_offsets": list_offsets()}
+    for name, view in ("a", a), ("c", c):
+        streams = rows and view.size >= _UNCACHED and (name == "c" or _is_matrix(ks[-1:], "a", 1))
+        integers[f"{name}_ahead"] = getattr(rows[-1], name) * _AHEAD if streams else 0
     for name, block, total in (("k", cut.k, sizes.depth), ("row", cut.row, sizes.height), ("n", cut.n, sizes.width)):
         integers |= {(name, "block"): block, (name, "total"): total}
     for name, axes in (("batch", batch), ("row", rows), ("k", ks)):
