@@ -94,3 +94,36 @@ def test_a_clamp_behind_a_product_passes_nan_on(bound):
     schedule = planned(lambda x: E.minimum(E.matmul(x, E.constant(w)), bound), x)
     assert "with minimum" in schedule.commands[0].label
     np.testing.assert_array_equal(schedule.runner()(x)[0], np.minimum(x @ w, bound))
+
+
+@pytest.mark.parametrize(
+    ("space", "size", "stride", "groups"),
+    [
+        ((70,), 2, 2, 1),
+        ((3, 66), 2, 2, 1),
+        ((5, 4), 3, 3, 1),
+        ((2, 3, 64), 2, 2, 1),
+        ((5, 6), 4, 2, 1),
+        ((5, 6), 2, 2, 2),
+    ],
+)
+def test_a_norm_behind_a_transposed_convolution(space, size, stride, groups):
+    rng, rank = np.random.default_rng(0), len(space)
+    x = scrambled(rng, 2, 20, *space, order=(0, *range(2, rank + 2), 1))
+    w = frozen(scrambled(rng, 20, 12 // groups, *[size] * rank))
+    scale, bias = (frozen(scrambled(rng, 12, *[1] * rank)) for _ in range(2))
+
+    def formula(x):
+        extents = [(n - 1) * stride + size for n in space]
+        y = E.transposed_convolution(x, E.constant(w), [E.Sliding(size, stride)] * rank, extents, groups)
+        return E.maximum(y * E.constant(scale) + E.constant(bias), 0)
+
+    schedule = planned(formula, x)
+    np.testing.assert_allclose(schedule.runner()(x)[0], by_numpy(formula, x)[0], atol=2e-5)
+    assert ("with maximum" in schedule.commands[-1].label) == (space[-1] >= 64)
+
+
+def test_batches_that_share_constant_weights():
+    rng = np.random.default_rng(0)
+    x, w = scrambled(rng, 3, 2, 4, 30, 40), frozen(scrambled(rng, 2, 1, 40, 50))
+    np.testing.assert_allclose(planned(lambda x: E.matmul(x, E.constant(w)), x).runner()(x)[0], x @ w, atol=2e-5)

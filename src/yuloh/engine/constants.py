@@ -14,13 +14,14 @@ import numpy as np
 
 from yuloh.engine import interpreter
 from yuloh.engine.graph import Graph, Node, Value
-from yuloh.engine.primitives.convolution import CONVOLUTION
+from yuloh.engine.primitives.convolution import CONVOLUTION, INPUT_GRADIENT
 from yuloh.engine.primitives.elementwise import CONSTANT, add, constant, divide, multiply, subtract
 from yuloh.engine.primitives.matmul import MATMUL
 from yuloh.engine.primitives.movement import reshape
 from yuloh.engine.sizes import is_static
 
 _SMALL = 4096  # elements; a larger result is folded only if it is no larger than what it comes from
+_CHANNELS_IN_WEIGHTS = {MATMUL: -1, CONVOLUTION: 0, INPUT_GRADIENT: 1}
 _derived: weakref.WeakValueDictionary[Hashable, np.ndarray] = weakref.WeakValueDictionary()
 
 
@@ -63,6 +64,13 @@ def fold(graph: Graph) -> Graph:
     return _evaluate_constants(_fold_into_weights(graph))
 
 
+def _has_output_channels(node: Node) -> bool:
+    """Whether it is a product, with all its output channels along one axis of the weights."""
+    return node.primitive in _CHANNELS_IN_WEIGHTS and (
+        node.primitive is not INPUT_GRADIENT or node.params["groups"] == 1
+    )
+
+
 class _Affine(NamedTuple):
     """A product with constant weights, times a constant and plus a constant for each output channel."""
 
@@ -72,7 +80,7 @@ class _Affine(NamedTuple):
 
     def admits(self, operand: Value) -> bool:
         result = self.product.outputs[0]
-        channels = 1 if self.product.primitive is CONVOLUTION else result.ndim - 1
+        channels = result.ndim - 1 if self.product.primitive is MATMUL else 1
         sizes = enumerate(operand.shape, result.ndim - operand.ndim)
         return operand.ndim <= result.ndim and all(n == 1 or (a == channels and n == result.shape[a]) for a, n in sizes)
 
@@ -85,8 +93,8 @@ class _Affine(NamedTuple):
     def value(self) -> Value:
         x, weights = self.product.inputs
         if self.scale is not None:
-            trailing = (1,) * (weights.ndim - 1) if self.product.primitive is CONVOLUTION else ()
-            weights = weights * reshape(self.scale, (self.scale.size, *trailing))
+            channels = _CHANNELS_IN_WEIGHTS[self.product.primitive] % weights.ndim
+            weights = weights * reshape(self.scale, (self.scale.size, *(1,) * (weights.ndim - 1 - channels)))
         (result,) = self.product.on([x, weights])
         return result if self.shift is None else result + self.shift
 
@@ -101,7 +109,7 @@ def _fold_into_weights(graph: Graph) -> Graph:
         result = node.outputs[0]
         if fixed.issuperset(node.inputs) and _is_static(node):
             fixed.update(node.outputs)
-        elif node.primitive in (MATMUL, CONVOLUTION) and node.inputs[1] in fixed:
+        elif _has_output_channels(node) and node.inputs[1] in fixed:
             (new,) = node.on(inputs)
             assert new.node is not None
             forms[result] = _Affine(new.node)

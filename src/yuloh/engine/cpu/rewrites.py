@@ -9,14 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from yuloh.engine.cpu.kernels.convolution import is_depthwise
+from yuloh.engine.cpu.kernels.convolution import is_abutting, is_depthwise
 from yuloh.engine.cpu.kernels.leaders import FEW_TERMS
 from yuloh.engine.cpu.kernels.routing import route_rows
 from yuloh.engine.cpu.rules import rule_for
 from yuloh.engine.cpu.strips import in_strips
 from yuloh.engine.graph import Graph, Node, Value
 from yuloh.engine.passes import overwritable
-from yuloh.engine.primitives.convolution import CONVOLUTION
+from yuloh.engine.primitives.convolution import CONVOLUTION, INPUT_GRADIENT
 from yuloh.engine.primitives.elementwise import CONSTANT, Elementwise, add, constant, copy
 from yuloh.engine.primitives.matmul import MATMUL
 from yuloh.engine.primitives.movement import BROADCAST, CONCAT, RESHAPE, Span, strided_slice
@@ -25,9 +25,13 @@ from yuloh.engine.primitives.reduction import Reduction
 _SMALL = 4096  # elements
 
 
-def _takes_addend(node: Node) -> bool:
-    if node.primitive not in (MATMUL, CONVOLUTION) or len(node.inputs) > 2 or not rule_for(node):
+def _takes(node: Node, addend: Value) -> bool:
+    if node.primitive not in (MATMUL, CONVOLUTION, INPUT_GRADIENT) or len(node.inputs) > 2 or not rule_for(node):
         return False
+    if node.primitive is INPUT_GRADIENT:
+        _, channels, *space = node.outputs[0].shape
+        is_bias = addend.size == channels and addend.shape[-1 - len(space) :] == (channels, *[1] * len(space))
+        return is_bias and is_abutting(**node.params)
     return node.primitive is MATMUL or not is_depthwise(node.inputs[1].shape, node.params["groups"])
 
 
@@ -75,7 +79,7 @@ def prepare(graph: Graph, updates: dict[int, int]) -> Graph:
         if node.primitive is add:
             for old, new, addend in zip(node.inputs, inputs, reversed(inputs)):
                 product, private = new.node, len(readers[old]) == 1 and old not in outputs
-                if private and old.shape == result.shape and addend.size > 1 and product and _takes_addend(product):
+                if private and old.shape == result.shape and addend.size > 1 and product and _takes(product, addend):
                     return product.on([*product.inputs, addend])
         if "body" in node.params and rule_for(node):
             params = node.params | {"body": prepare(node.params["body"], {})}

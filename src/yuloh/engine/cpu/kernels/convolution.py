@@ -23,7 +23,7 @@ from yuloh.engine.primitives.convolution import CONVOLUTION, FILTER_GRADIENT, IN
 from yuloh.engine.primitives.reduction import reduce_sum
 from yuloh.engine.primitives.windows import Sliding
 
-_NARROW = 64  # channels
+_LONG_LINE = 64  # pixels
 
 
 def _supported(node: Node) -> bool:
@@ -38,9 +38,17 @@ def is_depthwise(filter_shape: Shape, groups: int) -> bool:
     return groups > 1 and filter_shape[:2] == (groups, 1)
 
 
-def _aligned_filter(builder: Builder, w: View) -> View:
+def is_abutting(windows: Windows, groups: int, extents: Shape) -> bool:
+    """Whether each pixel lies under exactly one window, as where a transposed convolution doubles an image."""
+    tiled = all(
+        window == Sliding(window.size, window.size) and not n % window.size for window, n in zip(windows, extents)
+    )
+    return groups == 1 and tiled and windows[-1].size > 1
+
+
+def _aligned_filter(builder: Builder, w: View, order: Order | None = None) -> View:
     """A copy. A small array is aligned to less than a vector, which would split every load of it."""
-    twin = View.new(w.shape, w.dtype, _filter_order(len(w.shape)))
+    twin = View.new(w.shape, w.dtype, order or _filter_order(len(w.shape)))
     if not w.is_constant:
         builder.copy(twin, w)
         return twin
@@ -51,7 +59,7 @@ def _aligned_filter(builder: Builder, w: View) -> View:
         aligned[...] = w.of_constant()
         return aligned
 
-    return View.constant(derived(("aligned", w.key), make))
+    return View.constant(derived(("aligned", w.key, order), make))
 
 
 def _padded(builder: Builder, x: View, ranges: Sequence[tuple[int, int]]) -> View:
@@ -152,8 +160,14 @@ def _phases(window: Sliding, extent: int) -> list[_Phase]:
 
 
 @rule(INPUT_GRADIENT, _supported)
-def _input_gradient(builder: Builder, g: View, w: View, windows: Windows, groups: int, extents: Shape) -> View:
+def _input_gradient(
+    builder: Builder, g: View, w: View, bias: View | None = None, *, windows: Windows, groups: int, extents: Shape
+) -> View:
+    """Only abutting windows take a bias."""
     order = channels_last(len(g.shape))
+    if is_abutting(windows, groups, extents):
+        _spread(builder, g, w, x := builder.result(order, exactly=True), bias)
+        return x
     if is_depthwise(w.shape, groups):
         g, w = builder.dense(g, order), _aligned_filter(builder, w)
         x = builder.result(order, exactly=True)
@@ -163,18 +177,27 @@ def _input_gradient(builder: Builder, g: View, w: View, windows: Windows, groups
     if tiling := winograd.best_tiling(windows, groups, x, g.shape[1], w.is_constant):
         before = tuple(2 - window.before for window in windows)
         winograd.convolve(builder, tiling, g, w[:, :, ::-1, ::-1], before, x, None, transposed=True)
-        return x
-    last, (images, channels, *space) = windows[-1], x.shape
-    abutting = groups == 1 and last == Sliding(last.size, last.size) and space[-1] == g.shape[-1] * last.size
-    if abutting and last.size > 1 and channels < _NARROW and x.strides[-1] == channels:
-        # The pixels under one window become one pixel with more channels, which fill the vectors better.
-        w = builder.dense(w, (0, *range(2, len(w.shape)), 1))
-        w = w.restrided((w.shape[0], channels * last.size, *w.shape[2:-1], 1), (w.strides[0], 1, *w.strides[2:]))
-        wide = (images, w.shape[1], *space[:-1], g.shape[-1]), (x.strides[0], 1, *x.strides[2:-1], w.shape[1])
-        _by_phases(builder, g, w, x.restrided(*wide), (*windows[:-1], Sliding(1)), groups)
     else:
         _by_phases(builder, g, w, x, windows, groups)
     return x
+
+
+def _spread(builder: Builder, g: View, w: View, x: View, bias: View | None) -> None:
+    """Each pixel of `g` makes a block of `x`. The pixels in one line of that block count as one with more channels."""
+    w, (outputs, channels, *taps) = _aligned_filter(builder, w, channels_last(len(w.shape))), w.shape
+    if bias:
+        repeated = View.new((taps[-1], channels), x.dtype)
+        builder.copy(repeated, bias.restrided([channels], [bias.broadcast(x.shape).strides[1]]))
+        bias = repeated
+    *pixels, line = [Axis(g.shape[0], a=g.strides[0], c=x.strides[0])] + [
+        Axis(g.shape[axis], a=g.strides[axis], c=x.strides[axis] * size) for axis, size in enumerate(taps, 2)
+    ]
+    phases = [Axis(size, b=w.strides[axis], c=x.strides[axis]) for axis, size in enumerate(taps[:-1], 2)]
+    batch, rows = phases, [*pixels, line]
+    if line.size >= _LONG_LINE and w.is_constant:  # then `x` is written in order, which allows an epilogue
+        batch, rows = [pixels[0], *itertools.chain(*zip(pixels[1:], phases))], [line]
+    k, n = Axis(outputs, a=g.strides[1], b=w.strides[0]), Axis(taps[-1] * channels, b=1)
+    contract(builder, (g, w, x, bias), batch, rows, [k], n)
 
 
 def _by_phases(builder: Builder, g: View, w: View, x: View, windows: Windows, groups: int) -> None:

@@ -346,7 +346,8 @@ def plan(
         nest = ([*kept, *folded] if folded or blocks else _with_long_rows(kept)) or [(1, *[1] * len(views))]
         outer = len(kept) if folded else len(nest) - 1
         tiles = _tiles([axis[0] for axis in nest], max(total // 128, least), len(folded) * domain.whole_rows)
-    if blocks and not folded and len(nest) == 1:  # the rows of the product, which had merged
+    # The rows of the product, which had merged, unless they would leave the vectors nearly empty.
+    if blocks and not folded and len(nest) == 1 and blocks.shape[1] >= 8:
         nest, outer = (
             [(blocks.shape[0], *(stride * blocks.shape[1] for stride in nest[0][1:])), (blocks.shape[1], *nest[0][1:])],
             1,

@@ -111,7 +111,7 @@ def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, s
     cut = paired_cut(sizes, lanes) if pairs else plain_cut(sizes, tiles, lanes // abreast, whole, packed=True)
 
     def make() -> np.ndarray:
-        matrices = b.of_constant().reshape(sizes.batches, sizes.depth, sizes.width)
+        matrices = b.of_constant().reshape(-1, sizes.depth, sizes.width)
         if pairs and paired.suits(matrices):
             return paired.balanced_panels(matrices, cut.panel_depth, cut.panel_width)
         return _panels(matrices, cut.panel_width, abreast)
@@ -146,8 +146,7 @@ def contract(
     With `by_rows`, a thread takes the same rows of every batch, rather than some of the batches.
     """
     batch, rows, b = _merged(batch), _merged(rows), views[1]
-    constant = b.is_constant and all(axis.b for axis in batch)
-    ks = _merged(sorted(ks, key=lambda axis: -abs(axis.a if constant else axis.b)))  # a constant is packed to suit
+    ks = _merged(sorted(ks, key=lambda axis: -abs(axis.a if b.is_constant else axis.b)))  # a constant is packed to suit
     if len(batch) > RANK:
         for index in range(batch[0].size):
             moved = [
@@ -159,10 +158,10 @@ def contract(
     sizes = Sizes(*(math.prod(axis.size for axis in axes) for axes in (batch, rows, ks, [n])))
     whole = c.size * sizes.depth == math.prod(sizes) and c.is_dense(c.order)
     plain = functools.partial(plain_cut, sizes, current_target().tiles, current_target().lanes(c.dtype), whole)
-    if constant:
-        method = _packed_ahead(b, batch, ks, n, sizes, whole)
-        strides = dense_strides((*(axis.size for axis in batch), method.b.size // sizes.batches))
-        batch = [axis._replace(b=stride) for axis, stride in zip(batch, strides)]
+    if b.is_constant:
+        method = _packed_ahead(b, [axis for axis in batch if axis.b], ks, n, sizes, whole)
+        strides = dense_strides((*(axis.size if axis.b else 1 for axis in batch), math.prod(method.b.shape[1:])))
+        batch = [axis._replace(b=axis.b and stride) for axis, stride in zip(batch, strides)]
     elif not batch and (outside := builder.before_loop(b)):
         method = _packed_once(outside, b, ks, n, plain(packed=True))
     elif n.b == 1 and n.size == plain(packed=True).panel_width and _is_matrix(ks, "b", n.size):
