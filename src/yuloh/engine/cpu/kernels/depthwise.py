@@ -26,7 +26,7 @@ from yuloh.engine.dtypes import INT64, DType
 from yuloh.engine.layout import View, dense_strides
 from yuloh.engine.primitives.windows import Sliding
 
-_RUN, _CHUNK, _LINES = 8, 128, 6  # the pixels, channels and lines that are taken together
+_RUN, _CHUNK, _LINES = 8, 64, 6  # the pixels, channels and lines that are taken together
 _MOST_UNROLLED = 400  # multiply-adds
 _PARTIAL_SUMS = 32  # at most, of the gradient of the weights
 
@@ -68,7 +68,7 @@ class _Form(NamedTuple):
     dtype: DType
     outer_axes: int
     patterns: tuple[_Pattern, ...]
-    masked: bool  # the channels do not fill their last vector
+    channels: int  # as a constant, it spares a register for each source's address
 
 
 class _Visit(NamedTuple):
@@ -78,6 +78,7 @@ class _Visit(NamedTuple):
     places: list[Expr]  # the offset of each pixel in the target
     done: Expr
     channel: Expr
+    channels: int
     mask: Expr | None
 
     def load(self, address: Pointer) -> Expr:
@@ -85,7 +86,7 @@ class _Visit(NamedTuple):
 
     def rows(self, pattern: _Pattern, weights: Pointer) -> Iterator[tuple[dict[int, Pointer], Callable[[int], Expr]]]:
         """For each line under the windows: where its taps' weights are, and what loads a source, once."""
-        channels = self.k.integer("channels")
+        channels = self.channels
         for offset, label in sources(self.k, self.line.image, self.line.positions):
             row, taps = self.source + offset, weights + label + self.channel
             for index in pattern.ahead:  # the hardware does not foresee this order
@@ -96,7 +97,7 @@ class _Visit(NamedTuple):
 
 def _visits(k: Kernel, form: _Form) -> Iterator[tuple[_Pattern, _Visit]]:
     """Each run, for each vector of channels. Going down the lines first finds most sources in the nearest cache."""
-    lanes, channels = current_target().lanes(form.dtype), k.integer("channels")
+    lanes, channels = current_target().lanes(form.dtype), form.channels
     for index, pattern in enumerate(form.patterns):
         table = k.pointer(("runs", index), INT64)
         for run in k.loop(0, table[0]):
@@ -106,9 +107,9 @@ def _visits(k: Kernel, form: _Form) -> Iterator[tuple[_Pattern, _Visit]]:
                     for channel in k.loop(chunk, (chunk + _CHUNK).at_most(channels), lanes):
                         start = (line.number * k.integer("width") + first) * channels + channel
                         places = [start + pixel * channels for pixel in range(pattern.pixels)]
-                        mask = k.first(channels - channel, lanes) if form.masked else None
+                        mask = k.first(channels - channel, lanes) if channels % lanes else None
                         source = k.pointer("source", form.dtype) + origin * channels + channel
-                        yield pattern, _Visit(k, line, source, places, done, channel, mask)
+                        yield pattern, _Visit(k, line, source, places, done, channel, channels, mask)
 
 
 @kernel
@@ -156,7 +157,7 @@ def _planned(
     pointers, integers = lines.arguments(shapes[0], windows[:-1], transposed, dense_strides((*taps, channels)))
     pointers |= {("runs", index): View.constant(table) for index, table in enumerate(runs.values())}
     pointers |= {"source": source, "target": target}
-    form = _Form(source.dtype, len(windows) - 1, tuple(runs), channels % current_target().lanes(source.dtype) > 0)
+    form = _Form(source.dtype, len(windows) - 1, tuple(runs), channels)
     return form, lines, pointers, integers | {"filter_size": math.prod(taps) * channels}
 
 
