@@ -251,3 +251,29 @@ def test_numbers_may_be_spelt_as_programs_spell_them():
     assert paddle.ones([2, 3, 4]).transpose(np.int64(0), np.int64(2)).shape == [4, 3, 2]
     assert paddle.linspace(0, 1, 3.0).tolist() == [0, 0.5, 1]
     assert paddle.nn.functional.one_hot(paddle.to_tensor([1.0, 0.0]), 2).tolist() == [[0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64", "bool"])
+@pytest.mark.parametrize("kinds", [2, 200])
+def test_distinct_elements_alone_are_those_that_come_with_counts(dtype, kinds):
+    array = np.random.default_rng(0).integers(kinds, size=(9, 30))
+    x = paddle.to_tensor(array).astype(dtype)
+    elements = x.astype("int64").numpy().ravel().tolist()
+    runs = [element for element, _ in itertools.groupby(elements)]
+    for function, expected in (paddle.unique, sorted(set(elements))), (paddle.unique_consecutive, runs):
+        for found in function(x), function(x, return_counts=True)[0]:
+            assert (found.dtype, found.astype("int64").tolist()) == (x.dtype, expected)
+
+
+def test_a_weight_of_negative_zero_is_never_drawn():
+    assert paddle.multinomial(paddle.to_tensor([[1.0, -0.0, 2.0]] * 5000), 2).sort().unique(axis=0).tolist() == [[0, 2]]
+
+
+@pytest.mark.parametrize(
+    ("row", "dtype"),
+    [([-7, 2**62], "int64"), ([0.5, -1e30], "float32"), ([1, 0.5], "float32"), ([True, False], "bool")],
+)
+def test_long_lists_keep_their_numbers(row, dtype):
+    x = paddle.to_tensor([row * 40] * 2)
+    np.testing.assert_array_equal(x.numpy(), np.array([row * 40] * 2, dtype), strict=True)
+    assert paddle.to_tensor([2**63] * 70, "float64").tolist() == [2.0**63] * 70

@@ -156,3 +156,8 @@ def test_trigamma_is_accurate_at_all_scales():
     x = np.geomspace(1e-12, 1e12, 2000).astype("float32")
     expected = scipy.special.polygamma(1, x.astype("float64"))
     np.testing.assert_allclose(paddle.polygamma(paddle.to_tensor(x), 1), expected, rtol=1e-7)
+
+
+def test_trigamma_of_many_doubles():
+    x = np.logspace(-3, 4, 999)
+    np.testing.assert_allclose(paddle.polygamma(paddle.to_tensor(x), 1), scipy.special.polygamma(1, x), rtol=2e-15)

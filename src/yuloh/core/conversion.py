@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import struct
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,19 @@ from yuloh.core.tensor import Tensor, copied, method, wrap
 from yuloh.engine import dtypes
 from yuloh.engine.device import on_host
 
+_CODES = {int: "q", float: "d"}  # `struct` packs a list in a third of NumPy's time
+
 
 def _unwrapped(data: Any) -> Any:
     if isinstance(data, Tensor):
         return on_host(data._data)
-    if isinstance(data, list | tuple) and not set(map(type, data)) <= dtypes.NUMBER_TYPES.keys():
+    if not isinstance(data, (list, tuple)):
+        return data
+    if not (kinds := set(map(type, data))) <= dtypes.NUMBER_TYPES.keys():
         return [_unwrapped(item) for item in data]
+    if len(data) >= 64 and len(kinds) == 1 and (kind := kinds.pop()) in _CODES:
+        with contextlib.suppress(struct.error):  # an integer is too large
+            return np.frombuffer(struct.pack(f"{len(data)}{_CODES[kind]}", *data), dtypes.NUMBER_TYPES[kind])
     return data
 
 

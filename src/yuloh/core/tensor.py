@@ -57,15 +57,18 @@ class Size(list[int]):
 class Sharers:
     """The tensors that hold one piece of memory, so that they can move to another together."""
 
+    _room = 128  # members, beyond which the dead ones are dropped
+
     def __init__(self, first: Tensor) -> None:
         self.whole, self.pinned = first._data, False  # pinned: something that is not a tensor holds it too
-        self._members = [weakref.ref(first)]
+        self._members, first._sharers = [weakref.ref(first)], self
 
     def add(self, tensor: Tensor) -> None:
         tensor._sharers, members = self, self._members
         members.append(weakref.ref(tensor))
-        if len(members) & (len(members) - 1) == 0 and len(members) >= 64:
+        if len(members) > self._room:
             members[:] = [member for member in members if member() is not None]
+            self._room = 2 * len(members) + 64
 
     def tensors(self) -> list[Tensor]:
         alive = {id(tensor): tensor for member in self._members if (tensor := member()) is not None}
@@ -235,16 +238,12 @@ class Tensor:
 
     def _share_with(self, other: Tensor) -> Tensor:
         """Note that `other` holds some of this tensor's memory."""
-        if self._sharers is None:
-            self._sharers = Sharers(self)
-        self._sharers.add(other)
+        (self._sharers or Sharers(self)).add(other)
         return other
 
     def _shared_data(self) -> np.ndarray:
         """The array, for someone who will keep it. From now on this tensor stays in that memory."""
-        if self._sharers is None:
-            self._sharers = Sharers(self)
-        self._sharers.pinned = True
+        (self._sharers or Sharers(self)).pinned = True
         return self._data
 
     def _writable_data(self) -> np.ndarray:

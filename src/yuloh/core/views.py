@@ -10,7 +10,7 @@ import numpy as np
 
 from yuloh.core.history import owner
 from yuloh.core.mode import current_mode
-from yuloh.core.tensor import Tensor
+from yuloh.core.tensor import Sharers, Tensor
 from yuloh.engine.layout import Buffer, View
 
 
@@ -32,7 +32,7 @@ def link_views(source: Tensor, views: Sequence[Tensor]) -> None:
             if not _make_room(view, source):
                 continue
             memory, base = owner(source._data), base_of(source)
-        source._share_with(view)
+        (source._sharers or Sharers(source)).add(view)
         if base._spec.requires_grad == view._spec.requires_grad:  # else made under no_grad, so as good as detached
             view._base = base
 

@@ -28,6 +28,7 @@ from yuloh.formats.files import Reader
 MAX_DEPTH = 100  # of tuples in a key, and of arrays in arrays; CPython and NumPy recurse through those unchecked
 _OBJECT_BYTES = 64
 _UNFILLED = np.dtype("V1")  # of an array that awaits its state. It gets that once, and before anything may hold it
+_SIMPLE = frozenset({int, bool, float, types.NoneType, types.FunctionType})  # they hold nothing to measure
 _STANDARD: dict[int, Any] = pickle._Unpickler.dispatch
 
 
@@ -137,7 +138,7 @@ class _Instructions(dict[int, Callable[..., None]]):
 
 
 def _members(item: Any, even_if_mutable: bool) -> Iterable[Any]:
-    if isinstance(item, tuple | frozenset) or (even_if_mutable and isinstance(item, list | set | collections.deque)):
+    if isinstance(item, (tuple, frozenset)) or (even_if_mutable and isinstance(item, (list, set, collections.deque))):
         return item
     if even_if_mutable and isinstance(item, dict):
         return (*item, *item.values())
@@ -151,13 +152,16 @@ def _measure(reader: Reader, item: Any, reach: int, depth: int = 0) -> None:
     if depth > MAX_DEPTH or _is_unfilled(item):
         raise ValueError(f"its tuples or arrays nest more than {MAX_DEPTH} deep")
     size = _OBJECT_BYTES
-    if depth < min(reach, 2) and isinstance(item, str | bytes | bytearray):
+    if depth < min(reach, 2) and isinstance(item, (str, bytes, bytearray)):
         size += len(item)
     elif depth < min(reach, 2) and isinstance(item, np.ndarray):  # whose rows may be many, though they are empty
         size += item.nbytes + _OBJECT_BYTES * sum(item.shape[:1])
     reader.spend(size)
     for member in _members(item, depth < reach):
-        _measure(reader, member, reach, depth + 1)
+        if type(member) in _SIMPLE:
+            reader.spend(_OBJECT_BYTES)
+        else:
+            _measure(reader, member, reach, depth + 1)
 
 
 def _filling(code: bytes, kind: type, keys: slice, target: Callable[[Any], Any]) -> dict[int, Callable[..., None]]:

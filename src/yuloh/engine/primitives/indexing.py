@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from yuloh.engine import dtypes
-from yuloh.engine.graph import Operand, Primitive, Type, Value
+from yuloh.engine.graph import Node, Operand, Primitive, Type, Value
 from yuloh.engine.primitives.elementwise import broadcast_shapes, cast, equal, where
 from yuloh.engine.primitives.movement import broadcast_to, full, iota, normalize_axis, reshape, zeros_like
 
-__all__ = ["gather", "scatter", "along_axis", "in_range", "segment_ids"]
+__all__ = ["gather", "scatter", "along_axis", "in_range", "lies_within", "segment_ids"]
 
 
 def _infer_gather(x: Value, *indices: Value, axis: int) -> Type:
@@ -35,7 +35,16 @@ def _gather(x: np.ndarray, *indices: np.ndarray, axis: int) -> np.ndarray:
     return np.array(x[_key(indices, axis)], copy=True if indices[0].ndim == 0 else None)
 
 
-GATHER = Primitive("gather", _infer_gather, _gather, exact=True)
+def _gather_by_coordinates(x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+    return x[indices]
+
+
+def _gather_shortcut(node: Node) -> Callable[..., Any] | None:
+    is_plain = len(node.inputs) > 2 and not node.params["axis"] and node.inputs[1].ndim
+    return _gather_by_coordinates if is_plain else None
+
+
+GATHER = Primitive("gather", _infer_gather, _gather, exact=True, shortcut=_gather_shortcut)
 GATHER.derivative(lambda g, y, x, *indices, axis: (scatter(zeros_like(x), indices, g, axis, "add"),))
 
 
@@ -52,10 +61,11 @@ Combine = Literal["set", "add", "multiply", "maximum", "minimum"]
 
 
 def _scatter(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray, axis: int, combine: Combine) -> np.ndarray:
+    key = _key(indices, axis) if axis else indices
     if combine == "set":
-        x[_key(indices, axis)] = updates
+        x[key] = updates
     else:
-        _COMBINERS[combine].at(x, _key(indices, axis), updates)
+        _COMBINERS[combine].at(x, key, updates)
     return x
 
 
@@ -105,13 +115,17 @@ def along_axis(index: Value, axis: int) -> list[Value]:
     return [index if a == axis else iota(index.shape, a) for a in range(index.ndim)]
 
 
+def lies_within(array: np.ndarray, least: float, most: float) -> bool:
+    """Whether all elements do, which NaN never does. `min` and `max` would take five times as long to start."""
+    return not array.size or (least <= array.item(array.argmin()) and array.item(array.argmax()) <= most)
+
+
 def _in_range(index: np.ndarray, low: int, high: int, what: str, spare: int | None, error: type) -> np.ndarray:
-    # `min` and `max` take five times as long to start.
-    if index.size and (index.item(index.argmin()) < low or index.item(index.argmax()) >= high):
+    if not lies_within(index := np.array(index), low, high - 1):
         stray = index[(index < low) | (index >= high)]
         if (stray := stray[stray != spare]).size:
             raise error(f"{what} {stray.flat[0]} is outside [{low}, {high})")
-    return np.array(index)
+    return index
 
 
 IN_RANGE = Primitive("in_range", lambda index, **_: Type(index.shape, index.dtype), _in_range, exact=True)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from yuloh.engine import dtypes
-from yuloh.engine.graph import Primitive, Type, Value
+from yuloh.engine.graph import Node, Primitive, Type, Value
 
 __all__ = ["RANKING", "ARGMAX", "ARGMIN", "sorted_positions"]
 
@@ -45,7 +46,7 @@ def sorted_positions(rows: np.ndarray, descending: bool = False) -> np.ndarray:
 def _ranking(rows: np.ndarray, count: int, descending: bool) -> np.ndarray:
     """The positions of the first `count` elements of each row, in sorted order."""
     length = rows.shape[-1]
-    if not 0 < count * _PARTITION_RATIO <= length or rows.size < _MANY:
+    if rows.size < _MANY or not 0 < count * _PARTITION_RATIO <= length:
         return np.ascontiguousarray(sorted_positions(rows, descending)[..., :count])
     edge = length - count if descending else count - 1
     parted = np.argpartition(rows, edge)
@@ -64,7 +65,16 @@ def _positions_type(x: Value, count: int = 1, **_: Any) -> Type:
     return Type((*x.shape[:-1], count), dtypes.INT64)
 
 
-RANKING = Primitive("ranking", _positions_type, _ranking)
+def _ranking_shortcut(node: Node) -> Callable[..., Any] | None:
+    """The same in fewer calls, for few elements."""
+    (rows,), count = node.inputs, node.params["count"]
+    if rows.size >= _MANY or not node.params["descending"]:
+        return None
+    last, leading = np.array(rows.shape[-1] - 1), np.s_[..., : -count - 1 : -1]
+    return lambda rows: last - rows[..., ::-1].argsort(-1, "stable")[leading]
+
+
+RANKING = Primitive("ranking", _positions_type, _ranking, shortcut=_ranking_shortcut)
 # To both of these, the first NaN is the extreme.
 ARGMAX = Primitive("argmax", _positions_type, lambda rows: rows.argmax(-1, keepdims=True))
 ARGMIN = Primitive("argmin", _positions_type, lambda rows: rows.argmin(-1, keepdims=True))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import ml_dtypes
@@ -289,14 +291,14 @@ def randperm(
 
 
 def _coins(rng: Generator, shape: E.Shape, p: np.ndarray) -> Any:
-    if not (valid := (p >= 0) & (p <= 1)).all():
-        raise ValueError(f"probability {p[~valid].flat[0]} is outside [0, 1]")
+    if not E.lies_within(p, 0, 1):
+        raise ValueError(f"probability {p[~((p >= 0) & (p <= 1))].flat[0]} is outside [0, 1]")
     return rng.random(shape) < p
 
 
 @operator("bernoulli")
 def _bernoulli(seed: Value, x: Value, p: Value) -> Value:
-    return E.sample(_coins, seed, x.shape, x.dtype, E.broadcast_to(E.stop_gradient(p), x.shape))
+    return E.cast(E.sample(_coins, seed, E.broadcast_to(p, x.shape).shape, E.BOOL, E.stop_gradient(p)), x.dtype)
 
 
 @method
@@ -305,31 +307,49 @@ def bernoulli(x: Tensor, p: float | Tensor | None = None, name: str | None = Non
     return _bernoulli(next_seed(), x, x if p is None else p)
 
 
-def _categories(rng: Generator, shape: E.Shape, weights: np.ndarray, edges: np.ndarray | None = None) -> Any:
-    """With replacement, given the running sums of the weights as `edges`, and otherwise without."""
-    rows, count = np.atleast_2d(weights), shape[-1]
-    if not 0 <= rows.min(initial=0) <= rows.max(initial=0) < np.inf:
-        raise ValueError(f"weights must be finite and not negative, got {rows[~(np.isfinite(rows) & (rows >= 0))][0]}")
-    if edges is not None:
-        edges = np.atleast_2d(edges)
-        if not (rows.shape[1] and (totals := edges[:, -1:]).all()):
-            raise ValueError(f"{count} samples cannot be drawn from a row with 0 positive weights")
-        marks = rng.random((len(rows), count)) * totals
-        if count == 1:
-            return (edges > marks).argmax(1).reshape(shape)
-        return np.reshape([row.searchsorted(mine, "right") for row, mine in zip(edges, marks)], shape)
-    if (fewest := np.count_nonzero(rows, axis=1).min(initial=count)) < count:
-        raise ValueError(f"{count} samples cannot be drawn from a row with {fewest} positive weights")
-    # Each category waits an exponential time at the rate of its weight, and they are taken in order of arrival.
-    return E.RANKING.compute(rng.standard_exponential(rows.shape) / rows, count, False).reshape(shape)
+def _check_weights(weights: np.ndarray) -> None:
+    if not E.lies_within(weights, 0, sys.float_info.max):
+        stray = weights[~(np.isfinite(weights) & (weights >= 0))][0]
+        raise ValueError(f"weights must be finite and not negative, got {stray}")
+
+
+def _with_replacement(rng: Generator, shape: E.Shape, weights: np.ndarray, edges: np.ndarray) -> Any:
+    """`edges` are the running sums of the weights."""
+    _check_weights(weights)
+    if not (edges.shape[-1] and np.count_nonzero(totals := edges[..., -1:]) == totals.size):
+        raise ValueError(f"{shape[-1]} samples cannot be drawn from a row with 0 positive weights")
+    marks = rng.random(shape) * totals
+    if shape[-1] == 1:
+        return (edges > marks).argmax(-1, keepdims=True)
+    found = [row.searchsorted(mine, "right") for row, mine in zip(*np.atleast_2d(edges, marks))]
+    return np.reshape(found, shape)
+
+
+@dataclass(frozen=True)
+class _Arrivals:
+    """Each category waits an exponential time at the rate of its weight. The first `count` to arrive are taken."""
+
+    count: int
+
+    def __call__(self, rng: Generator, shape: E.Shape, weights: np.ndarray) -> Any:
+        _check_weights(weights)
+        fewest = shape[-1]
+        if not E.lies_within(weights, math.ulp(0), math.inf):
+            fewest, weights = (weights > 0).sum(-1).min(), abs(weights)  # a negative zero would arrive first
+        if fewest < self.count:
+            raise ValueError(f"{self.count} samples cannot be drawn from a row with {fewest} positive weights")
+        return np.divide(times := rng.standard_exponential(shape), weights, times)
 
 
 @operator("multinomial")
 def _multinomial(seed: Value, x: Value, num_samples: int, replacement: bool) -> Value:
     if x.ndim not in (1, 2) or num_samples < 1:
         raise ValueError(f"expected a vector or matrix and num_samples > 0, got {list(x.shape)} and {num_samples}")
-    edges = [E.cumulative_sum(E.cast(x, E.FLOAT64), axis=x.ndim - 1)] if replacement or num_samples == 1 else []
-    return E.sample(_categories, seed, (*x.shape[:-1], num_samples), E.INT64, x, *edges)
+    if replacement or num_samples == 1:
+        edges = E.cumulative_sum(E.cast(x, E.FLOAT64), axis=x.ndim - 1)
+        return E.sample(_with_replacement, seed, (*x.shape[:-1], num_samples), E.INT64, x, edges)
+    times = E.sample(_Arrivals(num_samples), seed, x.shape, E.FLOAT64, E.stop_gradient(x))
+    return E.RANKING(times, count=num_samples, descending=False)
 
 
 @method

@@ -15,6 +15,7 @@ from yuloh.core.mutation import in_place, overwrite
 from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
+from yuloh.engine.dtypes import NARROW
 from yuloh.ops.array.arguments import Scalar, delivered
 from yuloh.ops.array.indexing import index_select
 from yuloh.ops.array.joining import extent
@@ -176,7 +177,30 @@ def _unique(x: Value, axis: int, consecutive: bool, dtype: DTypeLike) -> list[Va
     return GROUPS.results(E.reshape(rows, (count, math.prod(rows.shape[1:]))), consecutive=consecutive, dtype=dtype)
 
 
+def _without_repeats(x: np.ndarray, consecutive: bool) -> np.ndarray:
+    if x.dtype in NARROW:
+        return _without_repeats(x.astype(E.FLOAT32), consecutive).astype(x.dtype)
+    x = x.ravel() if consecutive else np.sort(x, None)
+    opens = np.empty(x.size, bool)
+    opens[:1] = True
+    np.not_equal(x[1:], x[:-1], opens[1:])
+    # A mask copies each run of elements whole, so it is the quicker only where runs are long.
+    return x[opens] if np.count_nonzero(opens) * 16 > x.size * 15 else x.compress(opens)
+
+
+_WITHOUT_REPEATS = E.Primitive(
+    "without_repeats", lambda x, **_: E.Type((E.DATA_DEPENDENT,), x.dtype), _without_repeats, exact=True
+)
+
+
+@operator("distinct_elements")
+def _distinct_elements(x: Value, consecutive: bool) -> Value:
+    return _WITHOUT_REPEATS(E.stop_gradient(x), consecutive=consecutive)
+
+
 def _distinct(x: Tensor, axis: int | None, consecutive: bool, dtype: DTypeLike, wanted: list[bool]) -> Any:
+    if axis is None and not any(wanted) and dtype == "int64":  # no positions needed
+        return _distinct_elements(x, consecutive)
     x, axis = (flatten(x), 0) if axis is None else (x, axis)
     extras = _unique(x, axis, consecutive, dtype)
     values = index_select(x.detach(), extras[0], axis)

@@ -24,14 +24,16 @@ __all__ = [
 
 
 def _polygamma(x: np.ndarray, n: int) -> np.ndarray:
-    if n != 1 or x.dtype != E.FLOAT32 or not (x > 0).all():
+    if n != 1:
         return np.asarray(E.special("polygamma")(n, x), x.dtype)
-    # The gradient of digamma, five times as fast as by SciPy: four steps up, and the series in Bernoulli numbers.
-    x = x.astype(np.float64)
-    t = 1 / (x + 4)
+    if x.size < 256 or x.dtype.kind != "f" or not (x > 0).all():
+        return np.asarray(E.special("zeta")(2, x.astype(np.promote_types(x.dtype, np.float64))), x.dtype)
+    # The gradient of digamma, five times as fast as by SciPy: some steps up, and the series in Bernoulli numbers.
+    wide, steps = x.astype(np.float64), 4 if x.dtype == E.FLOAT32 else 12
+    t = 1 / (wide + steps)
     series = np.polyval([-691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6], t * t)
-    total = sum((1 / np.square(x + step) for step in range(4)), t * (1 + t * (0.5 + t * series)))
-    return np.asarray(total, E.FLOAT32)
+    total = sum((1 / np.square(wide + step) for step in range(steps)), t * (1 + t * (0.5 + t * series)))
+    return np.asarray(total, x.dtype)
 
 
 _ERFINV = E.Elementwise(

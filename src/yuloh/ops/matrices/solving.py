@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -34,16 +35,24 @@ def _solve_rule(g: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
     return -E.matmul(g, E.swap_axes(y)), g
 
 
+@functools.cache
+def _triangular_solver(dtype: E.DType) -> Any:
+    from scipy.linalg import get_blas_funcs
+
+    return get_blas_funcs("trsm", dtype=dtype)
+
+
 def _substitute(a: np.ndarray, b: np.ndarray, upper: bool, unit: bool) -> np.ndarray:
     """Solve row by row for all matrices at once, or matrix by matrix, whichever takes fewer steps."""
+    if a.ndim == b.ndim == 2 and b.size:
+        # BLAS is column-major, so it gets the transposed equations.
+        return _triangular_solver(a.dtype)(1, a.T, b.T, side=1, lower=upper, diag=unit).T
     batch, side = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-1]
     found = np.array(np.broadcast_to(b, (*batch, *b.shape[-2:])), order="C")
     if found.size and math.prod(batch) < side:
-        from scipy.linalg import get_blas_funcs
-
-        trsm, a = get_blas_funcs("trsm", [a]), np.broadcast_to(a, (*batch, side, side))
+        a = np.broadcast_to(a, (*batch, side, side))
         for at in np.ndindex(batch):
-            found[at] = trsm(1, a[at], found[at], lower=not upper, diag=unit)
+            found[at] = _substitute(a[at], found[at], upper, unit)
         return found
     for row in reversed(range(side)) if upper else range(side):
         known = slice(row + 1, None) if upper else slice(row)

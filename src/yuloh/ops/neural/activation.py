@@ -94,7 +94,8 @@ def thresholded_relu(x: Value, threshold: float = 1.0, value: float = 0.0, name:
 def _exponential_unit(x: Value, height: float, width: float = 1) -> Value:
     # Large inputs stay out of the exponential, whose overflow would turn a zero gradient into NaN.
     below = E.where(x > 0, 0, x)
-    return E.where(x > 0, x, height * E.expm1(below if width == 1 else below / width))
+    curve = E.expm1(below if width == 1 else below / width)
+    return E.where(x > 0, x, curve if height == 1 else height * curve)
 
 
 @operator("elu")
@@ -157,7 +158,8 @@ def mish(x: Value, name: str | None = None) -> Value:
 @operator("softplus")
 def softplus(x: Value, beta: float = 1, threshold: float = 20, name: str | None = None) -> Value:
     """`log(1 + exp(beta * x)) / beta`, or just `x` where `beta * x` exceeds `threshold`."""
-    return E.where(x * beta > threshold, x, log1p_exp(x * beta) / beta)
+    scaled = E.inexact(x) if beta == 1 else x * beta
+    return E.where(scaled > threshold, x, log1p_exp(scaled) if beta == 1 else log1p_exp(scaled) / beta)
 
 
 @operator("softsign")

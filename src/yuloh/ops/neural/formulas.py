@@ -52,7 +52,7 @@ scale_gradient.derivative(lambda g, y, x, factor: g * factor)
 
 
 def _check_bounds(x: np.ndarray, low: float, high: float, what: str) -> np.ndarray:
-    if (stray := x[(x < low) | (x > high)]).size:
+    if not E.lies_within(x, low, high) and (stray := x[(x < low) | (x > high)]).size:
         raise ValueError(f"{what} {stray.flat[0]} is outside [{low}, {high}]")
     return np.array(x)
 

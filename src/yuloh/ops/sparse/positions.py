@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from yuloh import engine as E
@@ -25,20 +27,29 @@ def runs(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return owners, np.arange(len(owners)) + (starts - (np.cumsum(lengths) - lengths))[owners]
 
 
+def _packed(keys: np.ndarray) -> np.ndarray:
+    """Columns of one integer each that sort alike, if they fit."""
+    lows = keys.min(1).tolist()
+    spans = [high - low + 1 for low, high in zip(lows, keys.max(1).tolist())]
+    if math.prod(spans) >= 2**63:
+        return keys
+    packed = keys[:1] - lows[0]
+    for row, low, span in zip(keys[1:], lows[1:], spans[1:]):
+        packed *= span
+        packed += row - low
+    return packed
+
+
 def grouped(keys: np.ndarray, ascending: bool) -> list[np.ndarray]:
     """For columns of integers: where each distinct one first occurs, and which of those each column is."""
     if not keys.size:
         return [np.zeros(min(keys.shape[1], 1), np.int64), np.zeros(keys.shape[1], np.int64)]
-    keys = np.ascontiguousarray(keys)
-    offsets = keys - keys.min(1, keepdims=True).astype(np.int64)
-    try:
-        order = E.sorted_positions(np.asarray(np.ravel_multi_index(tuple(offsets), offsets.max(1) + 1)))
-    except ValueError:  # the columns do not fit in one integer each
-        order = np.lexsort(keys[::-1])
+    keys = _packed(np.ascontiguousarray(keys, np.int64))
+    order = E.sorted_positions(keys[0]) if len(keys) == 1 else np.lexsort(keys[::-1])
     ordered = keys.take(order, 1)
     opens = np.concatenate([[True], (ordered[:, 1:] != ordered[:, :-1]).any(0)])
     firsts, numbers = order[opens], np.empty_like(order)
-    numbers[order] = np.cumsum(opens) - 1
+    numbers[order] = opens.astype(np.int64).cumsum() - 1
     if ascending:
         return [firsts, numbers]
     is_first = np.zeros(len(order), bool)

@@ -59,14 +59,12 @@ def reduce_segments(rows: Value, ids: Value, count: int, reduce_op: str = "sum")
 
 
 @operator("segment_softmax")
-def segment_softmax(rows: Value, ids: Value) -> Value:
-    """Softmax among the rows that have the same id. The ids are less than the number of rows."""
-
-    def shared(items: Value, reduce_op: str) -> Value:
-        return E.gather(reduce_segments(items, ids, rows.shape[0], reduce_op), [ids])
-
-    weights = E.exp(rows - shared(E.stop_gradient(rows), "max"))
-    return weights / shared(weights, "sum")
+def segment_softmax(rows: Value, ids: Value, count: int | None = None) -> Value:
+    """Softmax among the rows that have the same id. The ids are less than `count`, by default the number of rows."""
+    rows, shape = E.inexact(rows), (rows.shape[0] if count is None else count, *rows.shape[1:])
+    tops = E.scatter(E.full(shape, -math.inf, rows.dtype), [ids], E.stop_gradient(rows), combine="maximum")
+    weights = E.exp(rows - E.gather(tops, [ids]))
+    return weights / E.gather(_totals(weights, ids, shape[0]), [ids])
 
 
 def _count(ids: np.ndarray) -> np.ndarray:

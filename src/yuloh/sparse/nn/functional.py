@@ -36,6 +36,9 @@ def softmax(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     x = as_sparse(x, "softmax").merged()
     if (axis := E.normalize_axis(axis, x.ndim)) >= x.sparse_dim():
         return mapped(F.softmax, x, axis - x.sparse_dim() + 1)
+    if x.sparse_dim() == 2 and 0 < (count := x.shape[1 - axis]) <= x.values()._spec.shape[0]:
+        # The lines are no more than the entries, so the other coordinate can number them.
+        return x.with_values(segment_softmax(x.values(), x._indices[1 - axis], count))
     _, lines = group_columns(A.concat([x._indices[:axis], x._indices[axis + 1 :]]))
     return x.with_values(segment_softmax(x.values(), lines))
 
