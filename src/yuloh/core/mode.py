@@ -113,10 +113,15 @@ class Mode:
         known = settings[-1].modes if settings[-1] else _modes  # so that a recorder's modes go when it does
         return known.get(settings) or known.setdefault(settings, Mode(*settings))
 
+    @functools.cached_property
+    def in_backward(self) -> dict[bool, Mode]:
+        """The mode of a backward pass, by whether that has a history of its own."""
+        return {grad: self.but(grad=grad, casting=None) for grad in (False, True)}
+
 
 _modes: dict[Any, Mode] = {}
 _current = ContextVar("mode", default=Mode(True, False, False, None, None, None).but())  # noqa: B039 - a Mode never changes
-current_mode = _current.get
+current_mode, set_mode = _current.get, _current.set
 
 
 def recording_tape() -> Any:

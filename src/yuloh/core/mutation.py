@@ -68,7 +68,10 @@ def store(target: Tensor, source: Any) -> None:
 
 def is_recorded(*tensors: Any) -> bool:
     """Whether an operation on these would enter the history."""
-    return current_mode().grad and any(isinstance(item, Tensor) and item._spec.requires_grad for item in tensors)
+    for item in tensors:
+        if isinstance(item, Tensor) and item._spec.requires_grad:
+            return current_mode().grad
+    return False
 
 
 def _refuse_leaf(tensor: Tensor) -> None:

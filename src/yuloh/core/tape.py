@@ -15,7 +15,7 @@ import numpy as np
 from yuloh.core.conversion import as_tensor
 from yuloh.core.drawing import draw_history
 from yuloh.core.history import ZEROS, Branch, Node, Rule, new_node, owner, writes
-from yuloh.core.mode import CaptureError, change_mode, recording_tape
+from yuloh.core.mode import CaptureError, current_mode, recording_tape, set_mode
 from yuloh.core.mutation import clone, is_recorded
 from yuloh.core.selected_rows import SelectedRows, merged_rows, selected_rows
 from yuloh.core.spec import Spec
@@ -75,16 +75,18 @@ class _Pass:
     """One walk. Gradients travel as arrays, or with `create_graph` as tensors that have histories of their own."""
 
     def __init__(self, retain_graph: bool, create_graph: bool) -> None:
-        self.retain_graph, self.create_graph = retain_graph, create_graph
+        self.retain_graph, self.create_graph = retain_graph, bool(create_graph)
         self.targets: dict[Any, Any] | None = None  # where to collect gradients, instead of in `.grad`
         self.wanted: dict[Node, tuple[bool, ...]] = {}  # for each node that leads to a target, which parents do
         self._claimed: dict[int, weakref.ref[np.ndarray]] = {}  # memory that a tensor already holds, by id
 
     def _claim(self, array: np.ndarray) -> bool:
         """Note that a tensor holds this memory. False if another already did."""
-        memory = owner(array)
-        earlier, self._claimed[id(memory)] = self._claimed.get(id(memory)), weakref.ref(memory)
-        return earlier is None or earlier() is not memory
+        memory = array if array.base is None else owner(array)
+        if (earlier := self._claimed.get(key := id(memory))) and earlier() is memory:
+            return False
+        self._claimed[key] = weakref.ref(memory)
+        return True
 
     def _enter(self, gradient: Tensor) -> Any:
         """A gradient from user code, as it travels."""
@@ -95,8 +97,9 @@ class _Pass:
 
     def own(self, gradient: Any, spec: Spec) -> Tensor:
         """The gradient as a tensor that can be written to without changing any other."""
-        tensor = _as_tensor(gradient, spec)
-        if tensor.is_selected_rows():
+        if not isinstance(tensor := gradient, Tensor):
+            tensor = wrap(gradient, spec.device)
+        elif tensor.is_selected_rows():
             return tensor
         array = tensor._data
         return tensor if array.flags.writeable and 0 not in array.strides and self._claim(array) else clone(tensor)
@@ -135,7 +138,7 @@ class _Pass:
 
     def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
         """Call it in a copy of the context, which takes its settings along however it ends."""
-        change_mode(grad=self.create_graph, casting=None)
+        set_mode(current_mode().in_backward[self.create_graph])
         for variable, setting in QUIET.items():
             variable.set(setting)
         pending: dict[Node, Any] = {}

@@ -118,7 +118,7 @@ def _put_in_place(x: Value, indices: Sequence[Value], value: Value, axis: int) -
 
 
 def _view(x: Tensor, key: tuple[Any, ...]) -> Tensor:
-    if (x._spec.requires_grad and is_recorded(x)) or current_mode().recorder:
+    if (mode := current_mode()).recorder or (mode.grad and x._spec.requires_grad):
         return _getitem(x, _frozen(key))
     # With no gradient to derive, the array can slice itself. A plan for each key would make a walk through a
     # data set compile at every step.
