@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -38,11 +39,13 @@ def test_vector_math_is_within_a_few_units_in_the_last_place(name, dtype):
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [*((name, "float32") for name in ("power", "remainder", "floor_divide", "hypot", "atan2")), ("atan2", "float64")],
+    [("power", "float32"), *itertools.product(["remainder", "floor_divide", "hypot", "atan2"], ["float32", "float64"])],
 )
 def test_vector_math_of_two_operands(name, dtype):
     rng = np.random.default_rng(0)
     x = np.concatenate([rng.standard_normal(300) * 9, np.exp(rng.uniform(-80, 80, 200)), range(-9, 10), SPECIAL])
+    if dtype == "float64":
+        x = np.concatenate([x, np.arange(-30, 30) / 10, [1e308, -1e308, 3e200, 4e-200, 5e-324, -1e-310]])
     assert_last_places_agree(name, x.astype(dtype)[:, None], x.astype(dtype))
 
 
@@ -270,7 +273,9 @@ def test_many_short_rows(width, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bool"])
-def test_rows_read_backward(dtype):
+def test_rows_read_and_written_backward(dtype):
     x = (scrambled(np.random.default_rng(0), 3, 150, order=(0, 1)).clip(0)).astype(dtype)
     for array in x, x.ravel():
         np.testing.assert_array_equal(by_kernels(lambda x: E.copy(E.flip(x, -1)), array)[0], array[..., ::-1])
+    (written,) = by_kernels(lambda x: E.update_slice(x, x, [E.Span(0, 3), E.Span(149, 150, -1)]), x)
+    np.testing.assert_array_equal(written, x[:, ::-1])

@@ -27,7 +27,8 @@ def _extreme(wins: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]
 
 
 def _rounding(name: str) -> Callable[[Expr], Expr]:
-    return lambda x: x.intrinsic(name) if x.dtype.kind == "f" else x
+    # Without the fence, LLVM would round float16 as such, an element at a time.
+    return lambda x: x.intrinsic("arithmetic.fence").intrinsic(name) if x.dtype.kind == "f" else x
 
 
 def _shift(move: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
@@ -90,10 +91,10 @@ def is_fusible(node: Node) -> bool:
     primitive, dtypes = node.primitive, [value.dtype for value in (*node.inputs, *node.outputs)]
     if not isinstance(primitive, Elementwise | Reduction) or node.has_empty or not all(map(has_vector_type, dtypes)):
         return False
-    divides = primitive.name in ("floor_divide", "remainder")
-    if primitive.name in ("power", "erfinv", "hypot") or (divides and dtypes[-1].kind == "f"):
+    if primitive.name in ("power", "erfinv"):
         return dtypes[-1] == FLOAT32
-    if divides:  # any other divisor might be a zero, which must raise
+    if primitive.name in ("floor_divide", "remainder") and dtypes[-1].kind != "f":
+        # Any other divisor might be a zero, which must raise.
         divisor = node.inputs[1].made_by(CONSTANT)
         return bool(divisor and dtypes[-1].kind == "i" and not node.inputs[1].shape and divisor.params["value"] > 0)
     return isinstance(primitive, Reduction) or primitive.name == "cast" or primitive.name in OPERATIONS

@@ -51,6 +51,10 @@ class _Scope:
     mask: Expr | None = None
     lanes: int = 1
 
+    @property
+    def backward_mask(self) -> Expr | None:
+        return None if self.mask is None else self.mask.reversed()
+
 
 class _Nest:
     def __init__(self, k: Kernel, formula: Formula) -> None:
@@ -99,8 +103,7 @@ class _Nest:
     def load(self, operand: int, scope: _Scope) -> Expr:
         (pointer, stride), move = self.address(operand, scope), self.formula.operands[operand][1][-1]
         if move == _BACKWARD:
-            mask = None if scope.mask is None else scope.mask.reversed()
-            return (pointer + (1 - scope.lanes)).load(scope.lanes, mask).reversed()
+            return (pointer + (1 - scope.lanes)).load(scope.lanes, scope.backward_mask).reversed()
         return pointer.load(scope.lanes, scope.mask, stride) if move else pointer.load()
 
     def value(self, index: int, scope: _Scope) -> Expr:
@@ -138,8 +141,11 @@ class _Nest:
             yield from self.loops(self.enter(scope, goals, {axes[0]: index}), goals, axes[1:])
 
     def store(self, step: int, operand: int, scope: _Scope) -> None:
-        pointer, stride = self.address(operand, scope)
-        pointer.store(self.value(step, scope).splat(scope.lanes), scope.mask, stride)
+        (pointer, stride), value = self.address(operand, scope), self.value(step, scope).splat(scope.lanes)
+        if self.formula.operands[operand][1][-1] == _BACKWARD:
+            (pointer + (1 - scope.lanes)).store(value.reversed(), scope.backward_mask)
+        else:
+            pointer.store(value, scope.mask, stride)
 
     def reduction(self, index: int) -> Reduction:
         operation = self.steps[index].operation
@@ -390,7 +396,7 @@ def plan(
         if operand in partials and axis in cut:  # the same code, whether or not the reduction is cut up
             return _STRIDED
         stride = strides[operand][axis]
-        if axis < len(nest) - 1 or (stride == -1 and operand in stored):
+        if axis < len(nest) - 1 or (stride == -1 and operand in partials):
             return _STRIDED if stride else _STILL
         return {0: _STILL, 1: _UNIT, -1: _BACKWARD}.get(stride, _STRIDED)
 

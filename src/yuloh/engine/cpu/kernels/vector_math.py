@@ -256,25 +256,36 @@ def erfinv(x: Expr) -> Expr:
 
 
 def hypot(a: Expr, b: Expr) -> Expr:
-    """For float32 only, whose squares fit in float64. An infinity outranks a NaN."""
-    a, b = (side.to(FLOAT64) for side in a.f.unify(a, b))
-    is_endless = (a * a == math.inf) | (b * b == math.inf)
-    return is_endless.select(math.inf, (a * a + b * b).intrinsic("sqrt").to(FLOAT32))
+    """In float64, scaled where the squares would not fit. An infinity outranks a NaN."""
+    dtype, (a, b) = a.dtype, (side.to(FLOAT64).intrinsic("fabs") for side in a.f.unify(a, b))
+    scale = a.f.constant(1, FLOAT64)
+    if dtype == FLOAT64:
+        scale = (a + b > 2.0**500).select(2.0**-600, (a + b < 2.0**-500).select(2.0**600, scale))
+    length = (a * scale).fma(a * scale, b * scale * (b * scale)).intrinsic("sqrt") / scale
+    return ((a == math.inf) | (b == math.inf)).select(math.inf, length.to(dtype))
+
+
+def _rest(a: Expr, b: Expr, whole: Expr) -> Expr:
+    """`a - whole * b`, rounded once. For float32, `whole` is a float64 and the product exact."""
+    if a.dtype == FLOAT64:
+        return (-whole).intrinsic("fma", b, a)
+    return (-whole).fma(b.to(FLOAT64), a.to(FLOAT64)).to(FLOAT32)
 
 
 def floor_divide(a: Expr, b: Expr) -> Expr:
-    """For float32 only, whose quotients never round up to a small whole number in float64. Infinities are NumPy's."""
+    """Infinities are NumPy's."""
     a, b = a.f.unify(a, b)
-    whole = (a.to(FLOAT64) / b.to(FLOAT64)).intrinsic("floor").to(FLOAT32)
+    whole = (a.to(FLOAT64) / b.to(FLOAT64)).intrinsic("floor").to(a.dtype)
+    if a.dtype == FLOAT64:  # only such a quotient can round up to a small whole number
+        whole = (_rest(a, b, whole) * b.f.constant(1, FLOAT64).intrinsic("copysign", b) < 0).select(whole - 1, whole)
     whole = ((whole == 0) & (a * b < 0) & (b.intrinsic("fabs") == math.inf)).select(-1, whole)
     return ((a.intrinsic("fabs") == math.inf) & (b != 0)).select(math.nan, whole)
 
 
 def remainder(a: Expr, b: Expr) -> Expr:
-    """For float32 only. It has the sign of `b`, and is exact: in float64 if the quotient is small, or else by C."""
+    """It has the sign of `b`, and is exact. The C library takes the large quotients."""
     a, b = a.f.unify(a, b)
     whole = (a.to(FLOAT64) / b.to(FLOAT64)).intrinsic("trunc")
-    rest = (-whole).fma(b.to(FLOAT64), a.to(FLOAT64)).to(FLOAT32)
     is_far = (whole.intrinsic("fabs") > 2**28) | (b.intrinsic("fabs") == math.inf)
-    r = _unless(is_far, rest, lambda: a.f.emit(f"frem {a}, {b.name}", FLOAT32, a.lanes))
+    r = _unless(is_far, _rest(a, b, whole), lambda: a.f.emit(f"frem {a}, {b.name}", a.dtype, a.lanes))
     return (r == 0).select(r.intrinsic("copysign", b), ((r < 0) ^ (b < 0)).select(r + b, r))
