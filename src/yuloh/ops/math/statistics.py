@@ -43,20 +43,32 @@ class _Ranked:
         return take_along(self.rows, self.position(rank))
 
 
+@E.Composite
+def _one_of_equals(rows: Value, element: Value) -> Value:
+    """An element of each row, whose gradient all that equal it share."""
+    return element
+
+
+@_one_of_equals.derivative
+def _shared_rule(g: Value, y: Value, rows: Value, element: Value) -> Value:
+    equals = E.equal(rows, element)
+    return E.where(equals, g / E.maximum(E.reduce_sum(E.cast(equals, g.dtype), -1, True), 1), 0)
+
+
 def _median(x: Value, axis: Axis, keepdim: bool, mode: str, skip_nan: bool) -> Any:
     if mode not in ("avg", "min"):
         raise ValueError(f"mode must be 'avg' or 'min', got {mode!r}")
     if mode == "avg" and x.size == 0:
         return mean(x, axis, keepdim)
     ranked = _Ranked(x, axis, keepdim, skip_nan)
-    lower = ranked.element(ranked.last // 2)
-    if mode == "min" and isinstance(axis, int):
-        return E.reshape(lower, ranked.shape), E.reshape(ranked.position(ranked.last // 2), ranked.shape)
-    higher = ranked.element((ranked.last + 1) // 2) if mode == "avg" else lower
-    # This is `lower` again, but all the elements that equal it share the gradient.
-    shared = E.reduce_max(E.where(E.equal(ranked.rows, lower), ranked.rows, E.extremes(x.dtype)[0]), -1, True)
-    middle = lower / 2 + higher / 2 if mode == "avg" else lower
-    return E.reshape(E.where(E.equal(lower, higher), shared, middle), ranked.shape)
+    if mode == "avg":
+        lower, higher = E.split(ranked.element((ranked.last + E.iota((2,))) // 2), [1, 1], -1)
+        middle = lower / 2 + higher / 2
+    else:
+        middle = lower = higher = ranked.element(ranked.last // 2)
+        if isinstance(axis, int):
+            return E.reshape(lower, ranked.shape), E.reshape(ranked.position(ranked.last // 2), ranked.shape)
+    return E.reshape(E.where(E.equal(lower, higher), _one_of_equals(ranked.rows, lower), middle), ranked.shape)
 
 
 def _lower_given_dim(function: Callable[..., Any]) -> Callable[..., Any]:
