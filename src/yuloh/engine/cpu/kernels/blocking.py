@@ -118,10 +118,13 @@ def plain_cut(sizes: Sizes, tiles: Sequence[Tile], lanes: int, may_split: bool, 
 
 
 def paired_cut(sizes: Sizes, lanes: int) -> Cut:
-    """Cutting columns makes each task balance the same rows again, so rows are cut first."""
-    (batches, height, _, width), most = sizes, ceil(math.prod(sizes), _TASK_WORK)
-    downs = max(ceil(height, paired.ROWS), min(ceil(min(most, 12), batches), height // 96))
-    downs = _even(downs, batches)
+    """Cutting columns makes each task balance the same rows again, and sends them to every core.
+
+    So rows are cut first, as long as each half has enough of them to hide the weights' journey from memory.
+    """
+    (batches, height, depth, width), most = sizes, ceil(math.prod(sizes), _TASK_WORK)
+    shares = max(height // 96, 2) if height >= (80 if depth * width > 3 * _CACHED else 28) else 1
+    downs = _even(max(ceil(height, paired.ROWS), min(ceil(min(most, 12), batches), shares)), batches)
     acrosses = ceil(min(most, thread_count()), batches * downs)
-    acrosses *= ceil(height * width, downs * acrosses * _CACHED)
+    acrosses *= ceil(height * width, downs * acrosses * 2 * _CACHED)
     return _cut(sizes, _best_tile(paired.TILES, sizes, lanes), lanes, 1, downs, acrosses)
