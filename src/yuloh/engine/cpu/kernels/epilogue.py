@@ -122,6 +122,6 @@ def _feeds(first: Launch, second: Launch) -> bool:
     def rows(blocks: Blocks) -> Hashable:
         return blocks.result.buffer, blocks.result.offset, blocks.shape, blocks.block[0]
 
-    shared = {view.buffer for view in first.views()}
+    shared = {view.buffer for view in first.views() if not view.is_constant}
     alone = [view for view in second.views() if view.buffer in shared] == [needed.result]
     return alone and rows(made) == rows(needed) and made.block[1] >= made.shape[1]
