@@ -47,9 +47,9 @@ def test_later_shapes_are_not_traced(traced):
         return features.reshape([paddle.shape(x)[0], 8, -1]).mean(-1)
 
     main, fetched = program_for(network, [None, 3, None, None])
-    check(network, main, fetched, [(2, 3, 20, 24), (3, 3, 33, 19)])
+    check(network, main, fetched, [(8, 3, 20, 24), (9, 3, 33, 19), (10, 3, 25, 30)])
     traced.clear()
-    check(network, main, fetched, [(5, 3, 17, 40), (2, 3, 64, 31), (7, 3, 12, 12)])
+    check(network, main, fetched, [(15, 3, 17, 40), (12, 3, 64, 31), (11, 3, 22, 18)])
     assert not traced
 
 
@@ -58,4 +58,4 @@ def test_shapes_that_break_an_assumption_are_still_right():
         return (x[:5, 1:] * x.sum(0)[1:]).squeeze()
 
     main, fetched = program_for(network, [None, None])
-    check(network, main, fetched, [(8, 6), (9, 7), (3, 7), (1, 4), (6, 2), (2, 9), (20, 20)])
+    check(network, main, fetched, [(8, 16), (9, 17), (12, 10), (3, 7), (1, 4), (6, 2), (2, 9), (20, 20), (9, 9)])

@@ -5,7 +5,6 @@ from engine_checks import graph_of, scrambled
 from yuloh import engine as E
 from yuloh.engine import constants
 from yuloh.engine.cpu import native, rewrites
-from yuloh.engine.cpu.kernels import paired
 from yuloh.engine.cpu.target import Target, current_target
 
 pytestmark = pytest.mark.skipif(current_target().name not in ("avx2", "avx512"), reason="the kernel is for x86")
@@ -21,7 +20,7 @@ def run(formula, x, weights, pairs=True):
     weights.flags.writeable = False
     graph = rewrites.prepare(constants.fold(graph_of(lambda x: formula(x, E.constant(weights)), [x])), {})
     schedule = native.schedule(graph, [x], {})
-    assert any(paired.balance() in command.integers for command in schedule.commands) == pairs
+    assert any("balance" in command.integers for command in schedule.commands) == pairs
     return schedule.runner()(x)[0]
 
 

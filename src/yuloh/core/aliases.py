@@ -103,8 +103,8 @@ class AliasedSource(Source):
             raise TypeError(f"{self._name}() is missing the required argument {missing[0]!r}")
         return self._function(**arguments)
 
-    def build(self) -> Any:
-        function = self._function = super().build()
+    def build(self, cached: bool = True) -> Any:
+        function = self._function = super().build(cached)
         function.__defaults__ = tuple(self._defaults[key] for key in self._positional if key in self._defaults) or None
         function.__kwdefaults__ = {key: self._defaults[key] for key in self._keywords if key in self._defaults} or None
         function.__signature__ = self._signature

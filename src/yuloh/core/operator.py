@@ -24,6 +24,7 @@ from yuloh.core.spec import Spec
 from yuloh.core.tensor import EagerTensor, Tensor
 from yuloh.core.watching import Watched, Watcher, watchers
 from yuloh.engine.dtypes import NUMBER_TYPES, USUAL, category
+from yuloh.engine.families import Family
 from yuloh.engine.graph import Graph, Type, Value
 from yuloh.engine.source import listed
 
@@ -84,6 +85,7 @@ class Operator:
         }
         self.scalars = {name for name in self.attributes if set(annotations[name].split(" | ")) <= _SCALAR_ANNOTATIONS}
         self.plans: dict[Any, Callable[..., Any]] = {}
+        self.family = Family()
         self.twin: Operator | None = None  # the same formula, written into its first input
 
     def dispatcher(self) -> Callable[..., Any]:
@@ -202,45 +204,45 @@ class Operator:
 
     def _plan(self, mode: Mode, arguments: dict[str, Any]) -> Callable[..., Any]:
         items: dict[str, Any] = {}  # each tensor and number, by the expression that finds it among the arguments
+        found: dict[str, Any] = {}  # for each input, that expression or a tuple of them
         for name in self.inputs:
             if isinstance(item := arguments[name], list):
-                items |= {f"{name}[{index}]": element for index, element in enumerate(item)}
+                found[name] = tuple(f"{name}[{index}]" for index in range(len(item)))
+                items.update(zip(found[name], item))
             elif item is not None:
-                items[name] = item
-        devices = [item._spec.device for item in items.values() if isinstance(item, Tensor)]
+                items[name], found[name] = item, name
+        specs = {index: item._spec for index, item in enumerate(items.values()) if isinstance(item, Tensor)}
+        devices = [spec.device for spec in specs.values()]
         # What is written or viewed in pinned memory must stay there.
         device = devices[0] if (self.view or self.updates) and len(set(devices)) == 1 else common_device(devices)
         if any(other is not device for other in devices):
             return self._moving_to(Place(device), arguments)
-        values = {where: Value(_type_of(item)) for where, item in items.items()}
-        for name in self.inputs:
-            item = arguments[name]
-            given = [values[f"{name}[{i}]"] for i in range(len(item))] if isinstance(item, list) else values.get(name)
-            arguments = arguments | {name: given}
-        applied = self.apply(arguments, mode.casting)
-        tensors = {index: item for index, item in enumerate(items.values()) if isinstance(item, Tensor)}
-        traced = Traced(
-            self.name,
-            Graph(
-                list(values.values()),
-                [*(value for value in applied.results if value is not None), *applied.updates.values()],
-            ),
-            device,
-            list(items),
-            [index for index, tensor in tensors.items() if mode.grad and tensor._spec.requires_grad],
-            [list(items).index(name) for name in applied.updates],
-            self.view,
-        )
+        tracked = [index for index, spec in specs.items() if mode.grad and spec.requires_grad]
 
-        def pack(names: list[str]) -> str:
-            remaining = iter(names)
-            packed = applied.pack(["None" if value is None else next(remaining) for value in applied.results])
-            return str(packed).replace("'", "")
+        def planned(types: Sequence[Type], attributes: Sequence[Any]) -> Callable[..., Any]:
+            values = dict(zip(items, map(Value, types)))
+            given = dict.fromkeys(self.inputs) | {
+                name: [values[each] for each in where] if isinstance(where, tuple) else values[where]
+                for name, where in found.items()
+            }
+            applied = self.apply(arguments | given | dict(zip(self.attributes, attributes)), mode.casting)
+            outputs = [*(value for value in applied.results if value is not None), *applied.updates.values()]
+            updates = [list(items).index(name) for name in applied.updates]
+            graph = Graph(list(values.values()), outputs)
 
-        if self.is_twin and traced.tracked:
-            plan = build_plan(replace(traced, updates=(), in_place=True), list(self.inputs), "".join)
-        else:
-            plan = build_plan(traced, list(self.inputs), pack)
+            def pack(names: list[str]) -> str:
+                remaining = iter(names)
+                packed = applied.pack(["None" if value is None else next(remaining) for value in applied.results])
+                return str(packed).replace("'", "")
+
+            traced = Traced(self.name, graph, device, list(items), tracked, updates, self.view)
+            if self.is_twin and tracked:
+                return build_plan(replace(traced, updates=(), in_place=True), list(self.inputs), "".join)
+            return build_plan(traced, list(self.inputs), pack)
+
+        key = (mode, device, *map(found.get, self.inputs), *tracked)
+        types, attributes = tuple(map(_type_of, items.values())), tuple([arguments[name] for name in self.attributes])
+        plan = self.family.planned(planned, key, types, attributes)
         return packing(plan) if mode.packing else plan
 
     def _moving_to(self, place: Place, arguments: dict[str, Any]) -> Callable[..., Any]:
@@ -348,6 +350,7 @@ def forget_plans() -> None:
     """For when a setting changes that formulas read, such as the default dtype."""
     for registered in _with_twins():
         registered.plans.clear()
+        registered.family.clear()
 
 
 def forget_placeless_plans() -> None:

@@ -10,7 +10,7 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,10 +22,12 @@ from yuloh.core.spec import spec_for
 from yuloh.core.tensor import EagerTensor, Tensor, set_history, wrap
 from yuloh.core.views import link_views
 from yuloh.engine import constants, residuals
+from yuloh.engine.deferring import deferred, postponed
 from yuloh.engine.derivatives import influenced, pull_back
 from yuloh.engine.device import ARRAYS, Device
-from yuloh.engine.graph import Graph, Value
-from yuloh.engine.interpreter import QUIET
+from yuloh.engine.families import later
+from yuloh.engine.graph import Graph, Type, Value
+from yuloh.engine.interpreter import QUIET, Executable
 from yuloh.engine.passes import lower, own_outputs, source_of
 from yuloh.engine.source import Source, listed
 
@@ -41,7 +43,6 @@ class Traced:
     tracked: list[int]  # the inputs that want a gradient
     updates: Sequence[int] = ()  # the inputs that the graph's last outputs overwrite
     view: bool = False  # the results are views of the first input
-    optimized: bool = False  # the graph has been through `optimize`
     in_place: bool = False  # the first result is written into the first input, and shares its array
 
     @property
@@ -49,77 +50,123 @@ class Traced:
         return len(self.graph.outputs) - len(self.updates)
 
 
+class _Stage(NamedTuple):
+    """A part of a backward graph. Values go by number: the graph's inputs, and then the outputs of each part."""
+
+    compiled: Executable
+    inputs: list[int]
+    finished: list[int]  # those that no later part needs
+
+
+class _Backward(NamedTuple):
+    """A traced call's gradient. Its `saves` count through the inputs, the results and then the residuals."""
+
+    name: str
+    device: Device
+    parents: list[int]
+    outputs: list[int]  # the results that have a cotangent
+    types: list[Type]  # of those
+    saves: list[int]
+    is_heavy: bool
+    compile: Callable[[tuple[bool, ...]], Executable]  # for some of the parents
+    in_stages: Callable[[], tuple[list[_Stage], list[int]]]  # and the numbers of the gradients
+    # Residuals have no history, so a gradient that will itself be differentiated does without them.
+    formula: Callable[[], Graph]
+    visible: list[int]  # the inputs and results that the formula reads
+    input_count: int
+
+
+def _halves(traced: Traced, outputs: list[int]) -> tuple[Graph, _Backward]:
+    """The forward graph, which also gives the residuals, and its gradient."""
+    graph, shown, device, count = traced.graph, traced.result_count, traced.device, len(traced.graph.inputs)
+    seeds = {index: Value(graph.outputs[index].type) for index in outputs}
+    sources = [graph.inputs[index] for index in traced.tracked]
+    with using_mode(tracing=True):  # a derivative may call other operators
+        found = pull_back(graph, [seeds.get(index) for index in range(len(graph.outputs))], sources)
+    gradients = [E.zeros_like(source) if gradient is None else gradient for source, gradient in zip(sources, found)]
+
+    both = lower(Graph([*graph.inputs, *seeds.values()], [*graph.outputs, *gradients]), device.half_primitives)
+    inputs, cotangents = both.inputs[:count], both.inputs[count:]
+    results, updates = both.outputs[:shown], both.outputs[shown : len(graph.outputs)]
+    lowered_gradients = both.outputs[len(graph.outputs) :]
+    kept, reads = residuals.split(Graph(inputs, results), cotangents, lowered_gradients)
+
+    shown_values, lowered = [*graph.inputs, *graph.outputs[:shown]], [*inputs, *results, *kept]
+    formula_reads = Graph([*shown_values, *seeds.values()], gradients).used
+    visible = [index for index, value in enumerate(shown_values) if value in formula_reads]
+    saves = [index for index, value in enumerate(lowered) if value in reads or value in kept or index in visible]
+    backward = Graph([*(lowered[index] for index in saves), *cotangents], lowered_gradients)
+    return Graph(inputs, [*results, *kept, *updates]), _Backward(
+        traced.name,
+        device,
+        traced.tracked,
+        outputs,
+        [seed.type for seed in seeds.values()],
+        saves,
+        len(kept) > 16 and sum(value.size for value in kept) > 1 << 21,
+        later(_compiled, device, backward),
+        later(_in_stages, device, backward, len(saves)),
+        postponed(Graph([*(shown_values[index] for index in visible), *seeds.values()], gradients)),
+        visible,
+        count,
+    )
+
+
+def _compiled(device: Device, graph: Graph, wanted: Sequence[bool]) -> Executable:
+    return device.compile(_keeping(graph, wanted))
+
+
+def _in_stages(device: Device, backward: Graph, saved: int) -> tuple[list[_Stage], list[int]]:
+    parts = residuals.stages(backward, saved)
+    values = itertools.chain(backward.inputs, *(part.outputs for part in parts))
+    numbers = {value: number for number, value in reversed(list(enumerate(values)))}
+    last = {value: part for part in parts for value in part.inputs if value not in backward.outputs}
+    stages = [
+        _Stage(
+            _compiled(device, part, [True] * len(part.outputs)),
+            [numbers[value] for value in part.inputs],
+            [numbers[value] for value in part.inputs if last.get(value) is part],
+        )
+        for part in parts
+    ]
+    return stages, [numbers[value] for value in backward.outputs]
+
+
 class Gradient(Rule):
-    """The backward half of a plan. Its `saves` count through the inputs, the results and then the residuals."""
+    """The backward half of a plan. Each of its forms is compiled when it is first needed."""
 
-    def __init__(self, traced: Traced, outputs: list[int]) -> None:
-        graph, shown = traced.graph, traced.result_count
-        self.name, self.device, self.outputs, self.joint = traced.name, traced.device, outputs, len(outputs) > 1
-        self.input_count = len(graph.inputs)
-        seeds = {index: Value(graph.outputs[index].type) for index in outputs}
-        sources = [graph.inputs[index] for index in traced.tracked]
-        with using_mode(tracing=True):  # a derivative may call other operators
-            found = pull_back(graph, [seeds.get(index) for index in range(len(graph.outputs))], sources)
-        self.parents = traced.tracked
-        gradients = [E.zeros_like(source) if gradient is None else gradient for source, gradient in zip(sources, found)]
-
-        both = lower(Graph([*graph.inputs, *seeds.values()], [*graph.outputs, *gradients]), self.device.half_primitives)
-        inputs, cotangents = both.inputs[: self.input_count], both.inputs[self.input_count :]
-        results, updates = both.outputs[:shown], both.outputs[shown : len(graph.outputs)]
-        lowered_gradients = both.outputs[len(graph.outputs) :]
-        kept, reads = residuals.split(Graph(inputs, results), cotangents, lowered_gradients)
-        self.forward = Graph(inputs, [*results, *kept, *updates])
-
-        # Residuals have no history, so a gradient that will itself be differentiated does without them.
-        visible, lowered = [*graph.inputs, *graph.outputs[:shown]], [*inputs, *results, *kept]
-        formula_reads = Graph([*visible, *seeds.values()], gradients).used
-        self._visible = [index for index, value in enumerate(visible) if value in formula_reads]
-        self._formula = Graph([*(visible[index] for index in self._visible), *seeds.values()], gradients)
-        self.saves = [i for i, value in enumerate(lowered) if value in reads or value in kept or i in self._visible]
-        self._lowered = Graph([*(lowered[index] for index in self.saves), *cotangents], lowered_gradients)
+    def __init__(self, backward: _Backward) -> None:
+        self._backward, self.name, self.is_heavy = backward, backward.name, backward.is_heavy
+        self.joint = len(backward.outputs) > 1
         self._variants: dict[Any, Callable[..., Any]] = {}
-        self.run = self._first_run
-        self.is_heavy = len(kept) > 16 and sum(value.size for value in kept) > 1 << 21
-
-    def _first_run(self, *arrays: Any) -> Sequence[Any]:
-        self.run = self.restricted((True,) * len(self.parents))
-        return self.run(*arrays)
 
     @functools.cached_property
-    def _stages(self) -> list[tuple[Graph, Callable[..., Any], list[Value]]]:
-        """Each part of the backward graph, compiled, and the values that no later part needs."""
-        parts = residuals.stages(self._lowered, len(self.saves))
-        last = {value: part for part in parts for value in part.inputs if value not in self._lowered.outputs}
-        return [
-            (
-                part,
-                self.device.compile(_keeping(part, [True] * len(part.outputs))),
-                [v for v in part.inputs if last.get(v) is part],
-            )
-            for part in parts
-        ]
+    def run(self) -> Callable[..., Sequence[Any]]:  # type: ignore[override]
+        return self.restricted((True,) * len(self._backward.parents))
+
+    @functools.cached_property
+    def _stages(self) -> tuple[list[_Stage], list[int]]:
+        return self._backward.in_stages()
 
     def run_releasing(self, saved: list[Any], cotangent: Any) -> Sequence[Any]:
-        cotangents = self._filled(cotangent) if self.joint else [cotangent]
-        arrays = dict(zip(self._lowered.inputs, [*saved, *cotangents]))
+        arrays, (stages, gradients) = [*saved, *(self._filled(cotangent) if self.joint else [cotangent])], self._stages
         saved.clear()
-        for part, compiled, finished in self._stages:
-            arrays.update(zip(part.outputs, compiled(*[arrays[value] for value in part.inputs])))
-            for value in finished:
-                del arrays[value]
-        return [arrays[value] for value in self._lowered.outputs]
+        for compiled, inputs, finished in stages:
+            arrays += compiled(*[arrays[number] for number in inputs])
+            for number in finished:
+                arrays[number] = None
+        return [arrays[number] for number in gradients]
 
     def _filled(self, cotangents: dict[int, Any], make: Callable[[Any], Any] = lambda zeros: zeros) -> list[Any]:
         """The cotangents of a joint node in order, with zeros for the results that nothing used."""
-        types = [value.type for value in self._formula.inputs[len(self._visible) :]]
         return [
-            cotangents[index] if index in cotangents else make(self.device.uniform(0, type.shape, type.dtype))
-            for index, type in zip(self.outputs, types)
+            cotangents[index] if index in cotangents else make(self._backward.device.uniform(0, type.shape, type.dtype))
+            for index, type in zip(self._backward.outputs, self._backward.types)
         ]
 
     def restricted(self, wanted: tuple[bool, ...]) -> Callable[..., Sequence[Any]]:
         if wanted not in self._variants:
-            compiled = self.device.compile(_keeping(self._lowered, wanted))
+            compiled = self._backward.compile(wanted)
 
             def adapted(*arrays: Any) -> Sequence[Any]:
                 cotangents = self._filled(arrays[-1]) if self.joint else arrays[-1:]
@@ -129,13 +176,13 @@ class Gradient(Rule):
         return self._variants[wanted]
 
     def differentiably(self, node: Node, cotangent: Any, wanted: tuple[bool, ...]) -> Sequence[Any]:
-        saved = dict(zip(self.saves, node.saved or ()))
-        arguments = [self._revived(node, index, saved[index]) for index in self._visible]
-        arguments += self._filled(cotangent, lambda zeros: wrap(zeros, self.device)) if self.joint else [cotangent]
+        saved, device = dict(zip(self._backward.saves, node.saved or ())), self._backward.device
+        arguments = [self._revived(node, index, saved[index]) for index in self._backward.visible]
+        arguments += self._filled(cotangent, lambda zeros: wrap(zeros, device)) if self.joint else [cotangent]
         tracked = [i for i, item in enumerate(arguments) if isinstance(item, Tensor) and item._spec.requires_grad]
         if (key := (wanted, *tracked)) not in self._variants:
             names = [f"a{index}" for index in range(len(arguments))]
-            traced = Traced(f"{self.name}_grad", _keeping(self._formula, wanted), self.device, names, tracked)
+            traced = Traced(f"{self.name}_grad", _keeping(self._backward.formula(), wanted), device, names, tracked)
             self._variants[key] = build_plan(traced, names, listed)
         return _spread(self._variants[key](*arguments), wanted)
 
@@ -143,9 +190,10 @@ class Gradient(Rule):
         """A saved input or result as a tensor again, with the history that it had."""
         if not isinstance(array, ARRAYS):
             return array
-        history, result = dict(zip(self.parents, node.parents)).get(index), index - self.input_count
-        tensor = wrap(array, self.device)
-        if result in self.outputs:
+        backward = self._backward
+        history, result = dict(zip(backward.parents, node.parents)).get(index), index - backward.input_count
+        tensor = wrap(array, backward.device)
+        if result in backward.outputs:
             history = new_node(tensor._spec, Branch(self.name, result), [node]) if self.joint else node
         return set_history(tensor, history)
 
@@ -170,18 +218,14 @@ def _differentiable(traced: Traced) -> tuple[Traced, list[int]]:
     return replace(traced, tracked=[index for index in traced.tracked if graph.inputs[index] in reached]), outputs
 
 
-def optimize(graph: Graph, device: Device) -> Graph:
-    """Ready a graph that needs no gradient for a back end."""
-    return constants.fold(lower(graph, device.half_primitives))
-
-
 def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[str]], str]) -> Callable[..., Any]:
     """The function that runs a traced call. `pack` turns the names of the results into the expression returned."""
     traced, outputs = _differentiable(traced) if traced.tracked else (traced, [])
-    gradient = Gradient(traced, outputs) if outputs else None
-    forward, shown = gradient.forward if gradient else traced.graph, traced.result_count
-    if not (gradient or traced.optimized):
-        forward = optimize(forward, traced.device)
+    if outputs:
+        forward, gradient = _halves(traced, outputs)
+    else:
+        forward, gradient = constants.fold(lower(traced.graph, traced.device.half_primitives)), None
+    shown = traced.result_count
     returned = len(forward.outputs) - len(traced.updates)
     written = dict(enumerate(traced.updates, returned)) | ({0: 0} if traced.in_place else {})  # inputs, by output
     # An update that is a view of another updated input must be read before that one is written.
@@ -222,7 +266,7 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
         if E.DATA_DEPENDENT in value.shape:
             source.add(f"{tensor} = {source.call(wrap, array, source.refer(traced.device))}")
             continue
-        spec = source.refer(spec_for(value.shape, value.dtype, traced.device, index in outputs))
+        spec = source.refer(deferred(spec_for, value.shape, value.dtype, traced.device, index in outputs))
         source.add(f"{tensor} = {source.call(object.__new__, source.refer(EagerTensor))}")
         source.add(f"{tensor}._data = {array}", f"{tensor}._spec = {spec}")
     if gradient:
@@ -233,17 +277,17 @@ def build_plan(traced: Traced, parameters: Sequence[str], pack: Callable[[list[s
     return source.build()
 
 
-def _record(source: Source, traced: Traced, gradient: Gradient, arrays: list[str], tensors: list[str]) -> None:
+def _record(source: Source, traced: Traced, gradient: _Backward, arrays: list[str], tensors: list[str]) -> None:
     source.add(
         f"_node = {source.call(Node)}",
         f"_node.time = {source.call(tick)}",
-        f"_node.rule = {source.refer(gradient)}",
+        f"_node.rule = {source.refer(deferred(Gradient, gradient))}",
         f"_node.parents = {listed(f'{traced.arguments[index]}._node' for index in traced.tracked)}",
         f"_node.saved = {listed(arrays[index] for index in gradient.saves)}",
     )
     for index in gradient.outputs:
         tensor = tensors[index]
-        if gradient.joint:
+        if len(gradient.outputs) > 1:
             branch = source.refer(Branch(traced.name, index))
             source.add(f"{tensor}._node = {source.call(new_node, f'{tensor}._spec', branch, '(_node,)')}")
         else:

@@ -8,6 +8,7 @@ from typing import Any
 
 from yuloh.engine.device import Device
 from yuloh.engine.dtypes import DType
+from yuloh.engine.families import Family
 from yuloh.engine.graph import Shape, Type, trace
 from yuloh.engine.interpreter import Executable
 from yuloh.engine.passes import lower
@@ -28,9 +29,14 @@ class Spec:
     @functools.cached_property
     def add(self) -> Executable:
         """Sums two arrays of this type."""
-        return self.device.compile(lower(trace(lambda a, b: [a + b], [self.type] * 2)))
+        return _additions.planned(_addition, None, self.device, self.type)
 
 
+def _addition(device: Device, type: Type) -> Executable:
+    return device.compile(lower(trace(lambda a, b: [a + b], [type] * 2)))
+
+
+_additions = Family()
 _specs: weakref.WeakValueDictionary[Any, Spec] = weakref.WeakValueDictionary()
 
 

@@ -6,6 +6,7 @@ need it, for as long as one of them lives, so a model keeps one set of folded we
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -13,19 +14,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yuloh.engine import interpreter
+from yuloh.engine.deferring import Settled, deferred
 from yuloh.engine.graph import Graph, Node, Value
 from yuloh.engine.primitives.convolution import CONVOLUTION, INPUT_GRADIENT
-from yuloh.engine.primitives.elementwise import CONSTANT, add, constant, divide, multiply, subtract
+from yuloh.engine.primitives.elementwise import CONSTANT, add, divide, multiply, subtract
 from yuloh.engine.primitives.matmul import MATMUL
 from yuloh.engine.primitives.movement import reshape
-from yuloh.engine.sizes import is_static
 
 _SMALL = 4096  # elements; a larger result is folded only if it is no larger than what it comes from
 _CHANNELS_IN_WEIGHTS = {MATMUL: -1, CONVOLUTION: 0, INPUT_GRADIENT: 1}
 _derived: weakref.WeakValueDictionary[Hashable, np.ndarray] = weakref.WeakValueDictionary()
 
 
-class Same:
+class Same(Settled):
     """An array as a part of a key."""
 
     def __init__(self, array: np.ndarray | None) -> None:
@@ -47,15 +48,6 @@ def derived(key: Hashable, make: Callable[[], np.ndarray]) -> np.ndarray:
 
 def _holds_array(node: Node) -> bool:
     return node.primitive is CONSTANT and isinstance(node.params["value"], np.ndarray)
-
-
-def _is_static(node: Node) -> bool:
-    """Whether no symbolic size is involved."""
-
-    def plain(item: Any) -> bool:
-        return all(map(plain, item)) if isinstance(item, tuple) else is_static(item)
-
-    return plain((*node.params.values(), *(value.shape for value in node.outputs)))
 
 
 def fold(graph: Graph) -> Graph:
@@ -107,7 +99,7 @@ def _fold_into_weights(graph: Graph) -> Graph:
 
     def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
         result = node.outputs[0]
-        if fixed.issuperset(node.inputs) and _is_static(node):
+        if fixed.issuperset(node.inputs):
             fixed.update(node.outputs)
         elif _has_output_channels(node) and node.inputs[1] in fixed:
             (new,) = node.on(inputs)
@@ -130,7 +122,7 @@ def _evaluate_constants(graph: Graph) -> Graph:
     readers, outputs = graph.readers(), set(graph.outputs)
     keys: dict[Value, Hashable] = {}  # how each constant value is made
     for node in graph.nodes:
-        if all(value in keys for value in node.inputs) and _is_static(node):
+        if all(value in keys for value in node.inputs):
             limit = max(_SMALL, *(value.size for value in node.inputs), 0)
             if not node.inputs or all(0 <= value.size <= limit for value in node.outputs):
                 params = tuple(map(_comparable, node.params.values()))
@@ -142,19 +134,22 @@ def _evaluate_constants(graph: Graph) -> Graph:
         node = value.node
         return node is None or not node.inputs or (node.primitive.view and is_plain(node.inputs[0]))
 
-    def evaluate(value: Value) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return interpreter.compile(Graph([], [value]))()[0]
-
     def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
         results = list(node.on(inputs))
         for index, value in enumerate(node.outputs):
             needed = any(user.outputs[0] not in keys for user in readers[value])
             if value in keys and needed and not is_plain(value) and value not in outputs:
-                results[index] = constant(derived(keys[value], lambda value=value: evaluate(value)))  # type: ignore[misc]
+                array = deferred(derived, keys[value], functools.partial(_evaluated, Graph([], [value])))
+                params = {"value": array, "dtype": value.dtype, "weak": False}
+                (results[index],) = Node(CONSTANT, (), params, [value.type._replace(weak=False)]).outputs
         return results
 
     return graph.rewritten(rewrite)
+
+
+def _evaluated(graph: Graph) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return interpreter.compile(graph)()[0]
 
 
 def _comparable(param: Any) -> Hashable:

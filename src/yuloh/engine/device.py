@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from yuloh.engine.deferring import Settled
 from yuloh.engine.dtypes import DType
 from yuloh.engine.graph import Graph, Primitive, Shape
 from yuloh.engine.interpreter import Executable
@@ -41,7 +42,7 @@ def on_host(array: Any) -> np.ndarray:
     return array.download() if isinstance(array, DeviceArray) else array
 
 
-class Device(abc.ABC):
+class Device(abc.ABC, Settled):
     name: str
     half_primitives: Collection[Primitive] = ()  # those that take half precision as it is, and sum in float32
 
@@ -64,7 +65,7 @@ class Device(abc.ABC):
         """A copy stays on its device, but a pickle names none, so that it opens on any machine."""
         return type(None), ()
 
-    def synchronize(self) -> None:  # noqa: B027
+    def synchronize(self) -> None:
         """Wait for all work that is under way."""
 
     @abc.abstractmethod

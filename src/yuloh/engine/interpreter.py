@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from yuloh.engine.graph import Graph, Node, Value
+from yuloh.engine.deferring import deferred, lifted
+from yuloh.engine.graph import Graph, Node, Primitive, Value
 from yuloh.engine.passes import overwritable, source_of
 from yuloh.engine.primitives.elementwise import CAST, CONSTANT, Elementwise
 from yuloh.engine.primitives.movement import IOTA
@@ -32,6 +33,12 @@ def _is_worth_keeping(node: Node) -> bool:
     return is_pure and not primitive.multiple and node.outputs[0].size <= _SMALL
 
 
+def _computed_ahead(primitive: Primitive, params: dict[str, Any], *operands: np.ndarray) -> np.ndarray:
+    array = np.asarray(QUIET.copy().run(primitive.compute, *operands, **params))
+    array.flags.writeable = False
+    return array
+
+
 def compile(graph: Graph, updates: dict[int, int] | None = None) -> Executable:
     """`updates` maps outputs to the inputs that they overwrite. Those outputs are not returned."""
     updates = updates or {}
@@ -51,9 +58,7 @@ def compile(graph: Graph, updates: dict[int, int] | None = None) -> Executable:
         primitive, result = node.primitive, node.outputs[0]
         is_known = all(map(known.__contains__, node.inputs))
         if primitive is CONSTANT or (is_known and result not in fresh and _is_worth_keeping(node)):
-            operands = map(known.__getitem__, node.inputs)
-            known[result] = np.asarray(QUIET.copy().run(primitive.compute, *operands, **node.params))
-            known[result].flags.writeable = False
+            known[result] = deferred(_computed_ahead, primitive, node.params, *map(known.__getitem__, node.inputs))
             names[result] = source.refer(known[result])
             arrays.add(result)
             continue
@@ -70,7 +75,7 @@ def compile(graph: Graph, updates: dict[int, int] | None = None) -> Executable:
             arguments = [names[value] if takes_scalars else array(value) for value in node.inputs]
             if primitive.overwrites and node not in in_place:
                 arguments[0] = source.call(np.array, arguments[0])
-            call = source.call(primitive.evaluator(node), *arguments)
+            call = source.call(lifted(primitive.evaluator(node)), *arguments)
         for value in node.outputs:
             names[value] = f"v{len(names)}"
         source.add(

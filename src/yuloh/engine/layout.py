@@ -6,15 +6,18 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from yuloh.engine.constants import Same
-from yuloh.engine.dtypes import DType
+from yuloh.engine.deferring import deferred
+from yuloh.engine.dtypes import INT64, DType
 from yuloh.engine.graph import Shape
+from yuloh.engine.primitives.movement import Span
+from yuloh.engine.varying import Term, is_varying
 
 Order = tuple[int, ...]  # axes, from the outermost in memory to the innermost
 
@@ -46,8 +49,19 @@ class View:
         return cls(buffer, array.dtype, array.shape, tuple(stride // array.itemsize for stride in array.strides))
 
     @classmethod
+    def given(cls, shape: Shape, dtype: DType, byte_strides: Shape | None, buffer: Buffer) -> View:
+        """For an array that is known by its strides, or by None if it is row-major."""
+        strides = [stride // dtype.itemsize for stride in byte_strides] if byte_strides else dense_strides(shape)
+        return cls(buffer, dtype, shape, tuple(strides))
+
+    @classmethod
     def constant(cls, array: np.ndarray) -> View:
-        return cls.of(array, Buffer(constant=array))
+        strides = None if array.flags.c_contiguous else array.strides
+        return cls.given(array.shape, array.dtype, strides, Buffer(constant=array))
+
+    @classmethod
+    def number(cls, number: int) -> View:
+        return cls(Buffer(constant=deferred(np.array, number, INT64)), INT64, (), ())
 
     @classmethod
     def new(cls, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> View:
@@ -101,6 +115,12 @@ class View:
         """Whether its elements are known ahead, which they are not if it moves along a constant in a loop."""
         return (self.buffer.constant is not None or self.buffer.recipe is not None) and not self.step
 
+    @property
+    def is_known(self) -> bool:
+        """Whether it is a constant that is the same for all the sizes that a recording serves."""
+        numbers = (self.offset, *self.shape, *self.strides)
+        return self.is_constant and not isinstance(self.buffer.constant, Term) and not is_varying(*numbers)
+
     def of_constant(self) -> np.ndarray:
         """The elements of a constant."""
         source = self.buffer.recipe[1]() if self.buffer.recipe else self.buffer.constant
@@ -127,17 +147,50 @@ class View:
         phantom = as_strided(np.empty(1, np.uint8), self.shape, self.strides)
         result = function(phantom)
         skip = result.ctypes.data - phantom.ctypes.data
-        return replace(self.restrided(result.shape, result.strides, skip), path=(*self.path, function))
+        return self.restrided(result.shape, result.strides, skip).by(function)
+
+    def by(self, function: Callable[[Any], Any]) -> View:
+        """This new view, knowing the NumPy function that makes it from the one before."""
+        self.path += (function,)
+        return self
+
+    def sliced(self, spans: Sequence[Span]) -> View:
+        skip = sum(span.start * stride for span, stride in zip(spans, self.strides) if span.length)
+        strides = (stride * span.step for span, stride in zip(spans, self.strides))
+        key = (*(span.as_slice() for span in spans), ...)
+        return self.restrided((span.length for span in spans), strides, skip).by(operator.itemgetter(key))
 
     def narrow(self, axis: int, start: int, length: int) -> View:
-        view = self.restrided(
-            (*self.shape[:axis], length, *self.shape[axis + 1 :]), self.strides, start * self.strides[axis]
-        )
-        view.path += (operator.itemgetter((*[slice(None)] * axis, slice(start, start + length))),)
-        return view
+        shape, key = list(self.shape), (*[slice(None)] * axis, slice(start, start + length))
+        shape[axis] = length
+        return self.restrided(shape, self.strides, start * self.strides[axis]).by(operator.itemgetter(key))
+
+    def reshaped(self, shape: Shape) -> View | None:
+        """Unless that would take a copy."""
+        runs = merge_axes(zip(self.shape, self.strides)) if self.size else []
+        strides, length, stride, covered = list[int](), 1, 1, 1
+        for size in reversed(shape):
+            if runs and size != 1 and covered == length:
+                (length, stride), covered = runs.pop(), 1
+            strides.insert(0, stride * covered)
+            if (covered := covered * size) > length and self.size:
+                return None
+        return self.restrided(shape, strides).by(operator.methodcaller("reshape", shape))
 
     def __getitem__(self, key: Any) -> View:
-        return self.through(lambda array: array[key])
+        """For integers, slices, new axes and an ellipsis."""
+        items = list(key) if isinstance(key, tuple) else [key]
+        at = items.index(...) if ... in items else len(items)
+        items[at : at + 1] = [slice(None)] * (len(self.shape) - sum(item not in (None, ...) for item in items))
+        shape, strides, skip, axes = list[int](), list[int](), 0, zip(self.shape, self.strides)
+        for item in items:
+            size, stride = (1, 0) if item is None else next(axes)
+            if item is None or isinstance(item, slice):
+                start, length, step = Span.of(item or slice(None), size)
+                shape, strides, skip = [*shape, length], [*strides, stride * step], skip + start * stride
+            else:
+                skip += (item + size if item < 0 else item) * stride
+        return self.restrided(shape, strides, skip).by(operator.itemgetter(key))
 
 
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:

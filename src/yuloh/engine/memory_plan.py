@@ -7,6 +7,7 @@ import bisect
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from yuloh.engine.deferring import in_one_step
 from yuloh.engine.graph import Graph, Value
 from yuloh.engine.layout import Buffer, View
 
@@ -81,6 +82,18 @@ class _SizedArena(_Arena):
             super().give_back(start, end)
 
 
+@in_one_step
+def _arranged(budget: int, events: tuple[int, ...], sizes: tuple[int, ...]) -> tuple[int, ...]:
+    """Where each place starts, and then the arena's size. A place's first event takes it, and the next frees it."""
+    arena, places = _SizedArena(budget), list[tuple[int, int]]()
+    for place in events:
+        if place == len(places):
+            places.append(arena.take(sizes[place]))
+        else:
+            arena.give_back(*places[place])
+    return (*(start for start, _ in places), arena.size)
+
+
 class MemoryPlan(abc.ABC):
     """Each output has a block of its own, and all other buffers share an arena.
 
@@ -109,7 +122,7 @@ class MemoryPlan(abc.ABC):
         """The room that a buffer takes in the arena."""
 
     def _plan_arena(self, slot: int) -> None:
-        arena, lives = _SizedArena(self._cache_size), lifetimes(self.commands)
+        lives = lifetimes(self.commands)
         # What an output could overwrite lives in that output's block from the start.
         for time, command in reversed(list(enumerate(self.commands))):
             taken = set()
@@ -122,20 +135,21 @@ class MemoryPlan(abc.ABC):
                 ):
                     self._homes[old] = self._homes[new]
                     taken.add(new)
-        held: dict[Buffer, tuple[int, int]] = {}
+        held, places, sizes, events = dict[Buffer, int](), dict[Buffer, int](), list[int](), list[int]()
         for time, command in enumerate(self.commands):
             buffers = dict.fromkeys(view.buffer for view in command.views())
             for buffer in buffers:
-                if buffer not in self._homes and buffer.size is not None:
+                if buffer not in self._homes and buffer not in places and buffer.size is not None:
                     donors = [
                         old for new, old in command.reuses if new is buffer and old in held and lives[old][1] == time
                     ]
-                    held[buffer] = held.pop(donors[0]) if donors else arena.take(self._padded(buffer.size))
-                    self._homes[buffer] = slot, held[buffer][0]
-            for buffer in buffers:
-                if buffer in held and lives[buffer][1] == time:
-                    arena.give_back(*held.pop(buffer))
-        self.arena_size = arena.size
+                    places[buffer] = held[buffer] = held.pop(donors[0]) if donors else len(sizes)
+                    if not donors:
+                        events.append(len(sizes))
+                        sizes.append(self._padded(buffer.size))
+            events += [held.pop(buffer) for buffer in buffers if buffer in held and lives[buffer][1] == time]
+        *starts, self.arena_size = _arranged(self._cache_size, tuple(events), tuple(sizes))
+        self._homes |= {buffer: (slot, starts[place]) for buffer, place in places.items()}
 
 
 def with_updates(

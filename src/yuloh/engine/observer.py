@@ -12,6 +12,10 @@ Result = TypeVar("Result")
 _thread = threading.local()  # and not a context variable, since compiled graphs run in a context of their own
 
 
+def is_observed() -> bool:
+    return getattr(_thread, "observer", None) is not None
+
+
 def observed(stage: str, result: Result) -> Result:
     if observer := getattr(_thread, "observer", None):
         observer(stage, result)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from yuloh.engine.deferring import keyed_by_sizes
 from yuloh.engine.dtypes import FLOAT32, NARROW
-from yuloh.engine.graph import Graph, Node, Primitive, Type, Value
+from yuloh.engine.graph import Graph, Node, Primitive, Value
 from yuloh.engine.observer import observed, observing
 from yuloh.engine.primitives.composite import Composite
 from yuloh.engine.primitives.elementwise import CAST, CONSTANT, Elementwise, alias, cast, copy, stop_gradient
 from yuloh.engine.primitives.movement import BROADCAST, RESHAPE, broadcast_to, reshape
-from yuloh.engine.sizes import Bindings, Size, evaluator, is_static
 
 
 def lower(graph: Graph, halves: Collection[Primitive] = ()) -> Graph:
@@ -110,9 +110,9 @@ def sink_views(graph: Graph) -> Graph:
             return node.on(inputs)
         narrow = [beneath(value, BROADCAST) for value in inputs]
         sources = [beneath(value, RESHAPE) if value.shape else value for value in narrow]
-        pairs = {(source.shape, value.shape) for source, value in zip(sources, narrow) if value.shape}
-        if len(pairs) == 1 and sources != narrow:
-            return [broadcast_to(reshape(primitive.results(*sources, **node.params)[0], pairs.pop()[1]), shape)]
+        pairs = [(source.shape, value.shape) for source, value in zip(sources, narrow) if value.shape]
+        if sources != narrow and pairs.count(pairs[0]) == len(pairs):
+            return [broadcast_to(reshape(primitive.results(*sources, **node.params)[0], pairs[0][1]), shape)]
         return (
             node.on(inputs) if narrow == inputs else [broadcast_to(primitive.results(*narrow, **node.params)[0], shape)]
         )
@@ -122,18 +122,18 @@ def sink_views(graph: Graph) -> Graph:
 
 def merge_duplicates(graph: Graph) -> Graph:
     """Compute equal subexpressions once."""
-    seen: dict[Any, list[Value]] = {}
+    seen = keyed_by_sizes()
 
     def identity(param: Any) -> Any:
         if isinstance(param, float | complex):
-            return repr(param)  # tells -0.0 from 0.0
+            return (float, param) if param.__class__ is float and abs(param) > 0 else repr(param)  # as for -0.0
         return id(param) if isinstance(param, np.ndarray) else param
 
     def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
         key = (node.primitive, *inputs, *map(identity, node.params.values()))
-        if key not in seen:
-            seen[key] = node.on(inputs)
-        return seen[key]
+        if (outputs := seen.get(key)) is None:
+            outputs = seen[key] = node.on(inputs)
+        return outputs
 
     return graph.rewritten(rewrite)
 
@@ -178,28 +178,3 @@ def overwritable(graph: Graph, updates: dict[int, int]) -> set[Node]:
             if all(reader in earlier and not reader.primitive.view for reader in others):
                 found.add(node)
     return found
-
-
-def specialize(graph: Graph, bindings: Bindings) -> Graph:
-    """The graph with its symbolic sizes replaced by numbers, provided that tracing's assumptions hold for them."""
-    checked, value = set(), evaluator(bindings)
-
-    def bind(item: Any) -> Any:
-        if isinstance(item, Size):
-            if item.symbols not in checked:
-                checked.add(item.symbols)
-                item.symbols.check(bindings)
-            return value(item)
-        if isinstance(item, tuple):
-            return getattr(type(item), "_make", tuple)([part if type(part) is int else bind(part) for part in item])
-        return specialize(item, bindings) if isinstance(item, Graph) else item
-
-    def bound(old: Value) -> Type:
-        return old.type if is_static(*old.shape) else Type(bind(old.shape), old.dtype, old.type.weak)
-
-    def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:
-        params = {name: bind(param) for name, param in node.params.items()}
-        return Node(node.primitive, inputs, params, map(bound, node.outputs)).outputs
-
-    inputs = [Value(bound(given)) for given in graph.inputs]
-    return Graph(inputs, graph(*inputs, rewrite=rewrite))

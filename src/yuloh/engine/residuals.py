@@ -10,6 +10,7 @@ from yuloh.engine.graph import Graph, Node, Value
 from yuloh.engine.primitives.elementwise import Elementwise, add
 from yuloh.engine.primitives.movement import RESHAPE
 from yuloh.engine.primitives.reduction import Reduction
+from yuloh.engine.varying import pinned
 
 _STAGE_BYTES, _MOST_STAGES = 4 << 20, 12
 
@@ -63,7 +64,7 @@ def stages(backward: Graph, saved: int) -> list[Graph]:
     dear = [
         index for index, node in enumerate(nodes) if not _is_cheap(node) and not isinstance(node.primitive, Reduction)
     ]
-    count = max(1, min(weight // _STAGE_BYTES, len(dear) // 4, _MOST_STAGES))
+    count = pinned(max(1, min(weight // _STAGE_BYTES, len(dear) // 4, _MOST_STAGES)))
     cuts = [0, *(dear[len(dear) * index // count] for index in range(1, count)), len(nodes)]
     parts, known = [], list(backward.inputs)
     for start, stop in itertools.pairwise(cuts):

@@ -1,12 +1,12 @@
-"""Symbolic sizes: integers that remember how they were computed and what was asked of them.
+"""Symbolic sizes: integers that remember how they were computed, for graphs that must serve every size.
 
-Each symbol has an example value, so code that checks or branches on a size needs no special case. Each answer
-it gives is logged as an assumption, and a graph is reused for other sizes only if all of them still hold.
-A formula that says `larger`, `smaller` or `from_start` instead of branching assumes nothing.
+Code that checks or branches on a size needs no special case, since the size's `Symbols` answer for it.
+A formula that says `larger`, `smaller` or `from_start` instead of branching asks them nothing.
 """
 
 from __future__ import annotations
 
+import abc
 import functools
 import operator
 from collections import Counter, defaultdict
@@ -16,51 +16,28 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from yuloh.engine import varying
 from yuloh.engine.graph import Primitive
 
 Bindings: TypeAlias = Mapping[str, Any]  # to integers, to arrays of them, or to other sizes
 Binary: TypeAlias = Callable[[Any, Any], Any]
 
 
-class BrokenAssumptionError(ValueError):
-    """A graph was traced under an assumption that the given sizes do not meet."""
-
-
-class Symbols:
-    """The unknown sizes of one graph, with everything that tracing assumed about them."""
-
-    def __init__(self) -> None:
-        self._examples: dict[str, int] = {}
-        self._assumptions: dict[Any, tuple[Binary, Size, Any, bool]] = {}
+class Symbols(abc.ABC):
+    """The unknown sizes of one graph, and what is known about them."""
 
     def symbol(self, name: str) -> Size:
         return Size(self, {(Factor(name),): 1})
 
-    def new(self, name: str, example: int) -> Size:
-        self._examples[name] = example
-        return self.symbol(name)
+    @abc.abstractmethod
+    def decide(self, test: Binary, size: Size, other: Any) -> bool: ...
 
-    def decide(self, test: Binary, size: Size, other: Any) -> bool:
-        if (key := (test, size.key, getattr(other, "key", other))) not in self._assumptions:
-            answer = bool(test(size.evaluate(self._examples), evaluate(other, self._examples)))
-            self._assumptions[key] = test, size, other, answer
-        return self._assumptions[key][3]
+    @abc.abstractmethod
+    def pin(self, size: Size) -> int: ...
 
-    def pin(self, size: Size) -> int:
-        self.decide(operator.eq, size, example := size.evaluate(self._examples))
-        return int(example)
-
+    @abc.abstractmethod
     def is_nonnegative(self, size: Size) -> bool:
         """Whether that is certain without a new assumption."""
-        return False
-
-    def check(self, bindings: Bindings) -> None:
-        value = evaluator(bindings)
-        for test, size, other, answer in self._assumptions.values():
-            if test(value(size), value(other)) != answer:
-                raise BrokenAssumptionError(
-                    f"tracing found {test.__name__}({size}, {other}) to be {answer}, unlike for {dict(bindings)}"
-                )
 
 
 @dataclass(frozen=True, order=True)
@@ -239,26 +216,14 @@ def evaluate(size: Any, bindings: Bindings) -> Any:
     return size.evaluate(bindings) if isinstance(size, Size) else size
 
 
-def evaluator(bindings: Bindings) -> Callable[[Any], Any]:
-    """Like `evaluate`, but it works each size out once."""
-    known: dict[str, Any] = {}
-
-    def value(size: Any) -> Any:
-        if not isinstance(size, Size):
-            return size
-        if size.key not in known:
-            known[size.key] = size.evaluate(bindings)
-        return known[size.key]
-
-    return value
-
-
 def estimate(size: Any) -> int:
     """For choosing among equivalent ways to compute, where a guess can cost only time."""
     return evaluate(size, defaultdict(lambda: 64))
 
 
 def _extreme(function: str, a: Any, b: Any) -> Any:
+    if varying.is_varying(a, b):
+        return getattr(varying, function)(a, b)
     if isinstance(gap := a - b, np.ndarray):
         return getattr(np, function)(a, b)
     for sign, ordered in ((1, (a, b)), (-1, (b, a))):

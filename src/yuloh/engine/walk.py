@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import abc
-import contextlib
 import functools
 import itertools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from yuloh.engine.deferring import Deferred, deferred
 from yuloh.engine.fusion import Domain, Formula, Group, stored_formulas
 from yuloh.engine.graph import Graph, Node, Value
-from yuloh.engine.layout import Order, View, prevailing_order
+from yuloh.engine.layout import Buffer, Order, View, prevailing_order
 from yuloh.engine.passes import source_of
 from yuloh.engine.primitives.elementwise import CONSTANT, copy
-from yuloh.engine.primitives.movement import BARRIER, CONCAT, IOTA, RESHAPE
+from yuloh.engine.primitives.movement import BARRIER, BROADCAST, CONCAT, IOTA, RESHAPE, SLICE, SPLIT, TRANSPOSE
 from yuloh.engine.primitives.reduction import Reduction
+from yuloh.engine.varying import refuse
 
 
 class Walk(abc.ABC):
@@ -137,24 +139,44 @@ class Walk(abc.ABC):
     def _lower(self, node: Node, inputs: list[View]) -> Sequence[View]:
         primitive = node.primitive
         if primitive is CONSTANT or primitive is IOTA:
-            return [View.constant(primitive.compute(**node.params))]
+            return [_constant(node)]
         if primitive is RESHAPE:
             return [self._reshaped(inputs[0], node.params["shape"])]
-        if primitive.view:
-            view = functools.partial(primitive.compute, **node.params)
-            if not primitive.multiple:
-                return [inputs[0].through(view)]
-            return [inputs[0].through(lambda x, i=i: view(x)[i]) for i in range(len(node.outputs))]  # type: ignore[misc]
-        return self._computed(node, inputs)
+        return _viewed(node, inputs[0]) if primitive.view else self._computed(node, inputs)
 
     def _reshaped(self, view: View, shape: tuple[int, ...]) -> View:
         """If it takes a copy, one that keeps the layout where that is enough, as after repeating pixels."""
-        for source in (view, View.new(view.shape, view.dtype, view.order), View.new(view.shape, view.dtype)):
-            with contextlib.suppress(ValueError):
-                reshaped = source.through(lambda array: array.reshape(shape, copy=False))
-                break
-        self.copy(source, view)
+        if reshaped := view.reshaped(shape):
+            return reshaped
+        if not (reshaped := (twin := View.new(view.shape, view.dtype, view.order)).reshaped(shape)):
+            reshaped = (twin := View.new(view.shape, view.dtype)).reshaped(shape)
+        assert reshaped is not None
+        self.copy(twin, view)
         return reshaped
+
+
+def _constant(node: Node) -> View:
+    array, value = deferred(operator.call, functools.partial(node.primitive.compute, **node.params)), node.outputs[0]
+    if isinstance(array, Deferred):
+        return View.given(value.shape, value.dtype, None, Buffer(constant=deferred(_row_major, array)))
+    return View.constant(array)
+
+
+def _row_major(array: Any) -> Any:
+    return array if array.flags.c_contiguous else refuse("a constant is not row-major")
+
+
+def _viewed(node: Node, x: View) -> list[View]:
+    primitive, params = node.primitive, node.params
+    if primitive is SLICE:
+        return [x.sliced(params["spans"])]
+    if primitive is SPLIT:
+        starts = itertools.accumulate(params["sizes"], initial=0)
+        return [x.narrow(params["axis"], start, size) for start, size in zip(starts, params["sizes"])]
+    function, shape = functools.partial(primitive.compute, **params), node.outputs[0].shape
+    if primitive is TRANSPOSE:
+        return [x.restrided(shape, (x.strides[axis] for axis in params["axes"])).by(function)]
+    return [x.broadcast(shape).by(function) if primitive in (BROADCAST, BARRIER) else x.through(function)]
 
 
 def _starts(concat: Node) -> Iterator[int]:

@@ -39,7 +39,6 @@ class _Doubt(NamedTuple):
 
 class Unknowns(Symbols):
     def __init__(self) -> None:
-        super().__init__()
         self.sources: dict[str, Value] = {}  # for each symbol, the int64 vector of one element that holds it
         self._random = np.random.default_rng(0)
         self._trials: dict[str, np.ndarray] = {}

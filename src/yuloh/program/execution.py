@@ -17,8 +17,11 @@ from yuloh.core.place import common_device, current_device
 from yuloh.core.plan import Traced, build_plan
 from yuloh.core.watching import Watched, watchers
 from yuloh.engine import Graph, Value
+from yuloh.engine.deferring import Settled
+from yuloh.engine.families import Family
+from yuloh.engine.varying import current
 from yuloh.program.definitions import gather_slots, named_results
-from yuloh.program.general import Generalizer, SymbolicTracer, Trace
+from yuloh.program.elements import VaryingTracer
 from yuloh.program.gradient import Gradient, run_taped
 from yuloh.program.ir import Block, OpDesc, Reference, mapped
 from yuloh.program.positions import with_moving_slices
@@ -50,6 +53,15 @@ class _Cut(Exception):
         self.position = position
 
 
+@dataclass
+class _Ports(Settled):
+    """How a stretch's graph meets a frame."""
+
+    lives: list[Live]  # the inputs that follow the tensors
+    returned: list[str]  # the names of the first outputs
+    updates: list[int]  # the inputs that the others overwrite
+
+
 class _Stretch:
     """Consecutive operators that compile into one graph, of which only the results in `kept` are stored."""
 
@@ -75,8 +87,8 @@ class _Stretch:
             for name in self.readers
             if owner.last_read[name] < stop and not owner.block._var_recursive(name).is_stored
         ]
-        self.plans: dict[Any, tuple[Callable[..., Any], Trace]] = {}
-        self._generalizer = Generalizer()
+        self.plans: dict[Any, tuple[Callable[..., Any], _Ports]] = {}
+        self._family = Family()
         self._planning = threading.Lock()
 
     def run(self, frame: Frame) -> None:
@@ -89,18 +101,16 @@ class _Stretch:
                 entry = self._plan(tensors, values, key[2 + len(specs) :])
                 if len(self.plans) >= MAX_PLANS:
                     del self.plans[next(iter(self.plans))]
-            plan, (_, lives, results, updates) = self.plans[key] = entry
+            plan, ports = self.plans[key] = entry
         if watchers:
             given = [tensor for tensor in tensors if tensor is not None]
-            plan = Watched(self.name, plan, lambda _: [given[index] for index in updates])
-        outputs = plan(tensors, [frame.number(live) for live in lives])
+            plan = Watched(self.name, plan, lambda _: [given[index] for index in ports.updates])
+        outputs = plan(tensors, [frame.number(live) for live in ports.lives])
         for name in self.dying:
             values.pop(name, None)
-        values.update(zip(results, outputs))
+        values.update(zip(ports.returned, outputs))
 
-    def _trace(
-        self, given: dict[str, Any], values: dict[str, Any], types: Sequence[E.Type], kind: type[Tracer]
-    ) -> Trace:
+    def _trace(self, given: dict[str, Any], values: dict[str, Any], types: Sequence[E.Type]) -> tuple[Graph, _Ports]:
         inputs = dict(zip(given, map(Value, types)))
 
         def read(name: str) -> Value:
@@ -110,6 +120,7 @@ class _Stretch:
                 raise unset(self.owner.block._var_recursive(name), self.readers.get(name, self.ops[0]).type)
             return inputs[name]
 
+        kind = VaryingTracer if current.recording else Tracer
         tracer = kind(read, {name: given[name] for name in self.steering if name in given}, self.owner.differentiated)
         for position, op in enumerate(self.ops, self.start):
             try:
@@ -123,27 +134,25 @@ class _Stretch:
         updates = [n for n in self.stored if n in inputs and n in written and written[n].type == inputs[n].type]
         returned = [name for name in self.kept if name in written and name not in updates]
         graph = Graph([*inputs.values(), *tracer.lives.values()], [written[name] for name in (*returned, *updates)])
-        return Trace(graph, list(tracer.lives), returned, [list(inputs).index(name) for name in updates])
+        return graph, _Ports(list(tracer.lives), returned, [list(inputs).index(name) for name in updates])
 
-    def _plan(self, tensors: list[Any], values: dict[str, Any], steering: Any) -> tuple[Callable[..., Any], Trace]:
+    def _plan(self, tensors: list[Any], values: dict[str, Any], steering: Any) -> tuple[Callable[..., Any], _Ports]:
         given = {name: tensor for name, tensor in zip(self.names, tensors) if tensor is not None}
-        types = [tensor._spec.type for tensor in given.values()]
+        types = tuple([tensor._spec.type for tensor in given.values()])
         tracked = [i for i, tensor in enumerate(given.values()) if current_mode().grad and tensor._spec.requires_grad]
         try:
             device = common_device(x._spec.device for name, x in given.items() if name not in self.anywhere)
         except ValueError as error:
             raise blame(self.name, error) from None
-        general = None
-        if not tracked:
-            general = self._generalizer.specialized(
-                device, (*given, steering), types, lambda types: self._trace(given, values, types, SymbolicTracer)
-            )
-        trace = general or self._trace(given, values, types, Tracer)
-        arguments = [f"tensors[{index}]" for index, tensor in enumerate(tensors) if tensor is not None]
-        arguments += [f"numbers[{index}]" for index in range(len(trace.lives))]
-        traced = Traced(self.name, trace.graph, device, arguments, tracked, trace.updates, optimized=bool(general))
-        plan = build_plan(traced, ["tensors", "numbers"], lambda names: f"[{', '.join(names)}]")
-        return plan, trace._replace(graph=None)
+
+        def planned(types: Sequence[E.Type]) -> tuple[Callable[..., Any], _Ports]:
+            graph, ports = self._trace(given, values, types)
+            arguments = [f"tensors[{index}]" for index, tensor in enumerate(tensors) if tensor is not None]
+            arguments += [f"numbers[{index}]" for index in range(len(ports.lives))]
+            traced = Traced(self.name, graph, device, arguments, tracked, ports.updates)
+            return build_plan(traced, ["tensors", "numbers"], lambda names: f"[{', '.join(names)}]"), ports
+
+        return self._family.planned(planned, (device, current_device(), steering, *given, *tracked), types)
 
 
 def unset(var: Variable, reader: str) -> Exception:

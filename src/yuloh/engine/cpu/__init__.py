@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from yuloh.engine.primitives.indexing import GATHER, IN_RANGE, SCATTER
 from yuloh.engine.primitives.matmul import MATMUL
 from yuloh.engine.primitives.movement import CONCAT, IOTA, RESHAPE
 from yuloh.engine.primitives.reduction import Reduction
+from yuloh.engine.varying import maximum
 
 _CALL_COST = 64  # what a node adds to the work of the others: a long graph gains from kernels however small its arrays
 # The same for a formula that fuses whole, which is worth compiling from twelve simple calls on: 5 µs in place of 1.
@@ -42,11 +45,11 @@ def _work(node: Node) -> float:
         return result.size if primitive is GATHER else 4 * node.inputs[1].size
     if "body" in node.params:
         return node.inputs[node.params["states"]].shape[0] * 2048 + result.size
-    size = max(value.size for value in (*node.inputs, result))
+    size = functools.reduce(maximum, [value.size for value in (*node.inputs, result)])
     if _is_step_of_decoding(node):
         return size / 16
     if primitive is MATMUL:
-        return max(size, result.size * node.inputs[0].shape[-1] / 16)  # which keeps OpenBLAS from waking its threads
+        return maximum(size, result.size * node.inputs[0].shape[-1] / 16)  # so that OpenBLAS wakes no threads
     return size + (1 << 20) if "windows" in node.params else size  # NumPy takes longer over the least of those
 
 
@@ -76,19 +79,23 @@ class Cpu(Device):
         return interpreter.compile(graph, updates)
 
     def _suits_kernels(self, graph: Graph) -> bool:
+        if any(DATA_DEPENDENT in value.shape for value in graph.outputs):
+            return False
         floor, works = len(graph.nodes) * _CALL_COST, list(map(_work, graph.nodes))
-        if sum(works) >= 2 * self.kernel_threshold:  # many passes that one kernel would make at once
-            works = [4 * work for work in works]
-        heavy = [node for node, work in zip(graph.nodes, works) if max(work, floor) >= self.kernel_threshold]
-        calls = {} if heavy else _fusing_calls(graph)
-        is_long = sum(calls.values()) * _FUSED_CALL_COST > self.kernel_threshold
-        if not (heavy or is_long) or any(DATA_DEPENDENT in value.shape for value in graph.outputs):
+        # Many passes, which one kernel would make at once, count for more.
+        weight = 4 if floor < self.kernel_threshold and sum(works) >= 2 * self.kernel_threshold else 1
+
+        def has_heavy(works: Sequence[float]) -> bool:
+            return bool(works) and maximum(weight * functools.reduce(maximum, works), floor) >= self.kernel_threshold
+
+        calls = {} if (is_heavy := has_heavy(works)) else _fusing_calls(graph)
+        if not is_heavy and sum(calls.values()) * _FUSED_CALL_COST <= self.kernel_threshold:
             return False
         from yuloh.engine.cpu.native import is_native  # LLVM loads only now
 
-        if is_long:
+        if not is_heavy:
             return all(map(is_native, calls))
-        return any(is_native(node) or node.primitive is RESHAPE for node in heavy)
+        return has_heavy([work for n, work in zip(graph.nodes, works) if is_native(n) or n.primitive is RESHAPE])
 
 
 CPU = Cpu()

@@ -14,7 +14,9 @@ import llvmlite.binding as llvm
 from yuloh.engine.cache import cached_code
 from yuloh.engine.cpu.language import Function, Kernel
 from yuloh.engine.cpu.target import Target, current_target
+from yuloh.engine.deferring import deferred
 from yuloh.engine.forking import register_at_fork
+from yuloh.engine.varying import example, is_varying, refuse
 
 _lock = threading.RLock()
 register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -75,14 +77,28 @@ class Compiled(NamedTuple):
 
 
 def kernel(write: Callable[..., None]) -> Callable[..., Compiled]:
-    """Decorates `write(k, *variant)`. Calling the result with a variant gives that kernel, compiled once."""
+    """Decorates `write(k, *variant)`. Calling the result with a variant gives that kernel, compiled once.
+
+    Numbers in the variant may vary. Then so does the address, among kernels that take the same arguments.
+    """
 
     @functools.cache
     def compiled(*variant: Hashable) -> Compiled:
         write(k := Kernel(), *variant)
         return Compiled(write.__name__.strip("_"), load(k, write.__name__), tuple(k.integers), tuple(k.pointers))
 
-    return compiled
+    def chosen(*variant: Hashable) -> Compiled:
+        if not is_varying(*variant):
+            return compiled(*variant)
+        like = compiled(*map(example, variant))
+
+        def address(*variant: Hashable) -> int:
+            found = compiled(*variant)
+            return found.address if found[2:] == like[2:] else refuse("the kernel takes other arguments")
+
+        return like._replace(address=deferred(address, *variant))
+
+    return chosen
 
 
 def routine(arity: int) -> Callable[[Callable[..., None]], Callable[..., int]]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,10 +17,12 @@ from yuloh.engine.cpu import threads
 from yuloh.engine.cpu.jit import Compiled, routine
 from yuloh.engine.cpu.language import Expr, Function
 from yuloh.engine.cpu.memory import ALLOCATOR
-from yuloh.engine.dtypes import INT64
+from yuloh.engine.deferring import deferred, lifted, postponed
+from yuloh.engine.dtypes import INT64, DType
+from yuloh.engine.graph import Shape
 from yuloh.engine.interpreter import Executable
 from yuloh.engine.layout import Buffer, View
-from yuloh.engine.memory_plan import MemoryPlan
+from yuloh.engine.memory_plan import MemoryPlan, lifetimes
 from yuloh.engine.source import Source, listed
 
 MAX_POINTERS = 128
@@ -55,11 +58,6 @@ class Launch:
     @property
     def kernel(self) -> Compiled:
         return self.code() if callable(self.code) else self.code
-
-    def compact(self) -> None:
-        """Forget the names of the integers, which are most of a schedule's memory."""
-        numbers: Any = [self.integers[name] for name in self.kernel.integers]
-        self.code, self.integers = self.kernel._replace(integers=range(len(numbers))), numbers
 
     @property
     def shows_arrays(self) -> bool:
@@ -170,6 +168,32 @@ def _run_table() -> Callable[[np.ndarray, tuple[Any, ...], int, int], int]:
     return new(definition, functions, None)
 
 
+class _Notes(NamedTuple):
+    parts: list[tuple[str, int, int]]  # each command's label, and where it starts and stops in the table
+    failures: dict[int, tuple[Any, list[Any]]]  # by a launch's position, its `explain` and what gives the arguments
+
+
+class _Table:
+    """Consecutive launches, as the runner reads them."""
+
+    def __init__(self, words: Sequence[int], is_many: bool, constants: Any, notes: Callable[[], _Notes]) -> None:
+        self.words, self._constants, self._notes = np.fromiter(words, INT64, len(words)), constants, notes
+        self.run = threads.AloneIfQuicker(_run_table()) if is_many else _run_table()
+
+    def resume(self, words: np.ndarray, slots: Slots, status: int) -> None:
+        while status < 0:
+            status = _run_table()(words, tuple(slots), threads.pool_address(), -status)
+        if status:
+            explain, getters = self._notes().failures[status]
+            explain(*[get(slots) for get in getters])
+            raise RuntimeError("a kernel refused indices that changed while it ran")
+
+    def run_timed(self, slots: Slots) -> None:
+        words = self.words.copy()
+        for label, start, words[0] in self._notes().parts:
+            timings.measure(label, self.resume, words, slots, -start)
+
+
 class Schedule(MemoryPlan):
     """Commands made runnable."""
 
@@ -185,10 +209,6 @@ class Schedule(MemoryPlan):
         given = [view.buffer for command in commands if isinstance(command, HostCall) for view in command.results]
         self._homes |= {buffer: (slot, 0) for slot, buffer in enumerate(given, len(inputs) + len(self.sizes) + 1)}
         self._vacant = len(given)
-        for command in commands:
-            for launch in command.launches if isinstance(command, Repeat) else [command]:
-                if isinstance(launch, Launch):
-                    launch.compact()
         self._outputs = outputs
 
     def runner(self) -> Executable:
@@ -206,14 +226,14 @@ class Schedule(MemoryPlan):
         source.add(
             f"arena = {arena}",
             f"slots = [{', '.join(slots + ['None'] * self._vacant)}]" if self._vacant else f"slots = {listed(slots)}",
-            f"if {source.refer(timings.listeners)}: {source.call(self._run_timed, 'slots')}",
-            "else:",
-            *(f" {line}" for line in list(self._lines(source, self.commands)) or ["pass"]),
         )
+        if steps := self._steps(source):
+            source.add(f"if {source.refer(timings.listeners)}:", *(f" {timed}" for timed, _ in steps))
+            source.add("else:", *(f" {line}" for _, line in steps))
         if self.arena_size:
             source.add(source.call(ALLOCATOR.scratch.append, "arena"))
         ready = {id(view): f"slots[{slot}]" for slot, view in whole.items()}
-        results = (ready.get(id(view)) or source.call(self._getter(view), "slots") for view in self._outputs)
+        results = (ready.get(id(view)) or source.call(lifted(self._getter(view)), "slots") for view in self._outputs)
         source.add(f"return {listed(results)}")
         return source.build()
 
@@ -224,17 +244,6 @@ class Schedule(MemoryPlan):
         is_whole = 0 <= index < len(self.sizes) and self.sizes[index] == size and not (start or view.offset)
         return is_whole and view.is_dense() and view.dtype.isbuiltin == 1
 
-    def _run_timed(self, slots: Slots) -> None:
-        for command, step in zip(self.commands, self._single_steps):
-            timings.measure(command.label, step, slots)
-
-    @functools.cached_property
-    def _single_steps(self) -> list[Callable[[Slots], None]]:
-        sources = [Source(["slots"]) for _ in self.commands]
-        for source, command in zip(sources, self.commands):
-            source.add(*self._lines(source, [command]))
-        return [source.build() for source in sources]
-
     def _getter(self, view: View) -> Callable[[Slots], np.ndarray]:
         """What gives a view as a NumPy array."""
         buffer, shape, dtype, strides = view.buffer, view.shape, view.dtype, view.byte_strides
@@ -243,75 +252,75 @@ class Schedule(MemoryPlan):
             offset = start + view.offset * dtype.itemsize
             return lambda slots: np.ndarray(shape, dtype, slots[slot], offset, strides)
 
+        constant, path = buffer.constant, view.path
+
         def follow(slots: Slots) -> np.ndarray:
-            array = slots[slot] if buffer.constant is None else buffer.constant
-            for function in view.path:
+            array = slots[slot] if constant is None else constant
+            for function in path:
                 array = function(array)
             return array
 
         return follow
 
-    def _lines(self, source: Source, commands: Sequence[Command]) -> Iterator[str]:
-        for on_host, run in itertools.groupby(commands, lambda command: isinstance(command, HostCall)):
+    def _steps(self, source: Source) -> list[tuple[str, str]]:
+        """For each NumPy call and each run of launches, a line that times it and one that only runs it."""
+        steps = []
+        for on_host, run in itertools.groupby(self.commands, lambda command: isinstance(command, HostCall)):
             group: list[Any] = list(run)
-            if on_host:
-                yield from (source.call(self._host_step(call), "slots") for call in group)
-            else:
-                yield self._native_step(source, [c if isinstance(c, Repeat) else Repeat(1, [c]) for c in group])
+            steps += (
+                [self._host_step(source, call) for call in group] if on_host else [self._native_step(source, group)]
+            )
+        return steps
 
-    def _host_step(self, call: HostCall) -> Callable[[Slots], None]:
-        getters = [self._getter(view) for view in call.arguments]
-        places = [(self._homes[view.buffer][0], view) for view in call.results]
+    def _host_step(self, source: Source, call: HostCall) -> tuple[str, str]:
+        function, getters = call.function, [self._getter(view) for view in call.arguments]
+        places = [(self._homes[view.buffer][0], (view.shape, view.dtype, view.byte_strides)) for view in call.results]
 
         def step(slots: Slots) -> None:
-            for (slot, view), result in zip(places, call.function(*[get(slots) for get in getters])):
-                slots[slot] = _as_planned(np.asarray(result), view)
+            for (slot, planned), result in zip(places, function(*[get(slots) for get in getters])):
+                slots[slot] = _as_planned(np.asarray(result), *planned)
 
-        return step
+        name = source.refer(lifted(step))
+        return source.call(timings.measure, source.refer(lifted(call.label)), name, "slots"), f"{name}(slots)"
 
-    def _native_step(self, source: Source, blocks: Sequence[Repeat]) -> str:
-        words, launches = [0], {}  # the first is their number
-        for block in (block for block in blocks if block.times and block.launches):
-            words += [block.times, len(block.launches)]
-            for launch in block.launches:
+    def _native_step(self, source: Source, commands: Sequence[Launch | Repeat]) -> tuple[str, str]:
+        words, parts, launches = [0], [], {}  # the first word is their number
+        for command in commands:
+            block, start = command if isinstance(command, Repeat) else Repeat(1, [command]), len(words)
+            words += [block.times, len(block.launches)] if block.times and block.launches else []
+            for launch in block.launches if block.times else ():
                 kernel, launches[len(words)] = launch.kernel, launch
                 assert len(kernel.pointers) <= MAX_POINTERS, "the runner has no room for so many"
                 tail = [word for name in kernel.pointers for word in self._address(launch.pointers[name])]
                 tail += [launch.integers[name] for name in kernel.integers]
                 words += [kernel.address, launch.tasks, len(kernel.pointers), 4 + len(tail), *tail]
+            parts.append((command.label, start, len(words)))
         words[0] = len(words)
-        table, pool = np.array(words, INT64), threads.pool_address
-        run = threads.AloneIfQuicker(_run_table()) if len(launches) >= threads.MANY_LAUNCHES else _run_table()
         failures = {at: (c.explain, [self._getter(v) for v in c.views()]) for at, c in launches.items() if c.explain}
-
-        def resume(status: int, slots: Slots) -> None:
-            while status < 0:
-                status = _run_table()(table, tuple(slots), pool(), -status)
-            if status:
-                explain, getters = failures[status]
-                explain(*[get(slots) for get in getters])
-                raise RuntimeError("a kernel refused indices that changed while it ran")
-
+        constants = [buffer.constant for buffer in lifetimes(commands) if buffer.constant is not None]
+        is_many = len(launches) >= threads.MANY_LAUNCHES
+        table = source.refer(deferred(_Table, tuple(words), is_many, constants, postponed(_Notes(parts, failures))))
         arrays = "(*slots,)" if self._vacant else "slots"
-        call = source.call(run, source.refer(table), arrays, source.call(pool), "1")
-        return f"if status := {call}: {source.call(resume, 'status', 'slots')}"
+        call = f"{table}.run({table}.words, {arrays}, {source.call(threads.pool_address)}, 1)"
+        return f"{table}.run_timed(slots)", f"if status := {call}: {table}.resume({table}.words, slots, status)"
 
     def _address(self, view: View) -> tuple[int, int, int]:
         constant, item = view.buffer.constant, view.dtype.itemsize
-        slot, start = self._homes[view.buffer] if constant is None else (-1, constant.ctypes.data)
+        if constant is not None:
+            return -1, deferred(_address_in, constant, view.offset * item), view.step * item
+        slot, start = self._homes[view.buffer]
         return slot, start + view.offset * item, view.step * item
 
 
-def _as_planned(array: np.ndarray, view: View) -> np.ndarray:
+def _address_in(array: np.ndarray, offset: int) -> int:
+    return array.ctypes.data + offset
+
+
+def _as_planned(array: np.ndarray, shape: Shape, dtype: DType, strides: Shape) -> np.ndarray:
     """NumPy's result, with exactly the type and strides that later kernels were promised."""
-    if (
-        array.shape == view.shape
-        and array.dtype == view.dtype
-        and View.of(array, view.buffer).has_strides(view.strides)
-    ):
+    is_alike = array.shape == shape and array.dtype == dtype
+    if is_alike and all(size == 1 or a == b for size, a, b in zip(shape, array.strides, strides)):
         return array
-    planned = np.ndarray(
-        view.shape, view.dtype, ALLOCATOR.allocate(view.size * view.dtype.itemsize), 0, view.byte_strides
-    )
+    planned = np.ndarray(shape, dtype, ALLOCATOR.allocate(math.prod(shape) * dtype.itemsize), 0, strides)
     planned[...] = array
     return planned

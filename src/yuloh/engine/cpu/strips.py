@@ -13,6 +13,7 @@ from yuloh.engine.primitives.elementwise import Elementwise
 from yuloh.engine.primitives.matmul import MATMUL
 from yuloh.engine.primitives.movement import concat, narrow
 from yuloh.engine.primitives.reduction import Reduction
+from yuloh.engine.varying import maximum, minimum
 
 _STRIP = 1 << 21  # elements, which the last cache holds
 _LEAST_ROWS = 128  # each strip packs the other factors again
@@ -50,9 +51,9 @@ def _strip(product: Node, nodes: set[Node], start: int, length: int) -> Value:
 
 
 def _strip_count(node: Node) -> int:
-    if node.primitive is not MATMUL or (matrix := node.inputs[0]).size < 4 * node.outputs[0].size:
+    if node.primitive is not MATMUL or (matrix := node.inputs[0]).size < maximum(_STRIP, 4 * node.outputs[0].size):
         return 1
-    return min(matrix.size // _STRIP, matrix.shape[-2] // _LEAST_ROWS, _MOST_STRIPS)
+    return minimum(matrix.size // _STRIP, minimum(matrix.shape[-2] // _LEAST_ROWS, _MOST_STRIPS))
 
 
 def in_strips(graph: Graph) -> Graph:

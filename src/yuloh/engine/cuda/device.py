@@ -15,6 +15,7 @@ from yuloh.engine.cpu import Cpu
 from yuloh.engine.cuda import executable, nvrtc
 from yuloh.engine.cuda.array import Allocation, CudaArray, from_cupy, transfer
 from yuloh.engine.cuda.rewrites import PRODUCTS
+from yuloh.engine.deferring import deferred
 from yuloh.engine.device import Device, on_host
 from yuloh.engine.dtypes import NUMBER_TYPES, DType
 from yuloh.engine.graph import Graph, Shape, Type, Value, trace
@@ -117,7 +118,7 @@ class Gpu(Device):
         return memory.holding(view, -start)
 
     def compile(self, graph: Graph, updates: dict[int, int] | None = None) -> Executable:
-        return executable.compile(self, graph, updates or {})
+        return deferred(executable.compile, self, graph, updates or {})
 
     def evaluate(self, formula: Callable[..., Value], *operands: Any, updates: bool = False, **params: Any) -> Any:
         """A formula's results on arrays and numbers. With `updates`, its result overwrites the first operand."""

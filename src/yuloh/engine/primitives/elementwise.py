@@ -13,6 +13,7 @@ from yuloh.engine import dtypes
 from yuloh.engine.dtypes import Category, DType, category
 from yuloh.engine.graph import Operand, Primitive, Shape, Type, Value
 from yuloh.engine.sizes import Size
+from yuloh.engine.varying import example
 
 __all__ = [
     "Elementwise", "broadcast_shapes", "constant", "as_value", "cast", "common_dtype", "promote", "inexact",
@@ -61,7 +62,7 @@ def constant(value: Any, dtype: DType | None = None) -> Value:
         value = value.item()
     if dtype is not None or isinstance(value, np.ndarray):
         return CONSTANT(value=value, dtype=value.dtype if dtype is None else dtype, weak=False)
-    kind = int if isinstance(value, Size) else type(value)
+    kind = int if isinstance(value, Size) else type(example(value))
     if kind not in dtypes.NUMBER_TYPES:
         raise TypeError(f"expected a tensor or a number, got {kind.__name__}")
     return CONSTANT(value=value, dtype=dtypes.NUMBER_TYPES[kind], weak=True)

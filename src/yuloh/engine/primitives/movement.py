@@ -15,6 +15,7 @@ from yuloh.engine.dtypes import INT64, DType
 from yuloh.engine.graph import Node, Operand, Primitive, Shape, Type, Value
 from yuloh.engine.primitives.elementwise import as_value, broadcast_shapes, cast, equal, promote, where
 from yuloh.engine.sizes import Size, from_start, larger, smaller
+from yuloh.engine.varying import is_varying
 
 __all__ = [
     "AxisError", "Span", "normalize_axis", "normalize_axes", "reshape", "expand_dims", "squeeze", "transpose",
@@ -179,6 +180,8 @@ class Span(NamedTuple):
             return cls(0, size)
         if any(isinstance(item, Size) for item in (size, key.start, key.stop)):
             return cls._without_branching(key, size)
+        if is_varying(size, key.start, key.stop):
+            return span if (span := cls._without_branching(key, size)).length else cls(0, 0)
         chosen = range(size)[key]
         return cls(chosen.start, len(chosen), chosen.step) if chosen else cls(0, 0)
 

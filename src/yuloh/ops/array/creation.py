@@ -19,6 +19,7 @@ from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Operand, Value
 from yuloh.engine.sizes import is_static
+from yuloh.engine.varying import is_varying
 from yuloh.ops.array.arguments import Ints, PlaceLike, Scalar, ShapeLike, as_ints, attach, delivered, variadic
 
 __all__ = [
@@ -148,7 +149,8 @@ def _arange(start: Value, step: Value, count: int, dtype: DTypeLike) -> Value:
 
 def _progression(bounds: list[Any], dtype: E.DType) -> tuple[Any, Any, int]:
     """The start, the step and the count, from the start, the end and the step."""
-    if not is_static(*bounds) and not any(isinstance(bound, float) and bound % 1 for bound in bounds[1:]):
+    is_exact = is_varying(*bounds) and E.is_integer(dtype) and all(isinstance(bound, int) for bound in bounds)
+    if is_exact or (not is_static(*bounds) and not any(isinstance(bound, float) and bound % 1 for bound in bounds[1:])):
         start, end, step = (bound if not isinstance(bound, float) else int(bound) for bound in bounds)
         if isinstance(bounds[0], float) and E.is_inexact(dtype):  # whole steps reach a whole end just as soon from here
             start = math.floor(bounds[0]) if step > 0 else math.ceil(bounds[0])

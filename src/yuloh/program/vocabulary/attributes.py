@@ -60,7 +60,7 @@ class Attribute:
             raise IndexError(f"attribute {name} must lie in {list(self.within)}, got {item}")
         if self.among and item not in self.among:
             raise ValueError(f"attribute {name} must be {' or '.join(map(repr, self.among))}, got {item!r}")
-        return item if self.kind is float else self.kind(item)  # a float would round a large integer
+        return item if self.kind in (float, item.__class__) else self.kind(item)  # a float would round a large integer
 
     def argument(self, name: str, item: Any) -> Any:
         """A value as the formula gets it."""

@@ -17,6 +17,7 @@ from yuloh.engine.cpu.rules import Builder, on_floats, rule
 from yuloh.engine.cpu.schedule import Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.cpu.threads import thread_count
+from yuloh.engine.deferring import in_one_step
 from yuloh.engine.dtypes import BOOL, INT32, INT64, DType, as_bits
 from yuloh.engine.graph import Node, Value
 from yuloh.engine.layout import Order, View, merge_axes
@@ -27,8 +28,10 @@ from yuloh.engine.primitives.cumulative import (
     cumulative_product,
     cumulative_sum,
 )
+from yuloh.engine.primitives.elementwise import broadcast_shapes
 from yuloh.engine.primitives.indexing import GATHER, IN_RANGE, SCATTER, SEGMENT_IDS
 from yuloh.engine.primitives.reduction import MAX, MIN, Reduction
+from yuloh.engine.varying import maximum, minimum
 
 LOOKAHEAD = 16  # rows; a large table misses the cache on each
 TASK_SIZE = 4096
@@ -67,7 +70,7 @@ def _in_range(builder: Builder, index: View, low: int, high: int, spare: int | N
 
 def checked_rows(builder: Builder, index: View, height: int) -> View:
     """The indices as contiguous int64 in [0, height)."""
-    if index.is_constant and (known := index.of_constant()).min() >= 0 and known.max() < height:
+    if index.is_known and (known := index.of_constant()).min() >= 0 and int(known.max()) < height:
         return View.constant(np.array(known, INT64, order="C"))
 
     def explain(index: np.ndarray) -> None:
@@ -164,13 +167,18 @@ def _around(view: View, axis: int) -> tuple[tuple[int, ...], int] | None:
     return (outer[0], inner[0][0]) if len(outer) == len(inner) == inner[0][1] == 1 else None
 
 
+@in_one_step
+def _common_unit(*moves: int) -> tuple[int]:
+    return (math.gcd(*moves) or 1,)
+
+
 def _joined(view: View, axis: int, count: int) -> tuple[View, list[int]]:
     """The view with one axis that runs over all the memory of several, and how far along it each of those steps."""
     if count == 1:
         return view, [1]
     shape, strides, stop = view.shape, view.strides, axis + count
     moves = [stride * (size > 1) for size, stride in zip(shape[axis:stop], strides[axis:stop])]
-    unit = math.gcd(*moves) or 1
+    (unit,) = _common_unit(*moves)
     steps = [move // unit for move in moves]
     span = 1 + sum((size - 1) * abs(step) for size, step in zip(shape[axis:stop], steps))
     return view.restrided((*shape[:axis], span, *shape[stop:]), (*strides[:axis], unit, *strides[stop:])), steps
@@ -188,8 +196,8 @@ def _indexable(builder: Builder, view: View, axis: int, count: int) -> View:
 
 def _split(outer: int, size: int, most_parts: int) -> tuple[dict[Hashable, int], int]:
     """How tasks share the planes, and failing that one plane; and how many tasks there are."""
-    wanted = max(1, min(size // TASK_SIZE, 64))
-    planes, parts = -(-outer // wanted), min(-(-wanted // outer), most_parts)
+    wanted = maximum(1, minimum(size // TASK_SIZE, 64))
+    planes, parts = -(-outer // wanted), minimum(-(-wanted // outer), most_parts)
     return {"outer": outer, "planes": planes, "parts": parts}, -(-outer // planes) * parts
 
 
@@ -211,8 +219,8 @@ def _as_one_axis(builder: Builder, table: View, indices: Sequence[View], axis: i
         scaled = (row if step == 1 else row * factor for row, step, factor in zip(terms, steps, terms[len(rows) :]))
         return functools.reduce(operator.add, scaled)
 
-    positions = View.new(np.broadcast_shapes(*(row.shape for row in rows)), INT64)
-    builder.compute(position, [*rows, *(View.constant(np.array(step)) for step in steps)], positions)
+    positions = View.new(broadcast_shapes(*(row.shape for row in rows)), INT64)
+    builder.compute(position, [*rows, *(View.number(step) for step in steps)], positions)
     return joined, positions
 
 

@@ -22,6 +22,7 @@ from yuloh.engine.dtypes import FLOAT32, HALVES, DType, as_bits
 from yuloh.engine.fusion import Domain, Step
 from yuloh.engine.layout import View, merge_axes
 from yuloh.engine.primitives.reduction import Reduction
+from yuloh.engine.varying import maximum, minimum
 
 _TASK_SIZE = 8192  # elements; fewer are not worth another core's attention
 _UNCACHED = 1 << 19  # elements
@@ -295,7 +296,7 @@ def _tiles(sizes: Sequence[int], budget: int, whole: int) -> list[int]:
     """Tile sizes that cover about `budget` elements, from the innermost axis out. The last `whole` are not cut."""
     tiles: list[int] = []
     for size in reversed(sizes):
-        count = 1 if len(tiles) < whole else -(-size // max(budget, 1))
+        count = 1 if len(tiles) < whole else -(-size // maximum(budget, 1))
         tile = -(-size // count)
         tiles.insert(0, tile if tiles or count == 1 else -(-tile // 16) * 16)
         budget //= tiles[0]
@@ -344,21 +345,19 @@ def plan(
     if columns:
         nest, outer = [*kept[:-1], *folded, kept[-1]], len(kept) - 1
         (width,) = _tiles([kept[-1][0]], 1024, 0)
-        tiles = [
-            *_tiles([axis[0] for axis in nest[:-1]], min(max(total // 32, 2 * _TASK_SIZE) // width + 32, 4096), 0),
-            width,
-        ]
+        rows = minimum(maximum(total // 32, 2 * _TASK_SIZE) // width + 32, 4096)
+        tiles = [*_tiles([axis[0] for axis in nest[:-1]], rows, 0), width]
     else:
         nest = ([*kept, *folded] if folded or blocks else _with_long_rows(kept)) or [(1, *[1] * len(views))]
         outer = len(kept) if folded else len(nest) - 1
-        tiles = _tiles([axis[0] for axis in nest], max(total // 128, least), len(folded) * domain.whole_rows)
+        tiles = _tiles([axis[0] for axis in nest], maximum(total // 128, least), len(folded) * domain.whole_rows)
     # The rows of the product, which had merged, unless they would leave the vectors nearly empty.
     if blocks and not folded and len(nest) == 1 and blocks.shape[1] >= 8:
         nest, outer = (
             [(blocks.shape[0], *(stride * blocks.shape[1] for stride in nest[0][1:])), (blocks.shape[1], *nest[0][1:])],
             1,
         )
-        tiles = _tiles(blocks.shape, max(total // 128, least), 0)
+        tiles = _tiles(blocks.shape, maximum(total // 128, least), 0)
     sums_rows = bool(folded) and not columns
     # A block holds whole rows of the product, but not all of a reduction that runs on through several of them.
     fits = not sums_rows or (len(folded) == 1 and domain.whole_rows)
@@ -398,7 +397,7 @@ def plan(
         stride = strides[operand][axis]
         if axis < len(nest) - 1 or (stride == -1 and operand in partials):
             return _STRIDED if stride else _STILL
-        return {0: _STILL, 1: _UNIT, -1: _BACKWARD}.get(stride, _STRIDED)
+        return _STILL if not stride else _UNIT if stride == 1 else _BACKWARD if stride == -1 else _STRIDED
 
     operands = tuple(
         (view.dtype, tuple(movement(i, axis) for axis in range(len(nest)))) for i, view in enumerate(views)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-
 from yuloh.engine.cpu.kernels.arithmetic import has_vector_type
 from yuloh.engine.cpu.rules import Builder, rule
 from yuloh.engine.graph import Node
 from yuloh.engine.layout import View
-from yuloh.engine.primitives.movement import CONCAT, SLICE, UPDATE_SLICE, Span
+from yuloh.engine.primitives.movement import CONCAT, UPDATE_SLICE, Span
 
 
 def _copyable(node: Node) -> bool:
@@ -26,5 +24,5 @@ def _concat(builder: Builder, *parts: View, axis: int) -> View:
 
 @rule(UPDATE_SLICE, _copyable)
 def _update_slice(builder: Builder, x: View, part: View, spans: tuple[Span, ...]) -> View:
-    builder.copy(x.through(functools.partial(SLICE.compute, spans=spans)), part)
+    builder.copy(x.sliced(spans), part)
     return x

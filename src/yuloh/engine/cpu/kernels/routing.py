@@ -26,6 +26,7 @@ from yuloh.engine.layout import View
 from yuloh.engine.primitives.elementwise import Elementwise
 from yuloh.engine.primitives.indexing import GATHER, SCATTER, gather, scatter
 from yuloh.engine.primitives.movement import RESHAPE, broadcast_to, reshape
+from yuloh.engine.varying import maximum, minimum
 
 Steps = tuple[tuple[str, tuple[int | None, ...]], ...]  # operations, on the row so far (None) and on numbered operands
 
@@ -131,7 +132,7 @@ def _lower(builder: Builder, table: View, to: View, source: View, of: View, *ope
         return table
     of, to = checked_rows(builder, of, source.shape[0]), checked_rows(builder, to, height := table.shape[0])
     width = table.size // height
-    tasks = max(1, min(to.size * width // TASK_SIZE, thread_count()))
+    tasks = maximum(1, minimum(to.size * width // TASK_SIZE, thread_count()))
     pointers: dict[Hashable, View] = {"table": table, "source": source, **dict(enumerate(operands))}
     pointers |= {("table", "indices"): to, ("source", "indices"): of}
     integers: dict[Hashable, int] = {"count": to.size, "width": width, "share": -(-height // tasks)}
