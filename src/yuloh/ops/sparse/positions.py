@@ -45,7 +45,9 @@ def grouped(keys: np.ndarray, ascending: bool) -> list[np.ndarray]:
     if not keys.size:
         return [np.zeros(min(keys.shape[1], 1), np.int64), np.zeros(keys.shape[1], np.int64)]
     keys = _packed(np.ascontiguousarray(keys, np.int64))
-    order = E.sorted_positions(keys[0]) if len(keys) == 1 else np.lexsort(keys[::-1])
+    # Coordinates mostly come in a sorted run or two, which NumPy's stable sort only has to merge.
+    is_shuffled = len(keys) == 1 and np.count_nonzero(keys[0, 1:] < keys[0, :-1]) > 4
+    order = E.sorted_positions(keys[0]) if is_shuffled else np.lexsort(keys[::-1])
     ordered = keys.take(order, 1)
     opens = np.concatenate([[True], (ordered[:, 1:] != ordered[:, :-1]).any(0)])
     firsts, numbers = order[opens], np.empty_like(order)
