@@ -1,5 +1,7 @@
 """Sequences, selected rows and click-through layers in programs. Literal figures are those of Paddle 2.6.2."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -332,3 +334,13 @@ def test_persistables_go_to_binary_files_and_back(tmp_path, filename):
         paddle.distributed.io.load_persistables(executor, tmp_path / "saved", filename=filename)
         np.testing.assert_array_equal(executor.run(None, feed, [result]), expected)
     assert len(list((tmp_path / "saved").iterdir())) == (1 if filename else 2)
+
+
+def test_fetched_holders_share_no_memory():
+    x = static.data("x", [None, 2])
+    weight, doubled = static.create_parameter([2], "float32"), x * 2
+    fetch_list = [x, weight, doubled, doubled, doubled.reshape([-1]), paddle.assign(weight), x.reshape([-1])]
+    executor, fed = started(), base.create_lod_tensor(np.ones((3, 2), "float32"), [[3]], CPU)
+    runs = [executor.run(feed={"x": fed}, fetch_list=fetch_list, return_numpy=False) for _ in range(2)]
+    arrays = [fed.tensor._data, *(holder.tensor._data for run in runs for holder in run)]
+    assert not any(np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2))

@@ -26,7 +26,7 @@ def create_lod_tensor(data: Any, recursive_seq_lens: Sequence[Sequence[int]], pl
         raise TypeError(f"data must be an array, a DenseTensor or a list of sequences, got {type(data).__name__}")
     result = DenseTensor(wrap(as_array(np.asarray(data))))
     result.set_recursive_sequence_lengths(recursive_seq_lens)
-    if not result.has_valid_recursive_sequence_lengths():
+    if result.offsets and result.offsets[-1][-1] != result._rows:
         raise Unmet(f"lengths {recursive_seq_lens} do not add up to the rows of shape {result.shape()}")
     return result
 

@@ -14,10 +14,11 @@ LoD: TypeAlias = tuple[np.ndarray, ...]
 
 
 def as_levels(levels: Iterable[Any]) -> LoD:
-    arrays = [np.asarray(level) for level in levels]
-    if any(array.ndim != 1 or (array.size and array.dtype.kind not in "iu") for array in arrays):
-        raise TypeError(f"(InvalidType) expected a list of integers for each level, got {_shown(arrays)}")
-    return tuple(array.astype(np.int64) for array in arrays)
+    arrays = list(map(np.array, levels))
+    for array in arrays:
+        if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+            raise TypeError(f"(InvalidType) expected a list of integers for each level, got {_shown(arrays)}")
+    return tuple([array.astype(np.int64, copy=False) for array in arrays])
 
 
 def _shown(levels: Iterable[np.ndarray]) -> str:
@@ -26,18 +27,23 @@ def _shown(levels: Iterable[np.ndarray]) -> str:
 
 def offsets_from(lengths: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, 0, np.int64, offsets[1:])
     return offsets
+
+
+def lengths_from(offsets: np.ndarray) -> np.ndarray:
+    return offsets[1:] - offsets[:-1]
 
 
 def fault(lod: LoD, rows: int | None = None, fewest: int = 1) -> str | None:
     """What is wrong with the offsets, if anything. `fewest` is how many sequences a level must have."""
-    for depth, (level, end) in enumerate(zip(lod, [*(len(inner) - 1 for inner in lod[1:]), rows])):
+    for depth, level in enumerate(lod):
+        end = len(lod[depth + 1]) - 1 if depth + 1 < len(lod) else rows
         if len(level) <= fewest:
             return f"level {depth} has no sequence"
-        if level[0] != 0 or (level[1:] < level[:-1]).any():
+        if level.item(0) or np.count_nonzero(level[1:] < level[:-1]):  # `any` takes longer to start
             return f"level {depth} must start at 0 and never decrease"
-        if end is not None and level[-1] != end:
+        if end is not None and level.item(-1) != end:
             counted = "rows" if depth == len(lod) - 1 else "sequences in the next level"
             return f"level {depth} ends at {level[-1]}, but there are {end} {counted}"
     return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -228,6 +229,10 @@ class CompiledBlock:
             p + side for p, op in enumerate(self.ops) if op.definition.on_host for side in (0, 1)
         }
         self._steps: dict[int, _Stretch | _HostStep] = {}
+        # What the stretches after the last host operator write shares its memory with nothing.
+        last = itertools.takewhile(lambda op: not op.definition.on_host, reversed(self.ops))
+        written = map(block._var_recursive, {name for op in last for name in op.output_arg_names})
+        self.fresh = {var.name for var in written if not (var.is_stored or var.is_data)}
 
     @functools.cached_property
     def _unfused(self) -> CompiledBlock:

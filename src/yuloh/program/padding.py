@@ -1,6 +1,6 @@
 """Padding fed sequences to a few sizes, where nothing can tell.
 
-Every batch of ids has another total length, and every new length would be planned anew. But ids are mostly looked up
+Every batch of ids has another total length, and every new length would need a new plan. But ids are mostly looked up
 and then pooled, and pooling leaves out the rows after the last sequence. Those get a zero gradient, and they repeat a
 real row, so they touch no other row of the table.
 """
@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from yuloh import engine as E
 from yuloh.core.selected_rows import SteadySize
 from yuloh.core.tensor import Tensor, wrap
 from yuloh.program.execution import CompiledBlock
@@ -53,7 +54,9 @@ class Padding:
         self._sizes = {
             var.name: SteadySize()
             for var in fed
-            if var.name in runnable.last_read and _hides_spare_rows(runnable, var.name)
+            if E.is_integer(var._spec.dtype)
+            and var.name in runnable.last_read
+            and _hides_spare_rows(runnable, var.name)
         }
 
     def apply(self, values: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from yuloh.core.parameter import move
 from yuloh.core.place import Place, as_place
 from yuloh.core.selected_rows import SelectedRows
 from yuloh.core.sparse_holder import SparseHolder
-from yuloh.core.tensor import Tensor, wrap
+from yuloh.core.tensor import Tensor, copied, wrap
 from yuloh.engine.cuda import used_gpus
 from yuloh.lists import as_list, leaves
 from yuloh.program import regions  # noqa: F401 - defines the control-flow operators
@@ -63,14 +63,16 @@ def _fetch_name(block: Block, item: Any) -> str:
     return block._var_recursive(item).name
 
 
-def _delivered(value: Any, as_numpy: bool) -> Any:
+def _delivered(value: Any, as_numpy: bool, is_fresh: bool = False) -> Any:
     if isinstance(value, list):
         return [_delivered(item, as_numpy) for item in value]
     if isinstance(value, SelectedRows) and not as_numpy:
         holder = SparseHolder()
         holder.tensor = value.merged()
         return holder
-    return value if value is None else value.numpy() if as_numpy else DenseTensor(value.clone())
+    if value is None or as_numpy:
+        return value if value is None else value.numpy()
+    return DenseTensor(value if is_fresh else wrap(copied(value._data), value._spec.device))
 
 
 class Executor(DatasetRuns):
@@ -135,7 +137,7 @@ class Executor(DatasetRuns):
             holdings.keep(values)
             if missing := [name for name in names if name not in values]:
                 raise unset(block.var(missing[0]), "fetch")
-            results = [_delivered(values[name], return_numpy) for name in names]
+            results = [_delivered(values[n], return_numpy, n in runnable.fresh and names.count(n) == 1) for n in names]
             return (
                 results
                 if return_numpy

@@ -20,11 +20,14 @@ _OUTPUTS = ("Out", "OutOffsets")
 def _spans(x: Tensor | None, offsets: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Where each sequence starts, and its length."""
     (level,) = lod.checked(lod.as_levels([on_host(offsets._data)]), None if x is None else len(x), 0)
-    return level[:-1], np.diff(level)
+    return level[:-1], lod.lengths_from(level)
 
 
 def _one_each(numbers: Tensor, count: int, what: str) -> np.ndarray:
-    (found,) = lod.as_levels([on_host(numbers._data).reshape(-1)])
+    return _counted(lod.as_levels([on_host(numbers._data).reshape(-1)])[0], count, what)
+
+
+def _counted(found: np.ndarray, count: int, what: str) -> np.ndarray:
     if len(found) != count:
         raise ValueError(f"there are {count} sequences, but {len(found)} {what}")
     return found
@@ -42,9 +45,12 @@ def _described(row: E.Shape, x: Value, levels: int) -> tuple[Value, Value]:
 
 
 def _expand(x: Tensor, offsets: Tensor | None, reference: Tensor) -> tuple[Tensor, Tensor]:
-    starts, lengths = _spans(x, wrap(np.arange(len(x) + 1)) if offsets is None else offsets)
-    repeats = _one_each(wrap(_spans(None, reference)[1]), len(starts), "in the reference")
-    return _taken(x, starts.repeat(repeats), lengths.repeat(repeats))
+    starts, lengths = (np.arange(len(x)), None) if offsets is None else _spans(x, offsets)
+    repeats = _counted(_spans(None, reference)[1], len(starts), "in the reference")
+    if lengths is not None:
+        return _taken(x, starts.repeat(repeats), lengths.repeat(repeats))
+    rows, device = starts.repeat(repeats), x._spec.device
+    return gather(x, wrap(rows, device)), wrap(np.arange(len(rows) + 1), device)
 
 
 @operator("sequence_expand", outputs=_OUTPUTS, run=_expand)
@@ -54,7 +60,7 @@ def sequence_expand(x: Value, offsets: Value | None, reference: Value) -> tuple[
 
 
 def _check_within(starts: np.ndarray, lengths: np.ndarray, limits: np.ndarray) -> None:
-    for at in np.flatnonzero((starts < 0) | (lengths < 0) | (lengths > limits - starts))[:1]:
+    for at in ((starts < 0) | (lengths < 0) | (lengths > limits - starts)).nonzero()[0][:1]:
         raise ValueError(f"sequence {at} has {limits[at]} rows, so not {lengths[at]} from {starts[at]} on")
 
 

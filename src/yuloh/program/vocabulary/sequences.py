@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from yuloh import engine as E
+from yuloh.core.lod import lengths_from
 from yuloh.core.tensor import Tensor
 from yuloh.engine import Value
 from yuloh.engine.device import on_host
@@ -131,7 +132,7 @@ DEFINITIONS["lod_reset"] = SequenceEntry(
 
 
 def _pad_to_longest(x: Tensor, offsets: Tensor, pad_value: Tensor, maxlen: int) -> Any:
-    return S.sequence_pad(x, offsets, pad_value, int(np.diff(on_host(offsets._data)).max(initial=0)))
+    return S.sequence_pad(x, offsets, pad_value, int(lengths_from(on_host(offsets._data)).max(initial=0)))
 
 
 def _padded_to_longest(x: Value, offsets: Value, pad_value: Value, maxlen: int) -> tuple[Value, Value]:
