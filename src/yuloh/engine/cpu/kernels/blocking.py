@@ -39,6 +39,7 @@ class Cut(NamedTuple):
     row: int
     n: int
     lanes: int  # the columns in one vector
+    deepest: int = contraction.DEPTH  # panel
 
     @property
     def panel_width(self) -> int:
@@ -46,7 +47,7 @@ class Cut(NamedTuple):
 
     @property
     def panel_depth(self) -> int:
-        return _block(self.k, ceil(self.k, contraction.DEPTH), self.lanes)
+        return _block(self.k, ceil(self.k, self.deepest), self.lanes)
 
     def with_rows_shared(self, sizes: Sizes) -> Cut:
         """With rows for every thread, which is safe only without an epilogue."""
@@ -127,4 +128,5 @@ def paired_cut(sizes: Sizes, lanes: int) -> Cut:
     downs = _even(max(ceil(height, paired.ROWS), min(ceil(min(most, 12), batches), shares)), batches)
     acrosses = ceil(min(most, thread_count()), batches * downs)
     acrosses *= ceil(height * width, downs * acrosses * 2 * _CACHED)
-    return _cut(sizes, _best_tile(paired.TILES, sizes, lanes), lanes, 1, downs, acrosses)
+    cut = _cut(sizes, _best_tile(paired.TILES, sizes, lanes), lanes, 1, downs, acrosses)
+    return cut._replace(deepest=paired.PANEL_DEPTH) if depth > contraction.DEPTH else cut

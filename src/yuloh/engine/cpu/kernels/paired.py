@@ -28,6 +28,7 @@ from yuloh.engine.cpu.target import current_target
 from yuloh.engine.dtypes import FLOAT32, INT64
 
 ROWS = 224  # of a task
+PANEL_DEPTH = 192  # where k takes several blocks; such a panel stays in the first cache
 TILES = ((8, 2), (7, 2), (7, 3), (6, 3))
 # A block of k is cut in three: the first and second of each pair, and the plain products.
 _THIRD = 96
@@ -142,16 +143,17 @@ def _tile_sums(k: Kernel, lines: list[Pointer], panel: Pointer, vectors: int, fe
 
 
 @kernel
-def contraction(k: Kernel, height: int, vectors: int, finish: Finish | None = None) -> None:
+def contraction(k: Kernel, height: int, vectors: int, fetches: int, finish: Finish | None = None) -> None:
     task, lines = Task(k, FLOAT32, finish), k.scratch(FLOAT32, (ROWS + height) * _LINE)
     third, width, block_size = _third(k.integer("depth")), vectors * task.lanes, k.integer("block_size")
     panel_height, fetched = 3 * third + _HEADER, k.variable(0)
-    pace = k.constant(3 * width * FLOAT32.itemsize) // ((task.rows + height - 1) // height) + 1
+    pace = k.constant(3 * width * FLOAT32.itemsize) // ((task.rows + height - 1) // height * fetches) + 1
 
     def fetch() -> None:
         """A little of the next panel with each step, so that all of it has come when this one is done."""
-        fetched.value.as_pointer(FLOAT32).prefetch()
-        fetched.value += pace
+        for _ in range(fetches):
+            fetched.value.as_pointer(FLOAT32).prefetch()
+            fetched.value += pace
 
     for start, depth in task.blocks_of_k():
         factors = task.b + start // k.integer("depth") * block_size

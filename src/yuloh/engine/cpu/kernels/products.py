@@ -119,7 +119,8 @@ def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, s
     panels = View.constant(derived(("panels", b.key, len(batch), cut.panel_width, pairs, abreast), make))
     if len(panels.shape) == 3:  # only balanced ones
         integers: dict[Hashable, int] = {"balance": paired.balance(), "block_size": panels.shape[-1]}
-        return _Method(functools.partial(paired.contraction, *cut.tile), cut, panels, integers)
+        fetches = 1 + (ceil(cut.row, cut.tile[0]) < 3 * cut.tile[1])  # few tiles leave few steps to fetch a panel in
+        return _Method(functools.partial(paired.contraction, *cut.tile, fetches), cut, panels, integers)
     return _in_panels(panels, cut)
 
 
