@@ -128,5 +128,7 @@ def paired_cut(sizes: Sizes, lanes: int) -> Cut:
     downs = _even(max(ceil(height, paired.ROWS), min(ceil(min(most, 12), batches), shares)), batches)
     acrosses = ceil(min(most, thread_count()), batches * downs)
     acrosses *= ceil(height * width, downs * acrosses * 2 * _CACHED)
-    cut = _cut(sizes, _best_tile(paired.TILES, sizes, lanes), lanes, 1, downs, acrosses)
+    vectors = min(paired.HEIGHTS, key=lambda count: ceil(width, count * lanes) * count)
+    tiles = [(rows, vectors) for rows in paired.HEIGHTS[vectors]]
+    cut = _cut(sizes, _best_tile(tiles, sizes._replace(height=ceil(height, downs)), lanes), lanes, 1, downs, acrosses)
     return cut._replace(deepest=paired.PANEL_DEPTH) if depth > contraction.DEPTH else cut

@@ -29,7 +29,7 @@ from yuloh.engine.dtypes import FLOAT32, INT64
 
 ROWS = 224  # of a task
 PANEL_DEPTH = 192  # where k takes several blocks; such a panel stays in the first cache
-TILES = ((8, 2), (7, 2), (7, 3), (6, 3))
+HEIGHTS = {2: (8, 7), 3: (6,)}  # of a tile, by its vectors
 # A block of k is cut in three: the first and second of each pair, and the plain products.
 _THIRD = 96
 _OWN_PRODUCTS, _MAGNITUDE, _LINE = 3 * _THIRD, 3 * _THIRD + 1, 3 * _THIRD + 16  # the rest of a balanced row
@@ -126,16 +126,11 @@ def _tile_sums(k: Kernel, lines: list[Pointer], panel: Pointer, vectors: int, fe
     sums = [[Variable(own - line[_OWN_PRODUCTS]) for own in across(0)] for line in lines]
     for step in k.loop(0, _third(k.integer("depth"))):
         fetch()
-        firsts, seconds = across(step * 3 + _HEADER), across(step * 3 + _HEADER + 1)
+        weights = [across(step * 3 + _HEADER + part) for part in range(3)]
         for line, line_sums in zip(lines, sums):
-            x0, x1 = line[step].splat(lanes), (line + _THIRD)[step].splat(lanes)
-            for total, y0, y1 in zip(line_sums, firsts, seconds):
-                total.value = (x0 + y1).fma_onto(x1 + y0, total.value)
-        plain = across(step * 3 + _HEADER + 2)
-        for line, line_sums in zip(lines, sums):
-            x2 = (line + 2 * _THIRD)[step].splat(lanes)
-            for total, y2 in zip(line_sums, plain):
-                total.value = x2.fma_onto(y2, total.value)
+            x0, x1, x2 = ((line + part * _THIRD)[step].splat(lanes) for part in range(3))
+            for total, y0, y1, y2 in zip(line_sums, *weights):
+                total.value = (x0 + y1).fma_onto(x1 + y0, x2.fma_onto(y2, total.value))
     for line, line_sums in zip(lines, sums):
         for total, magnitude in zip(line_sums, across(1)):
             total.value = total.value * line[_MAGNITUDE] * magnitude
