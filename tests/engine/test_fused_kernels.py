@@ -225,10 +225,8 @@ def test_a_tiny_formula_is_a_kernel_only_if_it_is_long_and_of_float32():
             CPU.compile(graph_of(formula, [x]))(x)
         return bool(launched)
 
-    def norm(x):
-        return E.standardize(x, 1, 1e-5)[0]
-
-    assert is_compiled(norm, "float32") and not is_compiled(norm, "float64") and not is_compiled(E.softmax, "float32")
+    assert is_compiled(E.softmax, "float32") and not is_compiled(E.softmax, "float64")
+    assert not is_compiled(E.sigmoid, "float32")
 
 
 def test_a_formula_of_more_operands_than_one_kernel_takes():

@@ -33,6 +33,13 @@ def _is_worth_keeping(node: Node) -> bool:
     return is_pure and not primitive.multiple and node.outputs[0].size <= _SMALL
 
 
+def _follows_write(node: Node, graph: Graph, readers: dict[Value, list[Node]]) -> bool:
+    """Whether it writes on what another write left for it alone, and so needs no copy."""
+    target = node.inputs[0]
+    is_written = target.node is not None and target.node.primitive.overwrites and target not in graph.inputs
+    return is_written and target not in graph.outputs and len(readers[target]) == 1
+
+
 def _computed_ahead(primitive: Primitive, params: dict[str, Any], *operands: np.ndarray) -> np.ndarray:
     array = np.asarray(QUIET.copy().run(primitive.compute, *operands, **params))
     array.flags.writeable = False
@@ -46,6 +53,7 @@ def compile(graph: Graph, updates: dict[int, int] | None = None) -> Executable:
     names = {value: f"v{index}" for index, value in enumerate(graph.inputs)}
     source = Source(names.values())
     as_array = source.refer(np.asarray)
+    readers = graph.readers() if sum(node.primitive.overwrites for node in graph.nodes) > 1 else {}
     known: dict[Value, np.ndarray] = {}
     fresh = set(map(source_of, graph.outputs))  # each run must have its own
     arrays = {value for value in graph.inputs if not value.type.weak}
@@ -73,7 +81,7 @@ def compile(graph: Graph, updates: dict[int, int] | None = None) -> Executable:
         else:
             takes_scalars = isinstance(primitive.compute, np.ufunc)
             arguments = [names[value] if takes_scalars else array(value) for value in node.inputs]
-            if primitive.overwrites and node not in in_place:
+            if primitive.overwrites and node not in in_place and not _follows_write(node, graph, readers):
                 arguments[0] = source.call(np.array, arguments[0])
             call = source.call(lifted(primitive.evaluator(node)), *arguments)
         for value in node.outputs:

@@ -14,16 +14,16 @@ from yuloh.engine.device import Device
 from yuloh.engine.dtypes import FLOAT32, DType, is_inexact
 from yuloh.engine.graph import DATA_DEPENDENT, Graph, Node, Shape
 from yuloh.engine.interpreter import Executable
-from yuloh.engine.primitives.elementwise import CONSTANT, Elementwise
+from yuloh.engine.primitives.elementwise import CONSTANT, WHERE, Elementwise
 from yuloh.engine.primitives.indexing import GATHER, IN_RANGE, SCATTER
 from yuloh.engine.primitives.matmul import MATMUL
-from yuloh.engine.primitives.movement import CONCAT, IOTA, RESHAPE
+from yuloh.engine.primitives.movement import BROADCAST, CONCAT, IOTA, RESHAPE
 from yuloh.engine.primitives.reduction import Reduction
 from yuloh.engine.varying import maximum
 
 _CALL_COST = 64  # what a node adds to the work of the others: a long graph gains from kernels however small its arrays
-# The same for a formula that fuses whole, which is worth compiling from twelve simple calls on: 5 µs in place of 1.
-_FUSED_CALL_COST = 700
+# The same for a formula that fuses whole, which is worth compiling from eight simple calls on: 2.5 µs in place of 1.
+_FUSED_CALL_COST = 1100
 
 
 def _is_step_of_decoding(node: Node) -> bool:
@@ -36,13 +36,21 @@ def _is_step_of_decoding(node: Node) -> bool:
     return row[0] == 1 and len(row) > 1 and row[-1] >= 16
 
 
+def _may_copy(reshape: Node) -> bool:
+    """Whether it is likely to, or would be slow to. Axes of size 1 come and go on any layout."""
+    before, after = ([size for size in value.shape if size != 1] for value in (*reshape.inputs, *reshape.outputs))
+    return (len(before) > 2 or reshape.outputs[0].size > 1 << 16) and before != after
+
+
 def _work(node: Node) -> float:
     """Roughly how long NumPy would take, in elements of a simple ufunc."""
     primitive, result = node.primitive, node.outputs[0]
-    if primitive.view and not (primitive is RESHAPE and (node.inputs[0].ndim > 2 or result.size > 1 << 16)):
+    if primitive.view and not (primitive is RESHAPE and _may_copy(node)):
         return 0
-    if primitive is GATHER or primitive is SCATTER:
-        return result.size if primitive is GATHER else 4 * node.inputs[1].size
+    if primitive is GATHER:
+        return result.size * (1 if len(node.inputs) == 2 else 3)
+    if primitive is SCATTER:  # which may have to fill its table first
+        return 4 * node.inputs[1].size + (result.size / 8 if node.inputs[0].made_by(BROADCAST) else 0)
     if "body" in node.params:
         return node.inputs[node.params["states"]].shape[0] * 2048 + result.size
     size = functools.reduce(maximum, [value.size for value in (*node.inputs, result)])
@@ -56,7 +64,9 @@ def _work(node: Node) -> float:
 def _fusing_calls(graph: Graph) -> dict[Node, int]:
     """What each NumPy call of a formula takes to start, in simple ufuncs. Empty unless kernels could do it all."""
     calls = [node for node in graph.nodes if not (node.primitive.view or node.primitive in (CONSTANT, IOTA))]
-    costs = {node: 1 if isinstance(node.primitive, Elementwise) else 3 for node in calls}
+    costs = {
+        node: 1 if isinstance(node.primitive, Elementwise) and node.primitive is not WHERE else 3 for node in calls
+    }
     fuses = all(isinstance(n.primitive, Elementwise | Reduction) or n.primitive in (IN_RANGE, GATHER) for n in calls)
     # Tiny arrays of other floats come from checks, which run too few times to repay a compilation.
     is_usual = all(v.dtype == FLOAT32 or v.type.weak or not is_inexact(v.dtype) for v in graph.inputs)

@@ -210,7 +210,7 @@ def _power_rule(g: Value, y: Value, x: Value, n: Value) -> tuple[Value, Value]:
 
 def _refusing_zero(ufunc: np.ufunc) -> Callable[..., Any]:
     def compute(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        if b.dtype.kind in "iu" and not b.all():
+        if b.dtype.kind in "iu" and np.count_nonzero(b) < b.size:
             raise ValueError("integer division by zero")
         return ufunc(a, b)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from yuloh.engine import dtypes
+from yuloh.engine.deferring import deferred
 from yuloh.engine.graph import Node, Primitive, Type, Value
 
 __all__ = ["RANKING", "ARGMAX", "ARGMIN", "sorted_positions"]
@@ -70,7 +71,7 @@ def _ranking_shortcut(node: Node) -> Callable[..., Any] | None:
     (rows,), count = node.inputs, node.params["count"]
     if rows.size >= _MANY or not node.params["descending"]:
         return None
-    last, leading = np.array(rows.shape[-1] - 1), np.s_[..., : -count - 1 : -1]
+    last, leading = deferred(np.array, rows.shape[-1] - 1), (..., slice(None, -count - 1, -1))
     return lambda rows: last - rows[..., ::-1].argsort(-1, "stable")[leading]
 
 
