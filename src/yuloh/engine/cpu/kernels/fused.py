@@ -28,6 +28,7 @@ _TASK_SIZE = 8192  # elements; fewer are not worth another core's attention
 _UNCACHED = 1 << 19  # elements
 _SUM_BLOCK = 2048  # elements added in sequence before their sum joins the total, which bounds the rounding error
 _COLUMN_BLOCK = 8  # the same for rows, few enough that the prefetcher follows them all
+_AHEAD = 2 * _COLUMN_BLOCK  # the rows by which fetching leads
 
 _STILL, _UNIT, _STRIDED, _BACKWARD = range(4)  # how an operand moves along an axis
 
@@ -251,6 +252,8 @@ class _Nest:
         results = {step: operand for step, operand in formula.stores if step in self.reductions}
         stores = [(step, operand) for step, operand in formula.stores if step not in results]
         goals = [step for step, _ in formula.stores]
+        whole = [index for index, (_, moves) in enumerate(formula.operands) if moves[down] and moves[-1] == _UNIT]
+        streams = [operand for operand in whole if operand not in results.values()]
 
         def across(scope: _Scope, goals: Sequence[int]) -> Iterator[_Scope]:
             for index, mask in self.vectors(self.starts[-1], self.stops[-1]):
@@ -266,6 +269,8 @@ class _Nest:
                     for column in across(line, goals):
                         sums = self.accumulators(list(results))
                         for row in k.loop(top, (top + _COLUMN_BLOCK).at_most(self.stops[down])):
+                            for operand in streams:
+                                self.address(operand, _Scope(column.indices | {down: row + _AHEAD}))[0].prefetch()
                             self.work(self.enter(column, (), {down: row}), sums, stores)
                         for index, operand in results.items():
                             pointer, stride = self.address(operand, column, partial=True)
