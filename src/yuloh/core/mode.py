@@ -10,6 +10,7 @@ from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from yuloh.engine.dtypes import DType
+from yuloh.engine.forking import lazy_property
 
 if TYPE_CHECKING:
     import numpy as np
@@ -113,7 +114,7 @@ class Mode:
         known = settings[-1].modes if settings[-1] else _modes  # so that a recorder's modes go when it does
         return known.get(settings) or known.setdefault(settings, Mode(*settings))
 
-    @functools.cached_property
+    @lazy_property
     def in_backward(self) -> dict[bool, Mode]:
         """The mode of a backward pass, by whether that has a history of its own."""
         return {grad: self.but(grad=grad, casting=None) for grad in (False, True)}

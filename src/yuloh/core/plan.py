@@ -6,7 +6,6 @@ and records one node in the history. It is all that stands between a user's call
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +25,7 @@ from yuloh.engine.deferring import deferred, postponed
 from yuloh.engine.derivatives import influenced, pull_back
 from yuloh.engine.device import ARRAYS, Device
 from yuloh.engine.families import later
+from yuloh.engine.forking import lazy_property
 from yuloh.engine.graph import Graph, Type, Value
 from yuloh.engine.interpreter import QUIET, Executable
 from yuloh.engine.passes import lower, own_outputs, source_of
@@ -140,11 +140,11 @@ class Gradient(Rule):
         self.joint = len(backward.outputs) > 1
         self._variants: dict[Any, Callable[..., Any]] = {}
 
-    @functools.cached_property
+    @lazy_property
     def run(self) -> Callable[..., Sequence[Any]]:  # type: ignore[override]
         return self.restricted((True,) * len(self._backward.parents))
 
-    @functools.cached_property
+    @lazy_property
     def _stages(self) -> tuple[list[_Stage], list[int]]:
         return self._backward.in_stages()
 

@@ -9,6 +9,7 @@ from typing import Any
 from yuloh.engine.device import Device
 from yuloh.engine.dtypes import DType
 from yuloh.engine.families import Family
+from yuloh.engine.forking import lazy_property
 from yuloh.engine.graph import Shape, Type, trace
 from yuloh.engine.interpreter import Executable
 from yuloh.engine.passes import lower
@@ -26,7 +27,7 @@ class Spec:
             return self
         return spec_for(self.shape, self.dtype, self.device, requires_grad)
 
-    @functools.cached_property
+    @lazy_property
     def add(self) -> Executable:
         """Sums two arrays of this type."""
         return _additions.planned(_addition, None, self.device, self.type)

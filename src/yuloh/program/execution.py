@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 import itertools
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -20,6 +19,7 @@ from yuloh.core.watching import Watched, watchers
 from yuloh.engine import Graph, Value
 from yuloh.engine.deferring import Settled
 from yuloh.engine.families import Family
+from yuloh.engine.forking import lazy_property
 from yuloh.engine.varying import current
 from yuloh.program.definitions import gather_slots, named_results
 from yuloh.program.elements import VaryingTracer
@@ -234,7 +234,7 @@ class CompiledBlock:
         written = map(block._var_recursive, {name for op in last for name in op.output_arg_names})
         self.fresh = {var.name for var in written if not (var.is_stored or var.is_data)}
 
-    @functools.cached_property
+    @lazy_property
     def _unfused(self) -> CompiledBlock:
         twin = copy.copy(self)
         twin._cuts, twin._steps = set(range(len(self.ops) + 1)), {}

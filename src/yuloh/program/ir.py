@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import enum
-import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from yuloh.core.dtype import DTypeLike, numpy_dtype
 from yuloh.core.mode import CastPolicy, Live
 from yuloh.core.names import unique_name
+from yuloh.engine.forking import lazy_property
 from yuloh.lists import as_list
 from yuloh.program.variable import Kind, StaticParameter, Variable, desc_of, examples_of
 
@@ -343,7 +343,7 @@ class Program:
     def changed(self) -> None:
         self.compiled.clear()
 
-    @functools.cached_property
+    @lazy_property
     def recorder(self) -> ProgramRecorder:
         from yuloh.program.recorder import ProgramRecorder  # it builds on this module
 

@@ -15,6 +15,7 @@ from yuloh.engine.cpu.kernels.arithmetic import has_vector_type, is_fusible
 from yuloh.engine.cpu.kernels.epilogue import chain_products, finished, fit_together, with_epilogue
 from yuloh.engine.cpu.rules import Builder, rule_for
 from yuloh.engine.cpu.schedule import Command, HostCall, Launch
+from yuloh.engine.forking import lazy_property
 from yuloh.engine.fusion import Domain, Formula, Group
 from yuloh.engine.graph import Graph, Node, Type, Value, trace
 from yuloh.engine.layout import Buffer, Order, View, dense_strides, prevailing_order
@@ -71,7 +72,7 @@ class Lowering(Builder, Walk):
 
         return all(map(is_private, aliases)) and not any(v.node and v.node.primitive.overwrites for v in aliases)
 
-    @functools.cached_property
+    @lazy_property
     def _aliases(self) -> dict[Buffer, list[Value]]:
         aliases = collections.defaultdict(list)
         for value, view in self._views.items():
