@@ -9,6 +9,7 @@ import zlib
 
 import numpy as np
 import pytest
+from random_programs import RandomProgram
 
 import paddle
 from operator_checks import as_tensors, assert_close, elements, listed, pulled_back, rounded, variables
@@ -149,6 +150,21 @@ def test_a_model_does_not_depend_on_the_lengths_before(mode, made, tmp_path):
         expected = run()
     assert run() == expected
     assert sum(made) >= 6  # how many depends on the register tiles and the threads
+
+
+@pytest.mark.parametrize("seed", range(60 if SHARE else 2))
+def test_a_random_program_at_many_batch_sizes(seed, made):
+    case = RandomProgram(1000 * SEED + seed, 8, "float32", gradients=seed % 2, unknown_batch=True)
+    row = case.feed["a"].shape[1:]
+    feeds = [{name: case.array((size, *row)) for name in "ab"} for size in (100, 140, 120, 110, 128, 9, 8, 1, 900, 700)]
+
+    def run():
+        program = case.program.copy()
+        return [[array.tobytes() for array in case.run(program, runs=1)] for case.feed in feeds]
+
+    with each_by_itself():
+        expected = run()
+    assert run() == expected
 
 
 def test_a_plan_from_a_recording_names_its_own_sizes(made):

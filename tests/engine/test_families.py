@@ -68,6 +68,12 @@ def test_other_uses_of_a_size_are_repeated_or_left_to_plain_planning(plan):
     assert [through(n) for n in range(9, 20)] == [plan(n) for n in range(9, 20)]
 
 
+def test_equal_arguments_of_other_types_have_plans_of_their_own():
+    through, _ = counting(lambda n, fill: (n, repr(fill)))
+    for fill in 0, False, 0.0, -0.0:
+        assert [through(n, fill) for n in range(9, 15)] == [(n, repr(fill)) for n in range(9, 15)]
+
+
 def test_a_refusal_counts_even_if_it_is_caught():
     def plan(n):
         try:

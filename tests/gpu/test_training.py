@@ -152,6 +152,19 @@ def test_a_predictor_runs_where_it_is_told(precision, tolerance, gpu, tmp_path):
     assert_allclose(paddle.jit.load(str(tmp_path / "model"))(x).numpy(), model(x).numpy(), atol=1e-5)
 
 
+@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "to_static"])
+def test_lengths_that_keep_changing(compiled):
+    def formula(x):
+        return (x[1:] * 2).mean(0)
+
+    function = paddle.jit.to_static(formula, [paddle.static.InputSpec([None, 4])]) if compiled else formula
+    for rows in range(10, 16):
+        x = paddle.to_tensor(np.arange(rows * 4, dtype="float32").reshape(rows, 4), stop_gradient=False)
+        (y := function(x)).sum().backward()
+        assert_allclose(y.numpy(), formula(x.numpy()), rtol=1e-6)
+        assert_allclose(x.grad.numpy()[:, 0], (np.arange(rows) > 0) * 2 / (rows - 1), rtol=1e-6)
+
+
 def test_the_digits_example(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["train_digits.py", "--device", "gpu", "--epochs", "1"])
     runpy.run_path(str(ROOT / "examples/train_digits.py"), run_name="__main__")

@@ -20,6 +20,7 @@ from yuloh.engine.primitives.convolution import CONVOLUTION, INPUT_GRADIENT
 from yuloh.engine.primitives.elementwise import CONSTANT, add, divide, multiply, subtract
 from yuloh.engine.primitives.matmul import MATMUL
 from yuloh.engine.primitives.movement import reshape
+from yuloh.engine.varying import maximum
 
 _SMALL = 4096  # elements; a larger result is folded only if it is no larger than what it comes from
 _CHANNELS_IN_WEIGHTS = {MATMUL: -1, CONVOLUTION: 0, INPUT_GRADIENT: 1}
@@ -123,7 +124,7 @@ def _evaluate_constants(graph: Graph) -> Graph:
     keys: dict[Value, Hashable] = {}  # how each constant value is made
     for node in graph.nodes:
         if all(value in keys for value in node.inputs):
-            limit = max(_SMALL, *(value.size for value in node.inputs), 0)
+            limit = maximum(_SMALL, *(value.size for value in node.inputs))
             if not node.inputs or all(0 <= value.size <= limit for value in node.outputs):
                 params = tuple(map(_comparable, node.params.values()))
                 made = (node.primitive, params, *(keys[value] for value in node.inputs))

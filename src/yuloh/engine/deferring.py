@@ -140,9 +140,10 @@ def _examples(item: Any) -> Any:
 
 
 def in_one_step(function: Function) -> Function:
-    """For a pure function from numbers, or tuples of them, to a tuple of integers whose length does not vary.
+    """For a pure function from numbers, or tuples of them, to a tuple whose length does not vary.
 
-    A recording calls it anew for each size, and so need not follow the branches in it.
+    A recording calls it anew for each size, and so need not follow the branches in it. A result that is no integer
+    must be `pinned`, or only choose a kernel.
     """
 
     @functools.wraps(function)

@@ -21,7 +21,7 @@ from yuloh.engine.varying import Recording, Term, UnrepeatableError, current, ma
 LEAST_VARYING = 8  # smaller numbers broadcast, name axes or size windows, so each has recordings of its own
 _MOST_KINDS, _MOST_RECORDINGS, _REMEMBERED = 256, 32, 32
 # A recording takes about as long as four plans, and is made only as long as such have paid their way.
-_FIRST_CREDIT, _MOST_CREDIT, _PER_HIT, _PER_MISS, _PER_FAILURE = 4, 8, 1 / 3, 1 / 32, 2
+_FIRST_CREDIT, _MOST_CREDIT, _PER_HIT, _PER_MISS, _PER_FAILURE = 3, 8, 1 / 3, 1 / 32, 2
 
 _EXPRESSIONS: dict[Any, str] = {
     **{operator.add: "{} + {}", operator.sub: "{} - {}", operator.mul: "{} * {}", operator.truediv: "{} / {}"},
@@ -30,6 +30,7 @@ _EXPRESSIONS: dict[Any, str] = {
     **{maximum: "{1} if {1} > {0} else {0}", minimum: "{1} if {1} < {0} else {0}"},
 }
 _VARIES = object()
+_LOOKALIKES = {bool, float, complex}  # True equals 1.0, and -0.0 equals 0
 
 Maker = Callable[..., tuple[Any] | None]  # from all the numbers to their plan, unless a guard fails
 
@@ -44,6 +45,8 @@ def _outline(items: tuple[Any, ...], numbers: list[int]) -> Hashable:
                 numbers.append(item)
         elif isinstance(item, tuple):
             outline[at] = _outline(item, numbers)
+        elif type(item) in _LOOKALIKES:
+            outline[at] = (type(item), repr(item))
     return tuple(outline)
 
 

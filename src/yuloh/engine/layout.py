@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from yuloh.engine.constants import Same
 from yuloh.engine.deferring import deferred
-from yuloh.engine.dtypes import INT64, DType
+from yuloh.engine.dtypes import DType
 from yuloh.engine.graph import Shape
 from yuloh.engine.primitives.movement import Span
 from yuloh.engine.varying import Term, is_varying
@@ -60,8 +60,9 @@ class View:
         return cls.given(array.shape, array.dtype, strides, Buffer(constant=array))
 
     @classmethod
-    def number(cls, number: int) -> View:
-        return cls(Buffer(constant=deferred(np.array, number, INT64)), INT64, (), ())
+    def made(cls, shape: Shape, dtype: DType, make: Callable[..., np.ndarray], *arguments: Any) -> View:
+        """A row-major constant that is made from sizes."""
+        return cls.given(shape, dtype, None, Buffer(constant=deferred(make, *arguments)))
 
     @classmethod
     def new(cls, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> View:

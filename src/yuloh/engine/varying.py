@@ -6,6 +6,7 @@ Any use that could not be repeated, such as hashing a number or handing it to Nu
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import numbers
@@ -127,9 +128,11 @@ def _product(function: Any, a: Any, b: Any, times: int, factors: tuple[str, ...]
 
 def _multiply(a: Any, b: Any) -> Any:
     a, b = (a, b) if type(a) is Varying else (b, a)
-    least = a.least * _least(b) if a.least >= 0 and _least(b) >= 0 else -math.inf
+    if type(b) is int and b == 1:
+        return a
     if not (_is_whole(a) and _is_whole(b)):
         return _applied(operator.mul, a, b)
+    least = a.least * _least(b) if a.least >= 0 and _least(b) >= 0 else -math.inf
     if type(b) is Varying:
         return _product(operator.mul, a, b, a.times * b.times, tuple(sorted(a.factors + b.factors)), least)
     return b and _product(operator.mul, a, b, a.times * b, a.factors, least)
@@ -160,19 +163,25 @@ def _power(a: Any, b: Any) -> Any:
     return _applied(operator.pow, a, b) if type(b) is not Varying and a > 0 else refuse("the power's type may vary")
 
 
-def maximum(a: Any, b: Any) -> Any:
-    """As `max` of two numbers, but one recording holds for both outcomes."""
-    if not is_varying(a, b):
-        return max(a, b)
-    known = _is_known_less(a, b, or_equal=True), _is_known_less(b, a, or_equal=True)
-    return b if known[0] else a if known[1] else _applied(maximum, a, b, max(_least(a), _least(b)))
+def maximum(*numbers: Any) -> Any:
+    """As `max`, but one recording holds whichever is the largest."""
+    return functools.reduce(_larger, numbers) if Varying in map(type, numbers) else max(numbers)
 
 
-def minimum(a: Any, b: Any) -> Any:
-    if not is_varying(a, b):
-        return min(a, b)
-    known = _is_known_less(a, b, or_equal=True), _is_known_less(b, a, or_equal=True)
-    return a if known[0] else b if known[1] else _applied(minimum, a, b, min(_least(a), _least(b)))
+def minimum(*numbers: Any) -> Any:
+    return functools.reduce(_smaller, numbers) if Varying in map(type, numbers) else min(numbers)
+
+
+def _larger(a: Any, b: Any) -> Any:
+    if _is_known_less(b, a, or_equal=True):
+        return a
+    return b if _is_known_less(a, b, or_equal=True) else _applied(maximum, a, b, max(_least(a), _least(b)))
+
+
+def _smaller(a: Any, b: Any) -> Any:
+    if _is_known_less(a, b, or_equal=True):
+        return a
+    return b if _is_known_less(b, a, or_equal=True) else _applied(minimum, a, b, min(_least(a), _least(b)))
 
 
 def _is_known_less(a: Any, b: Any, or_equal: bool = False) -> bool:
@@ -275,8 +284,8 @@ def _rounded(number: Any, how: Callable[[Any], int]) -> int:
     return how(number)
 
 
-def pinned(number: Any) -> Any:
-    """The plain number. The recording then holds only where it comes out the same."""
-    if type(number) is Varying:
-        _equal(number, number.value)
-    return example(number)
+def pinned(item: Any) -> Any:
+    """The plain value. The recording then holds only where it comes out the same."""
+    if type(item) is Varying:
+        current.recording.guard(operator.eq, item, item.value)
+    return example(item)

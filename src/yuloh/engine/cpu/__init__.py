@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -53,7 +52,7 @@ def _work(node: Node) -> float:
         return 4 * node.inputs[1].size + (result.size / 8 if node.inputs[0].made_by(BROADCAST) else 0)
     if "body" in node.params:
         return node.inputs[node.params["states"]].shape[0] * 2048 + result.size
-    size = functools.reduce(maximum, [value.size for value in (*node.inputs, result)])
+    size = maximum(*[value.size for value in (*node.inputs, result)])
     if _is_step_of_decoding(node):
         return size / 16
     if primitive is MATMUL:
@@ -96,7 +95,7 @@ class Cpu(Device):
         weight = 4 if floor < self.kernel_threshold and sum(works) >= 2 * self.kernel_threshold else 1
 
         def has_heavy(works: Sequence[float]) -> bool:
-            return bool(works) and maximum(weight * functools.reduce(maximum, works), floor) >= self.kernel_threshold
+            return bool(works) and maximum(weight * maximum(*works), floor) >= self.kernel_threshold
 
         calls = {} if (is_heavy := has_heavy(works)) else _fusing_calls(graph)
         if not is_heavy and sum(calls.values()) * _FUSED_CALL_COST <= self.kernel_threshold:

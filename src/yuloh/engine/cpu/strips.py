@@ -13,7 +13,7 @@ from yuloh.engine.primitives.elementwise import Elementwise
 from yuloh.engine.primitives.matmul import MATMUL
 from yuloh.engine.primitives.movement import concat, narrow
 from yuloh.engine.primitives.reduction import Reduction
-from yuloh.engine.varying import maximum, minimum
+from yuloh.engine.varying import maximum, minimum, pinned
 
 _STRIP = 1 << 21  # elements, which the last cache holds
 _LEAST_ROWS = 128  # each strip packs the other factors again
@@ -53,7 +53,7 @@ def _strip(product: Node, nodes: set[Node], start: int, length: int) -> Value:
 def _strip_count(node: Node) -> int:
     if node.primitive is not MATMUL or (matrix := node.inputs[0]).size < maximum(_STRIP, 4 * node.outputs[0].size):
         return 1
-    return minimum(matrix.size // _STRIP, minimum(matrix.shape[-2] // _LEAST_ROWS, _MOST_STRIPS))
+    return minimum(matrix.size // _STRIP, matrix.shape[-2] // _LEAST_ROWS, _MOST_STRIPS)
 
 
 def in_strips(graph: Graph) -> Graph:
@@ -73,8 +73,7 @@ def in_strips(graph: Graph) -> Graph:
             return results
         rows, nodes = result.shape[-2], _makers(inputs[0])
         height = -(-rows // count // 8) * 8
-        return [
-            concat([_strip(result.node, nodes, top, min(height, rows - top)) for top in range(0, rows, height)], -2)
-        ]
+        tops = [index * height for index in range(pinned(-(-rows // height)))]
+        return [concat([_strip(result.node, nodes, top, minimum(height, rows - top)) for top in tops], -2)]
 
     return graph.rewritten(rewrite)

@@ -220,7 +220,7 @@ def _as_one_axis(builder: Builder, table: View, indices: Sequence[View], axis: i
         return functools.reduce(operator.add, scaled)
 
     positions = View.new(broadcast_shapes(*(row.shape for row in rows)), INT64)
-    builder.compute(position, [*rows, *(View.number(step) for step in steps)], positions)
+    builder.compute(position, [*rows, *(View.made((), INT64, np.array, step, INT64) for step in steps)], positions)
     return joined, positions
 
 

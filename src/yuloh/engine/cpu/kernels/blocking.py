@@ -12,10 +12,13 @@ from typing import NamedTuple
 
 from yuloh.engine.cpu.kernels import contraction, paired
 from yuloh.engine.cpu.threads import thread_count
+from yuloh.engine.deferring import in_one_step
+from yuloh.engine.varying import maximum, minimum
 
 _TASK_WORK = 1 << 18  # multiply-adds; fewer are not worth another core's attention
 _CACHED = 1 << 16  # elements of one operand that stay in the cache while the others pass through it
 _FOLDING = 2  # the steps of k that adding up neighbouring lanes is worth
+_LEAST_PART = 4 * contraction.DEPTH  # of a sum that tasks share
 
 Tile = tuple[int, int]  # rows and vectors
 
@@ -51,7 +54,7 @@ class Cut(NamedTuple):
 
     def with_rows_shared(self, sizes: Sizes) -> Cut:
         """With rows for every thread, which is safe only without an epilogue."""
-        return self._replace(row=min(self.row, _block(sizes.height, thread_count(), self.tile[0])))
+        return self._replace(row=minimum(self.row, _block(sizes.height, thread_count(), self.tile[0])))
 
     def counts(self, sizes: Sizes) -> tuple[int, int, int]:
         return ceil(sizes.depth, self.k), ceil(sizes.height, self.row), ceil(sizes.width, self.n)
@@ -63,7 +66,7 @@ def ceil(size: int, unit: int) -> int:
 
 def _block(size: int, count: int, multiple: int) -> int:
     """The length of each of about `count` equal blocks."""
-    return ceil(ceil(size, multiple), max(count, 1)) * multiple
+    return ceil(ceil(size, multiple), maximum(count, 1)) * multiple
 
 
 def _step_cost(tile: Tile, sizes: Sizes, lanes: int) -> float:
@@ -73,6 +76,7 @@ def _step_cost(tile: Tile, sizes: Sizes, lanes: int) -> float:
     return ceil(sizes.height, height) * ceil(sizes.width, vectors * lanes) * each
 
 
+@in_one_step
 def _best_tile(tiles: Sequence[Tile], sizes: Sizes, lanes: int) -> Tile:
     return min(tiles, key=lambda tile: _step_cost(tile, sizes, lanes))
 
@@ -88,7 +92,7 @@ def best_abreast(sizes: Sizes, tiles: Sequence[Tile], lanes: int, run: int) -> i
 
 
 def _even(downs: int, batches: int) -> int:
-    return downs + (downs > 1 and downs * batches % 2)
+    return downs + minimum(downs - 1, downs * batches % 2)
 
 
 def _cut(sizes: Sizes, tile: Tile, lanes: int, parts: int, downs: int, acrosses: int) -> Cut:
@@ -104,17 +108,18 @@ def plain_cut(sizes: Sizes, tiles: Sequence[Tile], lanes: int, may_split: bool, 
     """
     (batches, height, depth, width), tile = sizes, _best_tile(tiles, sizes, lanes)
     work, panels, downs = math.prod(sizes), ceil(width, tile[1] * lanes), ceil(height, contraction.ROWS)
-    parts = max(1, min(ceil(16, batches * downs * panels), depth // (4 * contraction.DEPTH))) if may_split else 1
+    parts = minimum(ceil(16, batches * downs * panels), maximum(depth // _LEAST_PART, 1)) if may_split else 1
     most, uncut = ceil(work, _TASK_WORK), batches * parts * panels
     if packed and depth * width <= _CACHED and parts == 1:
-        downs = _even(max(downs, min(ceil(min(most, 12), batches), height // 48 or min(height // 12, 2))), batches)
-        acrosses = min(panels, ceil(min(most, thread_count()), batches * downs))
+        shares = height // 48 or minimum(height // 12, 2)
+        downs = _even(maximum(downs, minimum(ceil(minimum(most, 12), batches), shares)), batches)
+        acrosses = minimum(panels, ceil(minimum(most, thread_count()), batches * downs))
         return _cut(
             sizes, _best_tile(tiles, sizes._replace(height=ceil(height, downs)), lanes), lanes, 1, downs, acrosses
         )
-    wanted = ceil(min(most, max(12, work >> 25)), uncut)
-    downs = max(downs, min(wanted, max(height // 96, ceil(2, uncut))))
-    acrosses = min(panels, ceil(min(most, 6 * thread_count()), batches * parts * downs))
+    wanted = ceil(minimum(most, maximum(12, work >> 25)), uncut)
+    downs = maximum(downs, minimum(wanted, maximum(height // 96, ceil(2, uncut))))
+    acrosses = minimum(panels, ceil(minimum(most, 6 * thread_count()), batches * parts * downs))
     return _cut(sizes, tile, lanes, parts, downs, acrosses)
 
 
@@ -124,9 +129,9 @@ def paired_cut(sizes: Sizes, lanes: int) -> Cut:
     So rows are cut first, as long as each half has enough of them to hide the weights' journey from memory.
     """
     (batches, height, depth, width), most = sizes, ceil(math.prod(sizes), _TASK_WORK)
-    shares = max(height // 96, 2) if height >= (80 if depth * width > 3 * _CACHED else 28) else 1
-    downs = _even(max(ceil(height, paired.ROWS), min(ceil(min(most, 12), batches), shares)), batches)
-    acrosses = ceil(min(most, thread_count()), batches * downs)
+    shares = maximum(height // 96, 2) if height >= (80 if depth * width > 3 * _CACHED else 28) else 1
+    downs = _even(maximum(ceil(height, paired.ROWS), minimum(ceil(minimum(most, 12), batches), shares)), batches)
+    acrosses = ceil(minimum(most, thread_count()), batches * downs)
     acrosses *= ceil(height * width, downs * acrosses * 2 * _CACHED)
     vectors = min(paired.HEIGHTS, key=lambda count: ceil(width, count * lanes) * count)
     tiles = [(rows, vectors) for rows in paired.HEIGHTS[vectors]]

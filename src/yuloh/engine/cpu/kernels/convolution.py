@@ -22,6 +22,7 @@ from yuloh.engine.layout import Order, View, channels_last
 from yuloh.engine.primitives.convolution import CONVOLUTION, FILTER_GRADIENT, INPUT_GRADIENT, Windows
 from yuloh.engine.primitives.reduction import reduce_sum
 from yuloh.engine.primitives.windows import Sliding
+from yuloh.engine.varying import maximum
 
 _LONG_LINE = 64  # pixels
 
@@ -65,7 +66,7 @@ def _aligned_filter(builder: Builder, w: View, order: Order | None = None) -> Vi
 def _padded(builder: Builder, x: View, ranges: Sequence[tuple[int, int]]) -> View:
     """An image that may be read, as zeros, from each range's start to its stop. Its origin stays where it was."""
     margins = [(0, 0), (0, 0)] + [
-        (max(-start, 0), max(stop - size, 0)) for (start, stop), size in zip(ranges, x.shape[2:])
+        (max(-start, 0), maximum(stop - size, 0)) for (start, stop), size in zip(ranges, x.shape[2:])
     ]
     if not any(before or after for before, after in margins):
         return x
@@ -154,7 +155,7 @@ def _phases(window: Sliding, extent: int) -> list[_Phase]:
     for first in range(min(period, window.size)):
         ahead, start = divmod(first * window.dilation - window.before, window.stride)
         if start < extent:
-            length, taps = len(range(start, extent, window.stride)), range(first, window.size, period)
+            length, taps = -((start - extent) // window.stride), range(first, window.size, period)
             phases.append(_Phase(start, length, taps, -ahead, window.dilation // common))
     return phases
 

@@ -11,7 +11,7 @@ import collections
 import functools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,9 +22,11 @@ from yuloh.engine.cpu.kernels.lines import Line, Lines, lines_of_task, sources
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, Variable
 from yuloh.engine.cpu.schedule import Launch
 from yuloh.engine.cpu.target import current_target
+from yuloh.engine.deferring import in_one_step
 from yuloh.engine.dtypes import INT64, DType
 from yuloh.engine.layout import View, dense_strides
 from yuloh.engine.primitives.windows import Sliding
+from yuloh.engine.varying import maximum, minimum
 
 _RUN, _CHUNK, _LINES = 8, 64, 6  # the pixels, channels and lines that are taken together
 _MOST_UNROLLED = 400  # multiply-adds
@@ -61,7 +63,13 @@ def _runs(window: Sliding, sources: int, pixels: int, transposed: bool) -> dict[
         origin = source[own].min(initial=sources)
         links = zip((source[own] - origin).tolist(), tap[own].tolist(), (owner[own] - first).tolist())
         runs[_Pattern(length, tuple(sorted(links)))].append((first, origin, start - first))
-    return {pattern: np.array([len(rows), *np.ravel(rows)], np.int64) for pattern, rows in runs.items()}
+    return {pattern: np.ravel(rows) for pattern, rows in runs.items()}
+
+
+def _listed_runs(*line: Any) -> np.ndarray:
+    """Where the runs of each pattern start and where the last ones end, and then all the runs."""
+    runs = list(_runs(*line).values())
+    return np.concatenate([np.cumsum([len(runs) + 1, *map(len, runs)]), *runs], dtype=INT64)
 
 
 class _Form(NamedTuple):
@@ -69,6 +77,13 @@ class _Form(NamedTuple):
     outer_axes: int
     patterns: tuple[_Pattern, ...]
     channels: int  # as a constant, it spares a register for each source's address
+
+
+@in_one_step
+def _form(dtype: DType, outer_axes: int, channels: int, *line: Any) -> tuple[_Form, int]:
+    """And how many multiply-adds it unrolls."""
+    patterns = tuple(_runs(*line))
+    return _Form(dtype, outer_axes, patterns, channels), sum(len(pattern.links) for pattern in patterns)
 
 
 class _Visit(NamedTuple):
@@ -97,11 +112,10 @@ class _Visit(NamedTuple):
 
 def _visits(k: Kernel, form: _Form) -> Iterator[tuple[_Pattern, _Visit]]:
     """Each run, for each vector of channels. Going down the lines first finds most sources in the nearest cache."""
-    lanes, channels = current_target().lanes(form.dtype), form.channels
+    lanes, channels, table = current_target().lanes(form.dtype), form.channels, k.pointer("runs", INT64)
     for index, pattern in enumerate(form.patterns):
-        table = k.pointer(("runs", index), INT64)
-        for run in k.loop(0, table[0]):
-            first, origin, done = (table[1 + 3 * run + field] for field in range(3))
+        for run in k.loop(table[index], table[index + 1], 3):
+            first, origin, done = (table[run + field] for field in range(3))
             for chunk in k.loop(0, channels, _CHUNK):
                 for line in lines_of_task(k, form.outer_axes):
                     for channel in k.loop(chunk, (chunk + _CHUNK).at_most(channels), lanes):
@@ -148,16 +162,15 @@ def _planned(
     windows: Sequence[Sliding], source: View, target: View, transposed: bool, most_tasks: int
 ) -> tuple[_Form, Lines, dict[Hashable, View], dict[Hashable, int]]:
     channels, shapes = source.shape[1], [source.shape, target.shape]
-    runs = _runs(windows[-1], shapes[0][-1], shapes[1][-1], transposed) if windows[-1].size < 4 * _RUN else None
-    if runs is None or sum(len(pattern.links) for pattern in runs) > _MOST_UNROLLED:  # then it goes by a table too
-        windows, shapes = [*windows, Sliding(1)], [(*shape, 1) for shape in shapes]
-        runs = _runs(Sliding(1), 1, 1, False)
+    line = windows[-1], shapes[0][-1], shapes[1][-1], transposed
+    form, unrolled = _form(source.dtype, len(windows) - 1, channels, *line) if line[0].size < 4 * _RUN else (None, 0)
+    if form is None or unrolled > _MOST_UNROLLED:  # then it goes by a table too
+        windows, shapes, line = [*windows, Sliding(1)], [(*shape, 1) for shape in shapes], (Sliding(1), 1, 1, False)
+        form, _ = _form(source.dtype, len(windows) - 1, channels, *line)
     count, taps = Lines(shapes[1]).count, [window.size for window in windows]
-    lines = Lines(shapes[1], min(most_tasks, 2 * max(count // (2 * _LINES), 2)))
+    lines = Lines(shapes[1], minimum(most_tasks, 2 * maximum(count // (2 * _LINES), 2)))
     pointers, integers = lines.arguments(shapes[0], windows[:-1], transposed, dense_strides((*taps, channels)))
-    pointers |= {("runs", index): View.constant(table) for index, table in enumerate(runs.values())}
-    pointers |= {"source": source, "target": target}
-    form = _Form(source.dtype, len(windows) - 1, tuple(runs), channels)
+    pointers |= {"runs": View.made((), INT64, _listed_runs, *line), "source": source, "target": target}
     return form, lines, pointers, integers | {"filter_size": math.prod(taps) * channels}
 
 

@@ -20,6 +20,7 @@ from yuloh.engine.primitives.elementwise import cast, constant, equal, not_equal
 from yuloh.engine.primitives.movement import TRANSPOSE
 from yuloh.engine.primitives.ranking import ARGMAX, ARGMIN, RANKING
 from yuloh.engine.primitives.reduction import MAX, MIN, Reduction, reduce_min
+from yuloh.engine.varying import maximum
 
 _MOST = 64  # leaders; each newcomer may shift them all
 FEW_TERMS = 7  # rows this short would leave vectors nearly empty, so vectors go across them
@@ -58,7 +59,7 @@ def _leaders(k: Kernel, dtype: DType, descending: bool) -> None:
 def _ranking(builder: Builder, rows: View, count: int, descending: bool) -> View:
     pointers: dict[Hashable, View] = {"source": builder.dense(rows), "positions": builder.result(exactly=True)}
     length = rows.shape[-1]
-    height, share = rows.size // length, max(TASK_SIZE, rows.size // 64) // length + 1
+    height, share = rows.size // length, maximum(TASK_SIZE, rows.size // 64) // length + 1
     integers: dict[Hashable, int] = {"rows": height, "length": length, "count": count, "share": share}
     builder.emit(Launch(_leaders(rows.dtype, descending), -(-height // share), pointers, integers, "leaders"))
     return pointers["positions"]
@@ -88,7 +89,7 @@ def _first_extreme(reduction: Reduction, builder: Builder, rows: View) -> View:
     if 1 < length <= FEW_TERMS:
         builder.compute(across_rows, [rows[..., at : at + 1] for at in range(length)], result)
     else:
-        builder.compute(along_rows, [rows, View.constant(np.arange(length, dtype=INT32))], result)
+        builder.compute(along_rows, [rows, View.made((length,), INT32, np.arange, 0, length, 1, INT32)], result)
     return result
 
 

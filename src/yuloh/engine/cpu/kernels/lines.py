@@ -9,16 +9,18 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, unravel
 from yuloh.engine.cpu.schedule import Blocks
+from yuloh.engine.deferring import in_one_step
 from yuloh.engine.dtypes import INT64
 from yuloh.engine.graph import Shape
 from yuloh.engine.layout import View, dense_strides
 from yuloh.engine.primitives.windows import Window
+from yuloh.engine.varying import maximum, minimum
 
 _TASK_SIZE = 4096  # elements
 
@@ -68,12 +70,17 @@ def _table(window: Window, extent: int, transposed: bool, stride: int, tap_unit:
     return table
 
 
+@in_one_step
+def _shape_of_table(*recipe: Any) -> Shape:
+    return _table(*recipe).shape
+
+
 class Lines:
     """The lines of a target of some shape, in at most so many tasks."""
 
     def __init__(self, target: Shape, most: int = 128) -> None:
         self.target, self.count = target, target[0] * math.prod(target[2:-1])
-        self.per_task = -(-self.count // max(1, min(self.count, math.prod(target) // _TASK_SIZE, most)))
+        self.per_task = -(-self.count // maximum(1, minimum(self.count, math.prod(target) // _TASK_SIZE, most)))
         self.tasks = -(-self.count // self.per_task)
 
     def arguments(
@@ -91,8 +98,8 @@ class Lines:
         for axis, (window, unit) in enumerate(zip(windows, dense_strides(source[2:]))):
             extent = (self.target if transposed else source)[2 + axis]
             units = (tap_units[axis], 0) if tap_units else (0, unit)
-            table = _table(window, extent, transposed, unit * channels, *units)
-            pointers["table", axis], integers["entry_size", axis] = View.constant(table), table.shape[1]
+            shape = _shape_of_table(*(recipe := (window, extent, transposed, unit * channels, *units)))
+            pointers["table", axis], integers["entry_size", axis] = View.made(shape, INT64, _table, *recipe), shape[1]
         return pointers, integers
 
     def blocks(self, target: View) -> Blocks:

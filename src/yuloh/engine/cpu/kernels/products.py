@@ -24,6 +24,7 @@ from yuloh.engine.layout import View, dense_strides, merge_axes
 from yuloh.engine.primitives.matmul import MATMUL
 from yuloh.engine.primitives.movement import expand_dims
 from yuloh.engine.primitives.reduction import reduce_sum
+from yuloh.engine.varying import minimum, pinned
 
 _SMALL_WORK = 4096  # multiply-adds
 _CACHED = 1 << 16  # the elements of a `b` that is in the cache already
@@ -109,6 +110,7 @@ def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, s
     pairs = b.dtype == FLOAT32 and _is_in_vectors(ks, "a", lanes) and paired.pays(sizes.depth, sizes.width)
     abreast = best_abreast(sizes, tiles, lanes, ks[-1].size) if ks and ks[-1].a == 1 and not pairs else 1
     cut = paired_cut(sizes, lanes) if pairs else plain_cut(sizes, tiles, lanes // abreast, whole, packed=True)
+    cut = cut._replace(tile=(cut.tile[0], pinned(cut.tile[1])))
 
     def make() -> np.ndarray:
         matrices = b.of_constant().reshape(-1, sizes.depth, sizes.width)
@@ -186,7 +188,7 @@ def contract(
     pointers: dict[Hashable, View] = {"a": a, "b": b, "c": target, "addend": addend or target}
     builder.emit(launch := Launch(code, sizes.batches * parts * downs * acrosses, pointers, integers, sizes.label))
 
-    lines, share = sizes.batches * sizes.height, min(cut.row, sizes.height)
+    lines, share = sizes.batches * sizes.height, minimum(cut.row, sizes.height)
     if parts > 1:
         summed = c.restrided((1, *c.shape), (0, *c.strides))
         builder.compute(functools.partial(reduce_sum, axes=0, keepdims=True), [target], summed)

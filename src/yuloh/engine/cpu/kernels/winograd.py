@@ -23,10 +23,12 @@ from yuloh.engine.cpu.language import Expr, Kernel, Pointer, unravel
 from yuloh.engine.cpu.rules import Builder
 from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
+from yuloh.engine.deferring import in_one_step
 from yuloh.engine.dtypes import FLOAT32
 from yuloh.engine.graph import Shape
 from yuloh.engine.layout import Buffer, View
 from yuloh.engine.primitives.windows import Sliding
+from yuloh.engine.varying import maximum, minimum, pinned
 
 Matrix = tuple[tuple[float, ...], ...]
 
@@ -140,11 +142,12 @@ class Tiling(NamedTuple):
 
     def bands(self, channels: int) -> Iterator[tuple[Tiling, slice, int]]:
         """Parts whose planes stay in the cache: each with its images, and its first row."""
-        count = max(1, min(-(-self.tiles * self.span**2 * channels // _BAND), self.tiles // 128))
+        count = maximum(1, minimum(-(-self.tiles * self.span**2 * channels // _BAND), self.tiles // 128))
         images = -(-self.images // count)
         down = -(-self.down // -(-count // self.images))
-        for first, top in itertools.product(range(0, self.images, images), range(0, self.down, down)):
-            band = self._replace(images=min(images, self.images - first), down=min(down, self.down - top))
+        for part, row in np.ndindex(pinned(-(-self.images // images)), pinned(-(-self.down // down))):
+            first, top = part * images, row * down
+            band = self._replace(images=minimum(images, self.images - first), down=minimum(down, self.down - top))
             yield band, slice(first, first + images), top * self.side
 
     def over(self, image: View, before: Shape = (0, 0)) -> _Squares:
@@ -164,7 +167,7 @@ class Tiling(NamedTuple):
         self, matrix: Matrix, channels: int, source: _Squares, target: _Squares, addend: _Squares | None = None
     ) -> Launch:
         lines = self.images * self.down
-        each = -(-lines // max(1, min(lines, 32, self.tiles * channels // 256)))
+        each = -(-lines // maximum(1, minimum(lines, 32, self.tiles * channels // 256)))
         integers: dict[Hashable, int] = {"side": self.side, "down": self.down, "across": self.across}
         integers |= {"lines": lines, "lines_per_task": each, "channels": channels}
         pointers: dict[Hashable, View] = {"zeros": _zeros()}
@@ -184,7 +187,7 @@ def _zeros() -> View:
 def best_tiling(
     windows: Sequence[Sliding], groups: int, result: View, inputs: int, constant: bool = False
 ) -> Tiling | None:
-    """The tiling that should be quickest, unless the direct sum should be. Costs are multiply-adds of equal time."""
+    """The tiling that should be quickest, unless the direct sum should be."""
     images, outputs, *space = result.shape
     plain = len(windows) == 2 and all(window[:3] == (3, 1, 1) for window in windows)
     if not (
@@ -194,17 +197,28 @@ def best_tiling(
         and 16 <= min(inputs, outputs) <= max(inputs, outputs) <= _MOST_CHANNELS
     ):
         return None
+    side = pinned(*_best_side(images, tuple(space), inputs, outputs, constant))
+    return _tiling(side, images, space) if side else None
 
-    def cost(tiling: Tiling) -> float:
-        products = (
-            max(-(-tiling.tiles // 2) * 2, 30 * constant) * inputs * outputs * 1.1
-        )  # at least the weights' journey
+
+def _tiling(side: int, images: int, space: Sequence[int]) -> Tiling:
+    return Tiling(side, images, *(-(-size // side) for size in space))
+
+
+@in_one_step
+def _best_side(images: int, space: Shape, inputs: int, outputs: int, constant: bool) -> tuple[int]:
+    """Or 0 for the direct sum. Costs are multiply-adds of equal time."""
+
+    def cost(side: int) -> float:
+        tiling = _tiling(side, images, space)
+        rows = max(-(-tiling.tiles // 2) * 2, 30 * constant)  # at least the weights' journey
+        products = rows * inputs * outputs * 1.1
         return tiling.span**2 * (
             products + 20 * tiling.tiles * (inputs + outputs) + 30 * inputs * outputs * (not constant)
         )
 
-    best = min((Tiling(side, images, *(-(-size // side) for size in space)) for side in _POINTS), key=cost)
-    return best if cost(best) < 0.9 * 9 * inputs * result.size else None
+    best = min(_POINTS, key=cost)
+    return (best if cost(best) < 0.9 * 9 * inputs * (images * outputs * math.prod(space)) else 0,)
 
 
 def _filter_squares(w: View) -> tuple[Tiling, _Squares]:
