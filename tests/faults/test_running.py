@@ -7,6 +7,7 @@ import random
 import resource
 import signal
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 
@@ -18,6 +19,7 @@ import paddle
 from paddle import nn
 from yuloh.core.operator import forget_plans
 from yuloh.engine.cpu.memory import Allocator
+from yuloh.engine.forking import lazy_property
 
 both_modes = pytest.mark.parametrize("compiled", [False, True], ids=["eager", "to_static"])
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads the size of the process from /proc")
@@ -62,6 +64,26 @@ def test_threads_train_at_once_and_a_fork_among_them_trains_too(compiled):
             assert list(digests) == expected[:3]
     finally:
         sys.setswitchinterval(interval)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_inherits_no_lock_from_a_thread_inside_a_lazy_property():
+    inside, may_leave = threading.Event(), threading.Event()
+
+    class Planner:
+        @lazy_property
+        def plan(self):
+            if self is slow:
+                inside.set()
+                may_leave.wait(20)
+
+    with ThreadPoolExecutor(1) as pool:
+        slow = Planner()
+        pool.submit(lambda: slow.plan)
+        inside.wait(20)
+        status = forked(lambda: Planner().plan, 10)
+        may_leave.set()
+    assert status == 0
 
 
 @pytest.fixture
