@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from yuloh.engine.forking import lazy_property
 from yuloh.engine.graph import Function, Graph, Node, Primitive, Value
 from yuloh.engine.varying import Term, Varying, current, example, identity, refuse
 
@@ -176,7 +177,7 @@ class Pattern(Settled):
     def __init__(self, term: Term) -> None:
         self._term, self._names = term, [given.name for given in current.recording.inputs]
 
-    @functools.cached_property
+    @lazy_property
     def _steps(self) -> list[Term]:
         return [term for term in needed_terms([self._term]) if term.function]
 

@@ -10,7 +10,7 @@ import numpy as np
 from yuloh.engine import interpreter
 from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.device import Device
-from yuloh.engine.dtypes import FLOAT32, DType, is_inexact
+from yuloh.engine.dtypes import BFLOAT16, FLOAT32, DType, is_inexact
 from yuloh.engine.graph import DATA_DEPENDENT, Graph, Node, Shape
 from yuloh.engine.interpreter import Executable
 from yuloh.engine.primitives.elementwise import CONSTANT, WHERE, Elementwise
@@ -48,8 +48,9 @@ def _work(node: Node) -> float:
         return 0
     if primitive is GATHER:
         return result.size * (1 if len(node.inputs) == 2 else 3)
-    if primitive is SCATTER:  # which may have to fill its table first
-        return 4 * node.inputs[1].size + (result.size / 8 if node.inputs[0].made_by(BROADCAST) else 0)
+    if primitive is SCATTER:  # which may have to fill its table first, and NumPy fills bfloat16 one by one
+        filled = result.size if node.inputs[0].made_by(BROADCAST) else 0
+        return 4 * node.inputs[1].size + (filled if result.dtype == BFLOAT16 else filled / 8)
     if "body" in node.params:
         return node.inputs[node.params["states"]].shape[0] * 2048 + result.size
     size = maximum(*[value.size for value in (*node.inputs, result)])

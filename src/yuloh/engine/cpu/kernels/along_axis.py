@@ -129,11 +129,12 @@ def _planes(k: Kernel) -> tuple[Iterator[Expr], Expr]:
 
 
 @kernel
-def _move_rows(k: Kernel, how: str, dtype: DType, single: bool) -> None:
+def _move_rows(k: Kernel, how: str, dtype: DType, single: bool, is_uniform: bool) -> None:
     """Between the rows of a table and a list. In writing, each task owns some table rows and keeps the list's order."""
     rows, (planes, first) = k.pointer("rows", INT64), _planes(k)
     count, share, inner = k.integer("count"), k.integer("share"), 1 if single else k.integer("inner")
     start, stop = (first, (first + share).at_most(count)) if how == "read" else (k.constant(0), count)
+    list_stride = 0 if is_uniform else inner
 
     def mine(row: Expr) -> Expr:
         return k.constant(True, BOOL) if how == "read" else (row - first).view(_UNSIGNED) < share.view(_UNSIGNED)
@@ -147,7 +148,7 @@ def _move_rows(k: Kernel, how: str, dtype: DType, single: bool) -> None:
             with k.when(mine(row := rows[position])):
                 line, item = (
                     table + row * k.integer("row_stride"),
-                    k.pointer("list", dtype) + (plane * count + position) * k.integer("list_stride"),
+                    k.pointer("list", dtype) + (plane * count + position) * list_stride,
                 )
                 source, target = (line, item) if how == "read" else (item, line)
                 for at, lanes, mask in _elements(k, dtype, single):
@@ -232,13 +233,13 @@ def _emit_rows(builder: Builder, how: str, table: View, listed: View, rows: View
     integers, tasks = _split(outer, size, 64 if how == "read" else 1 if inner == 1 else thread_count())
     integers |= {"count": rows.size, "inner": inner, "plane_stride": plane_stride, "row_stride": table.strides[axis]}
     integers["share"] = -(-(rows.size if how == "read" else table.shape[axis]) // integers["parts"])
-    if how != "read" and not any(listed.strides):  # one number for all, so one row of it will do
-        listed, integers["list_stride"] = builder.dense(listed.restrided([inner], [0])), 0
+    if is_uniform := how != "read" and not any(listed.strides):  # one number for all, so one row of it will do
+        listed = builder.dense(listed.restrided([inner], [0]))
     else:
-        listed, integers["list_stride"] = builder.dense(listed, _list_order(table, axis, len(rows.shape))), inner
+        listed = builder.dense(listed, _list_order(table, axis, len(rows.shape)))
     pointers: dict[Hashable, View] = {"table": table, "list": listed, "rows": rows}
     dtype = table.dtype if how in OPERATIONS else as_bits(table.dtype)
-    builder.emit(Launch(_move_rows(how, dtype, inner == 1), tasks, pointers, integers, f"{how} rows"))
+    builder.emit(Launch(_move_rows(how, dtype, inner == 1, is_uniform), tasks, pointers, integers, f"{how} rows"))
 
 
 def _is_indexable(node: Node, first: int) -> bool:
