@@ -14,6 +14,7 @@ from yuloh.engine.dtypes import DType
 from yuloh.engine.graph import Graph, Node, Shape, Value
 from yuloh.engine.layout import Buffer, Order, View
 from yuloh.engine.primitives.reduction import Reduction
+from yuloh.engine.varying import maximum
 
 _MAX_FORMULA = 40  # operations in one stored value's formula, and values that it loads
 _MAX_GROUP = 96  # operands of one kernel, and operations in it; compile time grows with both
@@ -70,7 +71,7 @@ def stored_formulas(graph: Graph, is_fusible: Callable[[Node], bool]) -> dict[Va
         formula, users = Formula(frozenset({node}).union(*(part.nodes for part in parts)), leaves), set(readers[value])
         needed = value in outputs or isinstance(node.primitive, Reduction) or not users <= fusible
         # Inlined under a broadcast, it would be computed once per element of the larger shape.
-        repeated = 1 < value.size < max((user.outputs[0].size for user in users), default=0)
+        repeated = 1 < value.size < maximum(0, *[user.outputs[0].size for user in users])
         dear_to_repeat = len(users) > 1 and value.size > 1 and sum(leaf.size == value.size for leaf in leaves) > 2
         # One of its users might come after a write to what it reads.
         fleeting = len(users) > 1 and not overwritten.isdisjoint(leaves)

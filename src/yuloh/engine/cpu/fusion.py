@@ -36,12 +36,12 @@ def launch_for(
 def turned_operands(group: Group, views: Mapping[Value, View]) -> dict[Value, tuple[View, Launch]]:
     """Copies, in the group's order, of operands whose elements it would otherwise gather one by one."""
     domain, turned = group.domain, {}
-    if math.prod(domain.shape) < _WORTH_TURNING or [node.primitive for node in group.nodes] == [copy]:
+    if math.prod(domain.shape) == 1 or [node.primitive for node in group.nodes] == [copy]:
         return {}
     innermost = [axis for axis in domain.order if domain.shape[axis] > 1][-1]
     for leaf in group.leaves:
         view = views[leaf].broadcast(domain.shape)
-        if abs(view.strides[innermost]) > 1:
+        if abs(view.strides[innermost]) > 1 and math.prod(domain.shape) >= _WORTH_TURNING:
             view = view.restrided(
                 (size if stride else 1 for size, stride in zip(view.shape, view.strides)), view.strides
             )

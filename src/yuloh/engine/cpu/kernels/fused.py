@@ -303,7 +303,7 @@ def _tiles(sizes: Sequence[int], budget: int, whole: int) -> list[int]:
     for size in reversed(sizes):
         count = 1 if len(tiles) < whole else -(-size // maximum(budget, 1))
         tile = -(-size // count)
-        tiles.insert(0, tile if tiles or count == 1 else -(-tile // 16) * 16)
+        tiles.insert(0, tile if tiles else minimum(-(-tile // 16) * 16, size))
         budget //= tiles[0]
     return tiles
 
