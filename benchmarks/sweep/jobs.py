@@ -215,10 +215,17 @@ _fresh_lengths, _fresh_starts = itertools.count(40), itertools.count(100, 16)  #
 
 @job("eager", "to_static")
 def training_on_a_new_length(P, variant):
+    """After eight others. Yuloh takes longer over the first few, as it learns which sizes change."""
     model = _encoder(P)
     if variant == "to_static":
         model = P.jit.to_static(model, input_spec=[P.static.InputSpec([4, None, 64])], full_graph=True)
-    return lambda: model(normal(P, 4, next(_fresh_lengths), 64)).sum().backward()
+
+    def step():
+        model(normal(P, 4, next(_fresh_lengths), 64)).sum().backward()
+
+    for _ in range(8):
+        step()
+    return step
 
 
 @job("new lengths", "known lengths")
