@@ -6,7 +6,7 @@ import scipy.signal
 from engine_checks import assert_kernels_agree, by_kernels, by_numpy, launches, scrambled
 
 from yuloh import engine as E
-from yuloh.engine.cpu.kernels import blocking
+from yuloh.engine.cpu.kernels import blocking, winograd
 
 ASINH = E.Primitive.named["asinh"]  # which has no kernel
 
@@ -273,6 +273,22 @@ def test_winograd_stays_near_the_direct_sum(batch, side, padding, tile):
     assert_kernels_agree(lambda *values: E.absolute(formula(*values)), x, w, bias, tolerance=5e-6)
     w.flags.writeable = False
     assert_kernels_agree(lambda x, bias: formula(x, E.constant(w), bias), x, bias, gradients=True, tolerance=5e-6)
+
+
+@pytest.mark.parametrize("shape", [(1, 24, 67, 83), (3, 40, 36, 41), (5, 16, 23, 30)])
+def test_winograd_gives_the_same_bits_in_one_launch_as_in_stages(shape, monkeypatch):
+    rng, results, counts = np.random.default_rng(0), set(), set()
+    x, w = scrambled(rng, *shape, order=(0, 2, 3, 1)), scrambled(rng, 48, shape[1], 3, 3, order=(2, 3, 1, 0))
+
+    def with_sums(x, w):
+        return (y := E.convolution(x, w, [E.Sliding(3, 1, 1, 1, 1)] * 2)), E.reduce_sum(y, (0, 2, 3))
+
+    for count in 1, 64:
+        monkeypatch.setattr(winograd, "thread_count", lambda count=count: count)
+        assert_kernels_agree(with_sums, x, w, tolerance=5e-6)
+        results.add(b"".join(result.tobytes() for result in by_kernels(with_sums, x, w)))
+        counts.add(len(launches(with_sums, x, w)))
+    assert (len(results), len(counts)) == (1, 2)
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -383,8 +383,9 @@ class Kernel(Function):
     """One task of a parallel launch. It asks for its integers and pointers by name, and the launch supplies them."""
 
     def __init__(self) -> None:
-        super().__init__(3)
+        super().__init__(4)
         self.task = self.arguments[2]
+        self.seat = self.arguments[3]  # tasks that run at once have different ones, below the number of tasks
         self.integers: dict[Hashable, Expr] = {}
         self.pointers: dict[Hashable, Expr] = {}
 

@@ -137,7 +137,7 @@ def _runner(f: Function) -> None:
                 integers = table + at.value + 4 + pointer_count * 3
                 with f.when(alone := (tasks < 2) | (pool.address() == 0)):
                     for task in f.loop(0, tasks):
-                        with f.when(f.call(kernel, integers, pointers, task) != 0):
+                        with f.when(f.call(kernel, integers, pointers, task, 0) != 0):
                             f.leave(at.value)
                 with f.when(~alone):
                     threads.launch(f, pool, kernel, integers, pointers, tasks)

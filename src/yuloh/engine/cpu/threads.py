@@ -39,12 +39,13 @@ _SPINS = 30_000  # about half a millisecond, which outlasts the Python between t
 _UNYIELDING = 1024  # spins, after which a worker offers its core, in case the launching thread is waiting for it
 _NAP, _ALONE = 50, 100_000  # microseconds
 MANY_LAUNCHES = 16
+MOST_THREADS = os.cpu_count() or 1  # also in a forked child, which inherits plans
 _TRIAL, _REST, _LONG_RUN = 6, 50, 0.003  # runs each way; how much longer a verdict holds than they took; seconds
 _CLOCK_WRITES = sys.version_info >= (3, 13)  # its reading, through a pointer. The older function returns it
 
 
 def _cores_of(process: int) -> int:
-    return len(os.sched_getaffinity(process)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return len(os.sched_getaffinity(process)) if hasattr(os, "sched_getaffinity") else MOST_THREADS
 
 
 def _ranks_here() -> int:
@@ -60,7 +61,7 @@ def thread_count() -> int:
 
     Without that variable, the ranks of a job share their launcher's cores equally.
     """
-    limits, ranks = [_cores_of(0)], 1 if os.environ.get("OMP_NUM_THREADS") else _ranks_here()
+    limits, ranks = [MOST_THREADS, _cores_of(0)], 1 if os.environ.get("OMP_NUM_THREADS") else _ranks_here()
     if ranks > 1:
         limits.append(max(_cores_of(os.getppid()) // ranks, 1))
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
@@ -87,7 +88,7 @@ def _run_tasks(f: Function, pool: Pointer, own: Number) -> None:
         seat = _seat(pool, (turn + own) % threads)
         task = f.variable((seat + _NEXT).atomic("add", 1))
         with f.as_long_as(lambda: task.value < seat[_END]):  # noqa: B023 - called at once
-            f.call(kernel, integers, pointers, task.value)
+            f.call(kernel, integers, pointers, task.value, own)
             task.value = (seat + _NEXT).atomic("add", 1)
 
 
@@ -142,7 +143,7 @@ def launch(f: Function, pool: Pointer, kernel: Expr, integers: Pointer, pointers
         granted.value = (pool + _TAKEN).replace_if(0, 1)
     with f.when(~granted.value):
         for task in f.loop(0, tasks):
-            f.call(kernel, integers, pointers, task)
+            f.call(kernel, integers, pointers, task, 0)
     with f.when(granted.value):
         pool[_KERNEL], pool[_INTEGERS], pool[_POINTERS] = kernel, integers.address(), pointers.address()
         threads = pool[_THREADS]

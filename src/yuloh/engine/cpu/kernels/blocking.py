@@ -52,10 +52,6 @@ class Cut(NamedTuple):
     def panel_depth(self) -> int:
         return _block(self.k, ceil(self.k, self.deepest), self.lanes)
 
-    def with_rows_shared(self, sizes: Sizes) -> Cut:
-        """With rows for every thread, which is safe only without an epilogue."""
-        return self._replace(row=minimum(self.row, _block(sizes.height, thread_count(), self.tile[0])))
-
     def counts(self, sizes: Sizes) -> tuple[int, int, int]:
         return ceil(sizes.depth, self.k), ceil(sizes.height, self.row), ceil(sizes.width, self.n)
 

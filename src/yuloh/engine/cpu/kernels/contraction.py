@@ -94,9 +94,9 @@ class Task:
 
     def __init__(self, k: Kernel, dtype: DType, finish: Finish | None) -> None:
         self.k, self.lanes, self._finish = k, current_target().lanes(dtype), finish
-        counts = [k.task, *(k.integer("batch", axis, "size") for axis in range(RANK))]
+        counts = [k.integer("batch", axis, "size") for axis in range(RANK)]
         counts += map(k.integer, ("parts", "downs", "acrosses"))
-        lap, *batch, self.part, down, across = unravel(k.task, counts)  # rows advance with the laps, or within them
+        *batch, self.part, down, across = unravel(k.task, counts)
         self.a, self.b, self.c, self.addend = (
             functools.reduce(
                 Pointer.__add__,
@@ -107,7 +107,7 @@ class Task:
         )
         self.c += self.part * k.integer("part_stride")
         self._offset = self.c - k.pointer("c", dtype)
-        top, bottom = self._share(lap + down, "row")
+        top, bottom = self._share(down, "row")
         (self.left, self.right), (self.first, self.last) = self._share(across, "n"), self._share(self.part, "k")
         self.rows = bottom - top
         self.a_rows, self._c_rows, self._addend_rows = (

@@ -11,40 +11,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from yuloh.engine.cpu.jit import kernel
 from yuloh.engine.cpu.kernels.arithmetic import LONG
+from yuloh.engine.cpu.kernels.chaining import chained
 from yuloh.engine.cpu.kernels.finish import Finish, Role
-from yuloh.engine.cpu.language import Kernel
 from yuloh.engine.cpu.schedule import MAX_POINTERS, Blocks, Command, Launch
-from yuloh.engine.dtypes import INT64
 from yuloh.engine.layout import View
 
-_HEADER = ("first", "second", "integers", "pointers")
 _SHORT = 8  # operations; they are unrolled for each register of a tile
-
-
-@kernel
-def _one_after_another(k: Kernel) -> None:
-    first, second, integer_count, pointer_count = map(k.integer, _HEADER)
-    integers, pointers = k.arguments[0].as_pointer(INT64) + len(_HEADER), k.arguments[1].as_pointer(INT64)
-    k.call(first, integers, pointers, k.task)
-    k.call(second, integers + integer_count, pointers + pointer_count, k.task)
 
 
 def fit_together(first: Launch, second: Launch) -> bool:
     return len(first.pointers) + len(second.pointers) <= MAX_POINTERS
-
-
-def _chained(first: Launch, second: Launch) -> Launch:
-    parts = list(enumerate((first, second)))
-    header = (first.kernel.address, second.kernel.address, len(first.kernel.integers), len(first.kernel.pointers))
-    integers: dict[Hashable, int] = dict(zip(_HEADER, header))
-    integers |= {(i, name): part.integers[name] for i, part in parts for name in part.kernel.integers}
-    pointers: dict[Hashable, View] = {
-        (i, name): part.pointers[name] for i, part in parts for name in part.kernel.pointers
-    }
-    both = _one_after_another()._replace(integers=tuple(integers), pointers=tuple(pointers))
-    return Launch(both, first.tasks, pointers, integers, f"{first.label} then {second.label}")
 
 
 def _role(epilogue: Launch, operand: Hashable, sums: Blocks) -> Role | None:
@@ -83,7 +60,7 @@ def finished(product: Launch, epilogue: Launch) -> Launch | None:
 def with_epilogue(product: Launch, epilogue: Launch, results: Sequence[View]) -> Launch:
     """One launch for two that are cut into the same blocks. `results` are what the epilogue stores."""
     assert product.blocks is not None
-    launch = _chained(product, epilogue)
+    launch = chained([product, epilogue])
     busy = {view.buffer for view in product.views()} - {product.blocks.result.buffer}
     launch.reuses = [(new, old) for new, old in epilogue.reuses if old not in busy]  # other tasks still read those
     if len(results) == 1 and _lies_like(results[0], epilogue, product.blocks):
@@ -102,15 +79,14 @@ def _lies_like(view: View, epilogue: Launch, blocks: Blocks) -> bool:
 
 def chain_products(commands: Sequence[Command]) -> list[Command]:
     """Let a product follow on in the tasks that wrote its rows, as the second half of attention does."""
-    chained: list[Command] = []
+    result: list[Command] = []
     for command in commands:
-        before = chained[-1] if chained else None
+        before = result[-1] if result else None
         if isinstance(before, Launch) and isinstance(command, Launch) and _feeds(before, command):
-            chained[-1] = _chained(before, command)
-            chained[-1].reuses = before.reuses
+            result[-1] = replace(chained([before, command]), reuses=before.reuses)
         else:
-            chained.append(command)
-    return chained
+            result.append(command)
+    return result
 
 
 def _feeds(first: Launch, second: Launch) -> bool:

@@ -41,6 +41,9 @@ class Axis(NamedTuple):
     addend: int = 0
 
 
+Views = tuple[View, View, View, View | None]  # a, b, c and the addend
+
+
 class _Method(NamedTuple):
     """A kernel, with the `b` and the integers that are particular to it."""
 
@@ -136,27 +139,29 @@ def _is_matrix(axes: Sequence[Axis], operand: str, pitch: int) -> bool:
 
 
 def contract(
-    builder: Builder,
-    views: tuple[View, View, View, View | None],
-    batch: Sequence[Axis],
-    rows: Sequence[Axis],
-    ks: Sequence[Axis],
-    n: Axis,
-    by_rows: bool = False,
+    builder: Builder, views: Views, batch: Sequence[Axis], rows: Sequence[Axis], ks: Sequence[Axis], n: Axis
 ) -> None:
-    """Emit a contraction of the views (a, b, c, addend). Along `n`, c and the addend must be contiguous.
-
-    With `by_rows`, a thread takes the same rows of every batch, rather than some of the batches.
-    """
-    batch, rows, b = _merged(batch), _merged(rows), views[1]
-    ks = _merged(sorted(ks, key=lambda axis: -abs(axis.a if b.is_constant else axis.b)))  # a constant is packed to suit
+    """Emit a contraction. Along `n`, c and the addend must be contiguous."""
+    batch, c = _merged(batch), views[2]
     if len(batch) > RANK:
         for index in range(batch[0].size):
             moved = [
                 view and view.restrided(view.shape, view.strides, index * s) for view, s in zip(views, batch[0][1:])
             ]
-            contract(builder, tuple(moved), batch[1:], rows, ks, n, by_rows)  # type: ignore[arg-type]
+            contract(builder, tuple(moved), batch[1:], rows, ks, n)  # type: ignore[arg-type]
         return
+    builder.emit(launch := launch_for(builder, views, batch, rows, ks, n))
+    if (parts := launch.pointers["c"]) is not c:
+        summed = c.restrided((1, *c.shape), (0, *c.strides))
+        builder.compute(functools.partial(reduce_sum, axes=0, keepdims=True), [parts], summed)
+
+
+def launch_for(
+    builder: Builder, views: Views, batch: Sequence[Axis], rows: Sequence[Axis], ks: Sequence[Axis], n: Axis
+) -> Launch:
+    """Its tasks go batch by batch. If it fills all of `c`, it may write partial sums elsewhere instead."""
+    rows, b = _merged(rows), views[1]
+    ks = _merged(sorted(ks, key=lambda axis: -abs(axis.a if b.is_constant else axis.b)))  # a constant is packed to suit
     a, b, c, addend = views
     sizes = Sizes(*(math.prod(axis.size for axis in axes) for axes in (batch, rows, ks, [n])))
     whole = c.size * sizes.depth == math.prod(sizes) and c.is_dense(c.order)
@@ -171,10 +176,10 @@ def contract(
         method = _in_panels(b, plain(packed=True))
     else:
         method = _packing_as_it_goes(b, ks, n, sizes, plain(packed=False))
-    code, cut, b, integers = method._replace(cut=method.cut.with_rows_shared(sizes)) if by_rows else method
+    code, cut, b, integers = method
 
     parts, downs, acrosses = cut.counts(sizes)
-    integers |= {"parts": parts, "downs": 1 if by_rows else downs, "acrosses": acrosses, "depth": cut.panel_depth}
+    integers |= {"parts": parts, "downs": downs, "acrosses": acrosses, "depth": cut.panel_depth}
     integers |= {"part_stride": c.size, "n_stride": n.b, "adds": addend is not None, "list_offsets": list_offsets()}
     for name, view in ("a", a), ("c", c):
         streams = rows and view.size >= _UNCACHED and (name == "c" or _is_matrix(ks[-1:], "a", 1))
@@ -186,17 +191,15 @@ def contract(
             integers |= {(name, index, field): number for field, number in zip(Axis._fields, axis)}
     target = View.new((parts, *c.shape), c.dtype, (0, *(1 + axis for axis in c.order))) if parts > 1 else c
     pointers: dict[Hashable, View] = {"a": a, "b": b, "c": target, "addend": addend or target}
-    builder.emit(launch := Launch(code, sizes.batches * parts * downs * acrosses, pointers, integers, sizes.label))
+    launch = Launch(code, sizes.batches * parts * downs * acrosses, pointers, integers, sizes.label)
 
     lines, share = sizes.batches * sizes.height, minimum(cut.row, sizes.height)
-    if parts > 1:
-        summed = c.restrided((1, *c.shape), (0, *c.strides))
-        builder.compute(functools.partial(reduce_sum, axes=0, keepdims=True), [target], summed)
-    elif not by_rows and (sizes.batches == 1 or sizes.height % share == 0):  # then all batches make one matrix
+    if parts == 1 and (sizes.batches == 1 or sizes.height % share == 0):  # then all batches make one matrix
         if whole and _is_matrix([*batch, *rows], "c", n.size):
             launch.blocks = Blocks(c, (lines, n.size), (share, cut.n))
         if acrosses == 1 and _is_matrix([*batch, *rows], "a", sizes.depth) and _is_matrix(ks, "a", 1):
             launch.needs = Blocks(a, (lines, sizes.depth), (share, sizes.depth))
+    return launch
 
 
 def contiguous_addend(builder: Builder, addend: View | None, like: View, axis: int) -> View | None:

@@ -18,11 +18,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yuloh.engine.cpu.jit import kernel
-from yuloh.engine.cpu.kernels.products import Axis, contract
+from yuloh.engine.cpu.kernels.blocking import ceil
+from yuloh.engine.cpu.kernels.chaining import chained
+from yuloh.engine.cpu.kernels.products import Axis, contract, launch_for
 from yuloh.engine.cpu.language import Expr, Kernel, Pointer, unravel
 from yuloh.engine.cpu.rules import Builder
 from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
+from yuloh.engine.cpu.threads import MOST_THREADS, thread_count
 from yuloh.engine.deferring import in_one_step
 from yuloh.engine.dtypes import FLOAT32
 from yuloh.engine.graph import Shape
@@ -36,8 +39,9 @@ Matrix = tuple[tuple[float, ...], ...]
 # within a few times that of the direct sum.
 _POINTS = {2: (0, 1, -1), 3: (0, 1, -1, 0.5), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 _MOST_CHANNELS = 4096
+_LEAST_SHARE = 64  # tiles
 _AHEAD = 2  # tiles
-_BAND = 1 << 20  # elements in the planes at one time
+_BAND = 1 << 20  # elements in the planes at one time, for the filter's gradient
 
 
 class _Matrices(NamedTuple):
@@ -82,7 +86,8 @@ def _sandwich(k: Kernel, matrix: Matrix, adds: bool) -> None:
     lanes, spare = current_target().lanes(FLOAT32), k.scratch(FLOAT32, _MOST_CHANNELS)
 
     def square(name: str, side: int, tile: Sequence[Expr], outside: Pointer) -> list[list[Pointer]]:
-        start, inside = k.pointer(name, FLOAT32), []
+        start = k.pointer(name, FLOAT32) + k.seat * k.integer(name, "moves", 0) + k.task * k.integer(name, "moves", 1)
+        inside = []
         for axis, index in enumerate(tile):
             start += index * k.integer(name, "tile", axis)
         for axis, index in enumerate(tile[1:]):
@@ -122,6 +127,7 @@ class _Squares(NamedTuple):
     element: Shape
     first: Shape = (0, 0)  # where the first square starts, and where the image ends
     extent: Shape = (1 << 60, 1 << 60)
+    moves: Shape = (0, 0)  # with the thread's seat, and with the task
 
 
 class Tiling(NamedTuple):
@@ -156,27 +162,42 @@ class Tiling(NamedTuple):
         tile = (image.strides[0], *(self.side * step for step in steps))
         return _Squares(origin, tile, steps, tuple(-pad for pad in before), image.shape[2:])
 
-    def planes(self, channels: int) -> _Squares:
-        """New memory for [element, tile, channel]. The planes are padded so as not to collide in the cache."""
-        pitch = -(-self.tiles * channels // 1024) * 1024 + 48
-        view = View.new((self.span**2, pitch), FLOAT32)
-        tile = (self.down * self.across * channels, self.across * channels, channels)
-        return _Squares(view, tile, (self.span * pitch, pitch))
+    @property
+    def lines(self) -> int:
+        return self.images * self.down
+
+    def planes(self, channels: int, lines: int = 0) -> _Squares:
+        """New memory for [seat, element, tile, channel], with a seat for each thread if it holds only a task's `lines`.
+
+        The planes are padded so as not to collide in the cache.
+        """
+        line, seats = self.across * channels, minimum(ceil(self.lines, lines), MOST_THREADS) if lines else 1
+        pitch = ceil((lines or self.lines) * line, 1024) * 1024 + 48
+        view = View.new((seats, self.span**2, pitch), FLOAT32)
+        moves = (view.strides[0], -lines * line) if lines else (0, 0)
+        return _Squares(view, (self.down * line, line, channels), (self.span * pitch, pitch), moves=moves)
 
     def transform(
-        self, matrix: Matrix, channels: int, source: _Squares, target: _Squares, addend: _Squares | None = None
+        self,
+        matrix: Matrix,
+        channels: int,
+        source: _Squares,
+        target: _Squares,
+        addend: _Squares | None = None,
+        each: int = 0,
     ) -> Launch:
-        lines = self.images * self.down
-        each = -(-lines // maximum(1, minimum(lines, 32, self.tiles * channels // 256)))
+        """Each task takes `each` lines of tiles."""
+        lines = self.lines
+        each = each or ceil(lines, maximum(1, minimum(lines, 32, self.tiles * channels // 256)))
         integers: dict[Hashable, int] = {"side": self.side, "down": self.down, "across": self.across}
         integers |= {"lines": lines, "lines_per_task": each, "channels": channels}
         pointers: dict[Hashable, View] = {"zeros": _zeros()}
         for name, squares in (("source", source), ("target", target), ("addend", addend or source)):
             pointers[name] = squares.view
-            for field in ("tile", "element", "first", "extent"):
+            for field in ("tile", "element", "first", "extent", "moves"):
                 integers |= {(name, field, axis): number for axis, number in enumerate(getattr(squares, field))}
         label = f"winograd {len(matrix[0])} to {len(matrix)} [{self.tiles}, {channels}]"
-        return Launch(_sandwich(matrix, addend is not None), -(-lines // each), pointers, integers, label)
+        return Launch(_sandwich(matrix, addend is not None), ceil(lines, each), pointers, integers, label)
 
 
 @functools.cache
@@ -236,7 +257,7 @@ def _transformed_filter(builder: Builder, w: View, side: int) -> _Squares:
             return np.ascontiguousarray(np.einsum("ia,jb,abco->ijco", matrix, matrix, taps, optimize=True), FLOAT32)
 
         recipe = (w.key, side), make
-        view = replace(View.new((len(matrix) ** 2, inputs * outputs), FLOAT32), buffer=Buffer(recipe=recipe))
+        view = replace(View.new((1, len(matrix) ** 2, inputs * outputs), FLOAT32), buffer=Buffer(recipe=recipe))
         return _Squares(view, (), ())
     w = w if w.strides[0] == 1 else builder.dense(w, (2, 3, 1, 0))
     tiling, squares = _filter_squares(w)
@@ -269,17 +290,36 @@ def convolve(
     matrices, inputs, outputs = _matrices(tiling.side), x.shape[1], y.shape[1]
     x, weights = _channels_last(builder, x), _transformed_filter(builder, w, tiling.side).view
     k, n = Axis(inputs, 1, 1 if transposed else outputs), Axis(outputs, b=inputs if transposed else 1)
-    for band, images, top in tiling.bands(inputs + outputs):
-        tiles = _into_planes(builder, band, matrices.image, x[images], (before[0] - top, before[1]))
-        products, rows = band.planes(outputs), Axis(band.tiles, a=inputs, c=outputs)
-        batch = Axis(band.span**2, tiles.strides[0], weights.strides[0], products.view.strides[0])
-        by_rows = band.tiles * (inputs + outputs) >= 3 * inputs * outputs  # then tiles stay on the core that made them
-        contract(builder, (tiles, weights, products.view, None), [batch], [rows], [k], n, by_rows)
-        results = [band.over(view[images], (-top, 0)) for view in (y, addend) if view]
-        builder.emit(launch := band.transform(_transposed(matrices.result), outputs, products, *results))
-    if band == tiling and y.is_dense((0, 2, 3, 1)) and (tiling.images == 1 or y.shape[2] % tiling.side == 0):
-        block = launch.integers["lines_per_task"] * tiling.side * y.shape[3]
-        launch.blocks = Blocks(y, (y.size // outputs, outputs), (block, outputs))
+    (share,) = _lines_per_share(tiling.lines, tiling.across, inputs, outputs)
+    # With too few shares for the threads, the stages run in turn. The last keeps its tasks, so that sums round alike.
+    own = share if share and ceil(tiling.lines, share) >= thread_count() else 0
+    tiles, products = tiling.planes(inputs, own), tiling.planes(outputs, own)
+    seats = Axis(tiles.view.shape[0], a=tiles.moves[0], c=products.moves[0])
+    elements = Axis(tiling.span**2, tiles.view.strides[1], weights.strides[1], products.view.strides[1])
+    rows = Axis((own or tiling.lines) * tiling.across, a=inputs, c=outputs)
+    extra = tiling.over(addend) if addend else None
+    stages = [
+        tiling.transform(matrices.image, inputs, tiling.over(x, before), tiles, each=own),
+        launch_for(builder, (tiles.view, weights, products.view, None), [seats, elements], [rows], [k], n),
+        tiling.transform(_transposed(matrices.result), outputs, products, tiling.over(y), extra, share),
+    ]
+    for launch in [chained(stages, [0, stages[1].tasks // seats.size, 0])] if own else stages:
+        builder.emit(launch)
+    if y.is_dense((0, 2, 3, 1)) and (tiling.images == 1 or y.shape[2] % tiling.side == 0):
+        height = stages[-1].integers["lines_per_task"] * tiling.side * y.shape[3]
+        launch.blocks = Blocks(y, (y.size // outputs, outputs), (height, outputs))
+
+
+@in_one_step
+def _lines_per_share(lines: int, across: int, inputs: int, outputs: int) -> tuple[int]:
+    """How many a task should take through all three stages, so that the planes never leave its core.
+
+    Or 0, if the weights, which each such task would read in full, are the heavier traffic.
+    """
+    least = ceil(max(_LEAST_SHARE, inputs * outputs // (inputs + outputs)), across)
+    if lines < 2 * least:
+        return (0,)
+    return (min(range(least, min(2 * least, ceil(lines, 2)) + 1), key=lambda each: ceil(lines, 2 * each) * each),)
 
 
 def filter_gradient(builder: Builder, tiling: Tiling, x: View, g: View, before: Shape, w: View) -> None:
@@ -289,7 +329,7 @@ def filter_gradient(builder: Builder, tiling: Tiling, x: View, g: View, before: 
     for index, (band, images, top) in enumerate(tiling.bands(inputs + outputs)):
         tiles = _into_planes(builder, band, matrices.image, x[images], (before[0] - top, before[1]))
         errors = _into_planes(builder, band, matrices.result, g[images], (-top, 0))
-        batch = Axis(band.span**2, tiles.strides[0], errors.strides[0], *[sums.view.strides[0]] * 2)
+        batch = Axis(band.span**2, tiles.strides[1], errors.strides[1], *[sums.view.strides[1]] * 2)
         rows, ks = Axis(inputs, a=1, c=outputs, addend=outputs), Axis(band.tiles, inputs, outputs)
         contract(
             builder, (tiles, errors, sums.view, sums.view if index else None), [batch], [rows], [ks], Axis(outputs, b=1)
