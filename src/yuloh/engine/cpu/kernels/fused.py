@@ -269,7 +269,7 @@ class _Nest:
                     for column in across(line, goals):
                         sums = self.accumulators(list(results))
                         for row in k.loop(top, (top + _COLUMN_BLOCK).at_most(self.stops[down])):
-                            for operand in streams:
+                            for operand in streams if len(streams) > 1 else ():  # the hardware follows one
                                 self.address(operand, _Scope(column.indices | {down: row + _AHEAD}))[0].prefetch()
                             self.work(self.enter(column, (), {down: row}), sums, stores)
                         for index, operand in results.items():
