@@ -172,6 +172,11 @@ def minimum(*numbers: Any) -> Any:
     return functools.reduce(_smaller, numbers) if Varying in map(type, numbers) else min(numbers)
 
 
+def reaches(count: Any, threshold: int) -> Any:
+    """1 if a count is at least the threshold and otherwise 0, to multiply by in place of a branch."""
+    return minimum(count // threshold, 1)
+
+
 def _larger(a: Any, b: Any) -> Any:
     if _is_known_less(b, a, or_equal=True):
         return a

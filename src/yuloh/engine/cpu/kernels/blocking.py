@@ -13,7 +13,7 @@ from typing import NamedTuple
 from yuloh.engine.cpu.kernels import contraction, paired
 from yuloh.engine.cpu.threads import thread_count
 from yuloh.engine.deferring import in_one_step
-from yuloh.engine.varying import maximum, minimum
+from yuloh.engine.varying import maximum, minimum, reaches
 
 _TASK_WORK = 1 << 18  # multiply-adds; fewer are not worth another core's attention
 _CACHED = 1 << 16  # elements of one operand that stay in the cache while the others pass through it
@@ -107,7 +107,7 @@ def plain_cut(sizes: Sizes, tiles: Sequence[Tile], lanes: int, may_split: bool, 
     parts = minimum(ceil(16, batches * downs * panels), maximum(depth // _LEAST_PART, 1)) if may_split else 1
     most, uncut = ceil(work, _TASK_WORK), batches * parts * panels
     if packed and depth * width <= _CACHED and parts == 1:
-        shares = height // 48 or minimum(height // 12, 2)
+        shares = maximum(height // 48, minimum(height // 12, 2 - reaches(height, 48)))
         downs = _even(maximum(downs, minimum(ceil(minimum(most, 12), batches), shares)), batches)
         acrosses = minimum(panels, ceil(minimum(most, thread_count()), batches * downs))
         return _cut(

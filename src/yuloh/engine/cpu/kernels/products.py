@@ -24,7 +24,7 @@ from yuloh.engine.layout import View, dense_strides, merge_axes
 from yuloh.engine.primitives.matmul import MATMUL
 from yuloh.engine.primitives.movement import expand_dims
 from yuloh.engine.primitives.reduction import reduce_sum
-from yuloh.engine.varying import minimum, pinned
+from yuloh.engine.varying import minimum, pinned, reaches
 
 _SMALL_WORK = 4096  # multiply-adds
 _CACHED = 1 << 16  # the elements of a `b` that is in the cache already
@@ -82,8 +82,8 @@ def _packing_as_it_goes(b: View, ks: Sequence[Axis], n: Axis, sizes: Sizes, cut:
         how, run, pitch = "transposing", cut.panel_depth, n.b
     else:
         how, run, pitch = "gathering", 0, 0
-    cached = sizes.batches * sizes.depth * sizes.width < _CACHED
-    integers = _fetching(run, 0 if cached else pitch, b) | {"pack": pack(b.dtype, how)}
+    pitch *= reaches(sizes.batches * sizes.depth * sizes.width, _CACHED)
+    integers = _fetching(run, pitch, b) | {"pack": pack(b.dtype, how)}
     return _Method(functools.partial(contraction, b.dtype, *cut.tile, False, 1), cut, b, integers)
 
 
@@ -182,8 +182,8 @@ def launch_for(
     integers |= {"parts": parts, "downs": downs, "acrosses": acrosses, "depth": cut.panel_depth}
     integers |= {"part_stride": c.size, "n_stride": n.b, "adds": addend is not None, "list_offsets": list_offsets()}
     for name, view in ("a", a), ("c", c):
-        streams = rows and view.size >= _UNCACHED and (name == "c" or _is_matrix(ks[-1:], "a", 1))
-        integers[f"{name}_ahead"] = getattr(rows[-1], name) * _AHEAD if streams else 0
+        streams = rows and (name == "c" or _is_matrix(ks[-1:], "a", 1))
+        integers[f"{name}_ahead"] = getattr(rows[-1], name) * _AHEAD * reaches(view.size, _UNCACHED) if streams else 0
     for name, block, total in (("k", cut.k, sizes.depth), ("row", cut.row, sizes.height), ("n", cut.n, sizes.width)):
         integers |= {(name, "block"): block, (name, "total"): total}
     for name, axes in (("batch", batch), ("row", rows), ("k", ks)):
