@@ -161,3 +161,25 @@ def test_trigamma_is_accurate_at_all_scales():
 def test_trigamma_of_many_doubles():
     x = np.logspace(-3, 4, 999)
     np.testing.assert_allclose(paddle.polygamma(paddle.to_tensor(x), 1), scipy.special.polygamma(1, x), rtol=2e-15)
+
+
+@pytest.mark.parametrize(("batch", "right_batch"), [((), ()), ((2,), ()), ((2, 1), (3,)), ((0,), ())])
+def test_larger_float32_systems(batch, right_batch):
+    rng = np.random.default_rng(0)
+    a = (rng.standard_normal((*batch, 40, 40)) + 20 * np.eye(40)).astype("float32")
+    b = rng.standard_normal((*right_batch, 40, 5), "float32")
+    x, y = paddle.to_tensor(a), paddle.to_tensor(b)
+    np.testing.assert_allclose(paddle.linalg.solve(x, y), np.linalg.solve(a.astype("float64"), b), atol=1e-6)
+    np.testing.assert_allclose(paddle.linalg.inv(x), np.linalg.inv(a.astype("float64")), atol=1e-7)
+    np.testing.assert_array_equal(x, a)
+    with pytest.raises(ValueError, match="singular"):
+        paddle.linalg.inv(paddle.ones([40, 40]))
+
+
+@pytest.mark.parametrize("shape", [(50, 33), (33, 50), (2, 40, 40)])
+@pytest.mark.parametrize("mode", ["reduced", "complete"])
+def test_larger_float32_qr(shape, mode):
+    a = np.random.default_rng(0).standard_normal(shape, "float32")
+    for found, expected in zip(paddle.linalg.qr(paddle.to_tensor(a), mode), np.linalg.qr(a.astype("float64"), mode)):
+        assert found.dtype == paddle.float32
+        np.testing.assert_allclose(found, expected, atol=2e-5)

@@ -10,6 +10,7 @@ from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Value
 from yuloh.ops.array.matrices import tril, triu
+from yuloh.ops.matrices import single_precision
 from yuloh.ops.matrices.formulas import (
     adjoint,
     as_column,
@@ -63,7 +64,7 @@ def _qr_types(x: Value, mode: str) -> list[E.Type]:
     return [per_matrix(x, x.shape[-2], inner), per_matrix(x, inner, x.shape[-1])]
 
 
-QR = E.Primitive("qr", _qr_types, lapack(np.linalg.qr, "the QR decomposition failed"), multiple=True)
+QR = E.Primitive("qr", _qr_types, lapack(single_precision.qr, "the QR decomposition failed"), multiple=True)
 
 
 @QR.derivative

@@ -13,6 +13,7 @@ from yuloh.core.operator import operator
 from yuloh.core.tensor import Tensor, method
 from yuloh.engine import Value
 from yuloh.ops.array.matrices import tril, triu
+from yuloh.ops.matrices import single_precision
 from yuloh.ops.matrices.formulas import adjoint, as_column, in_adjoints, lapack, matrices, product, same_type, squares
 
 _SINGULAR = "the matrix is singular, so it is not invertible"
@@ -24,9 +25,9 @@ def _solution_type(a: Value, b: Value, **_: Any) -> E.Type:
     return E.Type((*E.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]), a.dtype)
 
 
-_INVERSE = E.Primitive("inverse", same_type, lapack(np.linalg.inv, _SINGULAR))
+_INVERSE = E.Primitive("inverse", same_type, lapack(single_precision.inverse, _SINGULAR))
 _INVERSE.derivative(lambda g, y, x: -product(E.swap_axes(y), g, E.swap_axes(y)))
-_SOLVE = E.Primitive("solve", _solution_type, lapack(np.linalg.solve, _SINGULAR))
+_SOLVE = E.Primitive("solve", _solution_type, lapack(single_precision.solve, _SINGULAR))
 
 
 @_SOLVE.derivative
