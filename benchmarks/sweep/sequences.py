@@ -65,7 +65,13 @@ def _program(P, expression, variant, with_gradient):
 
     run = functools.partial(executor.run, main, fetch_list=fetches, return_numpy=False)
     if variant == "new lengths":
-        return lambda: run(feed=batch(next(_fresh_rows) % 1000))
+
+        def step():
+            return run(feed=batch(next(_fresh_rows) % 1000))
+
+        for _ in range(8):  # Yuloh takes longer over the first few lengths, as it learns which sizes change
+            step()
+        return step
     return functools.partial(run, feed=batch())
 
 
