@@ -162,6 +162,7 @@ def test_one_process_loads_no_mpi(tmp_path):
 def test_ranks_find_their_place_and_their_cores_under_slurm(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(12), raising=False)
+    monkeypatch.setattr("yuloh.engine.cpu.threads.MOST_THREADS", 12)
     monkeypatch.setattr(Path, "read_text", lambda path: "max 100000")  # no quota
     for name, value in {"PROCID": 5, "NTASKS": 8, "LOCALID": 2}.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))

@@ -193,14 +193,14 @@ _WITHOUT_REPEATS = E.Primitive(
 )
 
 
-@operator("distinct_elements")
-def _distinct_elements(x: Value, consecutive: bool) -> Value:
+@operator("unique_values")
+def _unique_values(x: Value, consecutive: bool) -> Value:
     return _WITHOUT_REPEATS(E.stop_gradient(x), consecutive=consecutive)
 
 
 def _distinct(x: Tensor, axis: int | None, consecutive: bool, dtype: DTypeLike, wanted: list[bool]) -> Any:
     if axis is None and not any(wanted) and dtype == "int64":  # no positions needed
-        return _distinct_elements(x, consecutive)
+        return _unique_values(x, consecutive)
     x, axis = (flatten(x), 0) if axis is None else (x, axis)
     extras = _unique(x, axis, consecutive, dtype)
     values = index_select(x.detach(), extras[0], axis)
