@@ -124,6 +124,18 @@ def test_an_index_out_of_range_raises(stray):
         by_kernels(lambda index: E.in_range(index, 0, 500, "label"), index)
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+def test_an_index_out_of_range_raises_in_any_turn_of_a_loop(reverse):
+    index = np.zeros((9, 50), "int64")
+    index[4, 7] = 503
+
+    def looped(h, index, table):
+        return E.scan(lambda s, x, c: ([s[0] + E.gather(c[0], x)], []), [h], [index], [table], reverse)[0]
+
+    with pytest.raises(IndexError, match="503"):
+        by_kernels(looped, np.zeros((50, 64), "f"), index, np.zeros((500, 64), "f"))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
 def test_joining_and_padding(dtype):
     rng = np.random.default_rng(0)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from yuloh.engine import timings
 from yuloh.engine.cpu import threads
@@ -112,7 +113,7 @@ def _data_of(array: Expr) -> Expr:
 def _runner(f: Function) -> None:
     """Run a table of commands on a tuple of arrays, from a bookmark, which holds a turn and a position in the table.
 
-    Gives 0, or the position of a launch that failed. A long run gives minus a bookmark, so that Python can see Ctrl-C.
+    Gives 0, or the bookmark of a launch that failed. A long run gives minus a bookmark, so that Python can see Ctrl-C.
     """
     table, arrays, pool = (argument.as_pointer(INT64) for argument in f.arguments[:3])
     pointers, bookmark = f.scratch(INT64, MAX_POINTERS), f.arguments[3]
@@ -138,7 +139,7 @@ def _runner(f: Function) -> None:
                 with f.when(alone := (tasks < 2) | (pool.address() == 0)):
                     for task in f.loop(0, tasks):
                         with f.when(f.call(kernel, integers, pointers, task, 0) != 0):
-                            f.leave(at.value)
+                            f.leave(turn << 32 | at.value)
                 with f.when(~alone):
                     threads.launch(f, pool, kernel, integers, pointers, tasks)
                 at.value += length
@@ -170,7 +171,7 @@ def _run_table() -> Callable[[np.ndarray, tuple[Any, ...], int, int], int]:
 
 class _Notes(NamedTuple):
     parts: list[tuple[str, int, int]]  # each command's label, and where it starts and stops in the table
-    failures: dict[int, tuple[Any, list[Any]]]  # by a launch's position, its `explain` and what gives the arguments
+    failures: dict[int, tuple[Any, list[Any]]]  # by a launch's position, its `explain`, and each view's getter and step
 
 
 class _Table:
@@ -184,8 +185,9 @@ class _Table:
         while status < 0:
             status = _run_table()(words, tuple(slots), threads.pool_address(), -status)
         if status:
-            explain, getters = self._notes().failures[status]
-            explain(*[get(slots) for get in getters])
+            turn, position = divmod(status, 1 << 32)
+            explain, getters = self._notes().failures[position]
+            explain(*[_moved(get(slots), turn * step) for get, step in getters])
             raise RuntimeError("a kernel refused indices that changed while it ran")
 
     def run_timed(self, slots: Slots) -> None:
@@ -296,7 +298,11 @@ class Schedule(MemoryPlan):
                 words += [kernel.address, launch.tasks, len(kernel.pointers), 4 + len(tail), *tail]
             parts.append((command.label, start, len(words)))
         words[0] = len(words)
-        failures = {at: (c.explain, [self._getter(v) for v in c.views()]) for at, c in launches.items() if c.explain}
+        failures = {
+            at: (launch.explain, [(self._getter(view), view.step) for view in launch.views()])
+            for at, launch in launches.items()
+            if launch.explain
+        }
         constants = [buffer.constant for buffer in lifetimes(commands) if buffer.constant is not None]
         is_many = len(launches) >= threads.MANY_LAUNCHES
         table = source.refer(deferred(_Table, tuple(words), is_many, constants, postponed(_Notes(parts, failures))))
@@ -310,6 +316,10 @@ class Schedule(MemoryPlan):
             return -1, deferred(_address_in, constant, view.offset * item), view.step * item
         slot, start = self._homes[view.buffer]
         return slot, start + view.offset * item, view.step * item
+
+
+def _moved(array: np.ndarray, elements: int) -> np.ndarray:
+    return as_strided(array, (2, *array.shape), (elements * array.itemsize, *array.strides))[1, ...]
 
 
 def _address_in(array: np.ndarray, offset: int) -> int:
