@@ -50,12 +50,13 @@ def _with_small_operands_first(graph: Graph) -> Graph:
     known, wanted = set(graph.inputs), set()
     for node in graph.nodes:
         cheap = isinstance(node.primitive, Elementwise) or node.primitive in (CONSTANT, RESHAPE)
-        if cheap and node.outputs[0].size <= _SMALL and known.issuperset(node.inputs):
+        if cheap and known.issuperset(node.inputs) and node.outputs[0].size <= _SMALL:
             known.update(node.outputs)
     for node in reversed(graph.nodes):
-        result = node.outputs[0]
-        if result in wanted or (isinstance(node.primitive, Elementwise) and result.size > _SMALL):
-            wanted.update(known.intersection(node.inputs))
+        result, operands = node.outputs[0], known.intersection(node.inputs)
+        waits = isinstance(node.primitive, Elementwise) and any(v.node and v.node.inputs for v in operands)
+        if result in wanted or (waits and result.size > _SMALL):
+            wanted.update(operands)
     graph.nodes.sort(key=lambda node: node.outputs[0] not in wanted)
     return graph
 

@@ -17,6 +17,7 @@ from yuloh.engine.varying import maximum, minimum, reaches
 
 _TASK_WORK = 1 << 18  # multiply-adds; fewer are not worth another core's attention
 _CACHED = 1 << 16  # elements of one operand that stay in the cache while the others pass through it
+MANY_ROWS = 48  # every tile's height divides it
 _FOLDING = 2  # the steps of k that adding up neighbouring lanes is worth
 _LEAST_PART = 4 * contraction.DEPTH  # of a sum that tasks share
 
@@ -77,12 +78,17 @@ def _best_tile(tiles: Sequence[Tile], sizes: Sizes, lanes: int) -> Tile:
     return min(tiles, key=lambda tile: _step_cost(tile, sizes, lanes))
 
 
+def tile_for_any_rows(sizes: Sizes, tiles: Sequence[Tile], lanes: int) -> Tile:
+    return _best_tile(tiles, Sizes(1, MANY_ROWS, sizes.depth, sizes.width), lanes)
+
+
 def best_abreast(sizes: Sizes, tiles: Sequence[Tile], lanes: int, run: int) -> int:
     """How many steps of k should share a vector, given the length of its contiguous runs. The rows have no say."""
 
     def cost(abreast: int) -> float:
         steps = sizes.depth / abreast + _FOLDING * (abreast > 1)
-        return steps * min(_step_cost(tile, sizes._replace(height=48), lanes // abreast) for tile in tiles)
+        tile = tile_for_any_rows(sizes, tiles, lanes // abreast)
+        return steps * _step_cost(tile, sizes._replace(height=MANY_ROWS), lanes // abreast)
 
     return min((count for count in (1, 2, 4) if run % count == 0 and count * count <= lanes), key=cost)
 
@@ -125,7 +131,7 @@ def paired_cut(sizes: Sizes, lanes: int) -> Cut:
     So rows are cut first, as long as each half has enough of them to hide the weights' journey from memory.
     """
     (batches, height, depth, width), most = sizes, ceil(math.prod(sizes), _TASK_WORK)
-    shares = maximum(height // 96, 2) if height >= (80 if depth * width > 3 * _CACHED else 28) else 1
+    shares = maximum(height // 96, 1 + reaches(height, 80 if depth * width > 3 * _CACHED else 28))
     downs = _even(maximum(ceil(height, paired.ROWS), minimum(ceil(minimum(most, 12), batches), shares)), batches)
     acrosses = ceil(minimum(most, thread_count()), batches * downs)
     acrosses *= ceil(height * width, downs * acrosses * 2 * _CACHED)

@@ -368,8 +368,8 @@ def plan(
     fits = not sums_rows or (len(folded) == 1 and domain.whole_rows)
     blocks = blocks if blocks and fits and _reads_in_step(blocks, nest, views) else None
     # Narrow strips of other large operands would defeat the prefetcher.
-    streams = total > _UNCACHED and sum(view.size == total for view in views) > 1
-    if blocks and blocks.block[1] < blocks.shape[1] and (streams or sums_rows):
+    is_strip = blocks and blocks.block[1] < blocks.shape[1]
+    if blocks and is_strip and (sums_rows or (total > _UNCACHED and sum(view.size == total for view in views) > 1)):
         # The width of a block follows the number of threads, which must not change how sums of columns round.
         tiles, blocks = [blocks.block[0] if columns else tiles[0], tiles[1]], None
     elif blocks:

@@ -12,7 +12,16 @@ import numpy as np
 from yuloh.engine.constants import derived
 from yuloh.engine.cpu.jit import Compiled
 from yuloh.engine.cpu.kernels import paired
-from yuloh.engine.cpu.kernels.blocking import Cut, Sizes, best_abreast, ceil, paired_cut, plain_cut
+from yuloh.engine.cpu.kernels.blocking import (
+    MANY_ROWS,
+    Cut,
+    Sizes,
+    best_abreast,
+    ceil,
+    paired_cut,
+    plain_cut,
+    tile_for_any_rows,
+)
 from yuloh.engine.cpu.kernels.contraction import DEPTH, RANK, contraction, list_offsets, pack, small_product
 from yuloh.engine.cpu.memory import ALLOCATOR
 from yuloh.engine.cpu.rules import Builder, rule
@@ -107,11 +116,13 @@ def _packed_once(outside: Builder, b: View, ks: Sequence[Axis], n: Axis, cut: Cu
 
 
 def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, sizes: Sizes, whole: bool) -> _Method:
-    """For a constant `b`. All shapes share its panels, so their layout must not depend on the rows."""
+    """For a constant `b`. Shapes share its panels, so their layout depends on the rows only if those are few."""
     b = b.restrided((axis.size for axis in (*batch, *ks, n)), (axis.b for axis in (*batch, *ks, n)))
     tiles, lanes = current_target().tiles, current_target().lanes(b.dtype)
     pairs = b.dtype == FLOAT32 and _is_in_vectors(ks, "a", lanes) and paired.pays(sizes.depth, sizes.width)
     abreast = best_abreast(sizes, tiles, lanes, ks[-1].size) if ks and ks[-1].a == 1 and not pairs else 1
+    if sizes.height >= MANY_ROWS:
+        tiles = (tile_for_any_rows(sizes, tiles, lanes // abreast),)
     cut = paired_cut(sizes, lanes) if pairs else plain_cut(sizes, tiles, lanes // abreast, whole, packed=True)
     cut = cut._replace(tile=(cut.tile[0], pinned(cut.tile[1])))
 
@@ -124,7 +135,7 @@ def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, s
     panels = View.constant(derived(("panels", b.key, len(batch), cut.panel_width, pairs, abreast), make))
     if len(panels.shape) == 3:  # only balanced ones
         integers: dict[Hashable, int] = {"balance": paired.balance(), "block_size": panels.shape[-1]}
-        fetches = 1 + (ceil(cut.row, cut.tile[0]) < 3 * cut.tile[1])  # few tiles leave few steps to fetch a panel in
+        fetches = 2 - reaches(ceil(cut.row, cut.tile[0]), 3 * cut.tile[1])  # few tiles leave few steps to fetch in
         return _Method(functools.partial(paired.contraction, *cut.tile, fetches), cut, panels, integers)
     return _in_panels(panels, cut)
 
