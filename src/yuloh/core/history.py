@@ -30,6 +30,12 @@ class Rule:
         """Like `run`, but free to empty the list as it goes."""
         return self.run(*saved, cotangent)
 
+    accumulates = False  # it has `accumulating`
+
+    def accumulating(self, totals: Sequence[Any]) -> Callable[..., Sequence[Any]]:
+        """Like `run`, but for each parent whose total is given, it adds to that in place and gives None."""
+        raise NotImplementedError
+
     def restricted(self, wanted: tuple[bool, ...]) -> Callable[..., Sequence[Any]]:
         """Like `run`, but free to skip the parents that are not wanted."""
         return self.run

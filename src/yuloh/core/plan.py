@@ -31,6 +31,8 @@ from yuloh.engine.interpreter import QUIET, Executable
 from yuloh.engine.passes import lower, own_outputs, source_of
 from yuloh.engine.source import Source, listed
 
+_FEW_NODES = 16  # a gradient with more is not compiled a second time, to accumulate
+
 
 @dataclass
 class Traced:
@@ -69,6 +71,7 @@ class _Backward(NamedTuple):
     saves: list[int]
     is_heavy: bool
     compile: Callable[[tuple[bool, ...]], Executable]  # for some of the parents
+    accumulate: Callable[[tuple[bool, ...]], Executable] | None  # into the totals of some
     in_stages: Callable[[], tuple[list[_Stage], list[int]]]  # and the numbers of the gradients
     # Residuals have no history, so a gradient that will itself be differentiated does without them.
     formula: Callable[[], Graph]
@@ -105,6 +108,7 @@ def _halves(traced: Traced, outputs: list[int]) -> tuple[Graph, _Backward]:
         saves,
         len(kept) > 16 and sum(value.size for value in kept) > 1 << 21,
         later(_compiled, device, backward),
+        later(_accumulating, device, backward) if len(backward.nodes) <= _FEW_NODES else None,
         later(_in_stages, device, backward, len(saves)),
         postponed(Graph([*(shown_values[index] for index in visible), *seeds.values()], gradients)),
         visible,
@@ -114,6 +118,17 @@ def _halves(traced: Traced, outputs: list[int]) -> tuple[Graph, _Backward]:
 
 def _compiled(device: Device, graph: Graph, wanted: Sequence[bool]) -> Executable:
     return device.compile(_keeping(graph, wanted))
+
+
+def _accumulating(device: Device, graph: Graph, chosen: Sequence[bool]) -> Executable:
+    """It takes a further input for each chosen output, and adds the output to that."""
+    copied = _keeping(graph, [True] * len(chosen))
+    inputs, outputs, updates = copied.inputs, copied.outputs, {}
+    for index in itertools.compress(itertools.count(), chosen):
+        updates[index] = len(inputs)
+        inputs.append(Value(outputs[index].type))
+        outputs[index] = inputs[-1] + outputs[index]
+    return device.compile(Graph(inputs, outputs), updates)
 
 
 def _in_stages(device: Device, backward: Graph, saved: int) -> tuple[list[_Stage], list[int]]:
@@ -138,6 +153,7 @@ class Gradient(Rule):
     def __init__(self, backward: _Backward) -> None:
         self._backward, self.name, self.is_heavy = backward, backward.name, backward.is_heavy
         self.joint = len(backward.outputs) > 1
+        self.accumulates = backward.accumulate is not None and not self.joint
         self._variants: dict[Any, Callable[..., Any]] = {}
 
     @lazy_property
@@ -163,6 +179,14 @@ class Gradient(Rule):
             cotangents[index] if index in cotangents else make(self._backward.device.uniform(0, type.shape, type.dtype))
             for index, type in zip(self._backward.outputs, self._backward.types)
         ]
+
+    def accumulating(self, totals: Sequence[Any]) -> Callable[..., Sequence[Any]]:
+        chosen = tuple([total is not None for total in totals])
+        if (compiled := self._variants.get(key := ("accumulating", chosen))) is None:
+            assert self._backward.accumulate is not None
+            compiled = self._variants[key] = self._backward.accumulate(chosen)
+        given, returned = list(itertools.compress(totals, chosen)), [total is None for total in totals]
+        return lambda *arrays: _spread(compiled(*arrays, *given), returned)
 
     def restricted(self, wanted: tuple[bool, ...]) -> Callable[..., Sequence[Any]]:
         if wanted not in self._variants:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import math
 import weakref
 from typing import Any
 
 from yuloh.engine.device import Device
-from yuloh.engine.dtypes import DType
+from yuloh.engine.dtypes import FLOAT32, FLOAT64, DType
 from yuloh.engine.families import Family
 from yuloh.engine.forking import lazy_property
 from yuloh.engine.graph import Shape, Type, trace
@@ -26,6 +27,11 @@ class Spec:
         if requires_grad == self.requires_grad:
             return self
         return spec_for(self.shape, self.dtype, self.device, requires_grad)
+
+    @lazy_property
+    def is_summed_in_place(self) -> bool:
+        """Whether gradients of this type are so large that the ones to come should be added as they are computed."""
+        return self.dtype in (FLOAT32, FLOAT64) and math.prod(self.shape) >= 1 << 15
 
     @lazy_property
     def add(self) -> Executable:

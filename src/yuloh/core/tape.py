@@ -71,6 +71,17 @@ def _early_turns(outputs: Sequence[Tensor]) -> dict[Node, float]:
     return {leaf: time + number / (len(last_reads) + 1) for number, (leaf, time) in enumerate(last_reads.items(), 1)}
 
 
+def _totals(parents: Sequence[Node], sums: dict[Node, Any], wanted: Sequence[bool]) -> list[Any]:
+    """For each parent, the sum that its gradient can be added to, if any. Empty where the rule should run as usual."""
+    if sums.keys().isdisjoint(parents) or len(set(parents)) < len(parents) or False in wanted:
+        return []
+    return list(map(sums.get, parents))
+
+
+def _watched(rule: Rule, run: Callable[..., Sequence[Any]], totals: Sequence[Any] = ()) -> Callable[..., Sequence[Any]]:
+    return Watched(f"{rule.name}_grad", run, lambda _: totals) if watchers and not isinstance(rule, Branch) else run
+
+
 class _Pass:
     """One walk. Gradients travel as arrays, or with `create_graph` as tensors that have histories of their own."""
 
@@ -142,6 +153,7 @@ class _Pass:
         for variable, setting in QUIET.items():
             variable.set(setting)
         pending: dict[Node, Any] = {}
+        sums: dict[Node, Any] = {}  # the large ones among those that were added up here, and so are not shared
         heap: list[tuple[float, Node]] = []
         turns: dict[Node, float] | None = None
         array, targets, releases = np.ndarray, self.targets, not self.retain_graph
@@ -159,7 +171,10 @@ class _Pass:
                     heappush(heap, (turns.get(parent, parent.time) if turns else parent.time, parent))
                 elif type(earlier) is array and type(part) is array:
                     (pending[parent],) = parent.spec.add(earlier, part)
+                    if parent.spec.is_summed_in_place:
+                        sums[parent] = pending[parent]
                 else:
+                    sums.pop(parent, None)
                     pending[parent] = self._add(parent.spec, earlier, part)
             parents = parts = ()
             part = earlier = None
@@ -167,6 +182,8 @@ class _Pass:
                 return
             time, node = heappop(heap)
             gradient = pending.pop(node)
+            if sums:
+                sums.pop(node, None)
             if node.watched and (targets is None or node.rule):  # as in Paddle, a leaf's hooks serve only its `.grad`
                 gradient = self._watch(node, gradient)
             if targets is not None and node in targets:
@@ -188,16 +205,15 @@ class _Pass:
             if usual and rule.is_heavy and releases:
                 held, node.saved, saved = list(saved), None, None
                 parts = rule.run_releasing(held, gradient)
+            elif sums and rule.accumulates and (totals := _totals(parents, sums, self.wanted.get(node, ()))):
+                parts = _watched(rule, rule.accumulating(totals), totals)(*saved, gradient)
             elif usual:
                 parts = rule.run(*saved, gradient)
             else:
                 if self.create_graph:
                     parts = rule.differentiably(node, gradient, wanted)
                 else:
-                    run = rule.restricted(wanted)
-                    if watchers and not isinstance(rule, Branch):
-                        run = Watched(f"{rule.name}_grad", run)
-                    parts = run(*saved, gradient)
+                    parts = _watched(rule, rule.restricted(wanted))(*saved, gradient)
                 if False in wanted:
                     parts = [part if keep else None for part, keep in zip(parts, wanted)]
             if type(rule) is _UserRule:

@@ -86,7 +86,8 @@ class Walk(abc.ABC):
             is_shown = value in self.graph.inputs or value in self.graph.outputs
             if is_shown or not value.node or value.node.primitive.multiple or len(self._readers[value]) > 1:
                 return False
-            sharers += [v for v in value.node.inputs if v in self._views and self._views[v].buffer is view.buffer]
+            if value.node.primitive is not copy:  # which has checked those before it
+                sharers += [v for v in value.node.inputs if v in self._views and self._views[v].buffer is view.buffer]
         return True
 
     def _ready_at(self, values: Sequence[Value]) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 
 from yuloh.engine.cpu.kernels.convolution import is_abutting, is_depthwise
 from yuloh.engine.cpu.kernels.leaders import FEW_TERMS
+from yuloh.engine.cpu.kernels.patches import add_patches
 from yuloh.engine.cpu.kernels.routing import route_rows
 from yuloh.engine.cpu.rules import rule_for
 from yuloh.engine.cpu.strips import in_strips
@@ -67,7 +68,7 @@ def prepare(graph: Graph, updates: dict[int, int]) -> Graph:
     Empty values become constants, so that no kernel meets one, and short reductions become elementwise.
     A folded product has the addend as a third input, which only its kernel understands.
     """
-    graph = in_strips(route_rows(graph))
+    graph = in_strips(route_rows(add_patches(graph)))
     readers, outputs, in_place = graph.readers(), set(graph.outputs), overwritable(graph, updates)
 
     def rewrite(node: Node, inputs: list[Value]) -> Sequence[Value]:

@@ -28,6 +28,7 @@ from yuloh.engine.cpu.rules import Builder, rule
 from yuloh.engine.cpu.schedule import Blocks, Launch
 from yuloh.engine.cpu.target import current_target
 from yuloh.engine.dtypes import FLOAT32
+from yuloh.engine.fusion import reuses
 from yuloh.engine.graph import Value
 from yuloh.engine.layout import View, dense_strides, merge_axes
 from yuloh.engine.primitives.matmul import MATMUL
@@ -203,6 +204,8 @@ def launch_for(
     target = View.new((parts, *c.shape), c.dtype, (0, *(1 + axis for axis in c.order))) if parts > 1 else c
     pointers: dict[Hashable, View] = {"a": a, "b": b, "c": target, "addend": addend or target}
     launch = Launch(code, sizes.batches * parts * downs * acrosses, pointers, integers, sizes.label)
+    if addend and whole and addend.buffer not in (a.buffer, b.buffer):  # a tile is read whole before it is written
+        launch.reuses = reuses([target], [addend])
 
     lines, share = sizes.batches * sizes.height, minimum(cut.row, sizes.height)
     if parts == 1 and (sizes.batches == 1 or sizes.height % share == 0):  # then all batches make one matrix
