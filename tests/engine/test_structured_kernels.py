@@ -42,6 +42,40 @@ def test_convolution(seed):
     assert_kernels_agree(lambda x, w, b: E.convolution(x, w, windows, groups) + b, x, w, bias, gradients=True)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_convolution_with_few_channels_on_one_side(seed):
+    rng = np.random.default_rng(seed)
+    rank = [2, 1, 2, 3, 2][seed % 5]
+    windows = [w._replace(stride=1) if seed % 4 else w for w in random_windows(rng, rank)[0]]
+    extents = rng.integers(*[(900, 999), (36, 44), (14, 18)][rank - 1], rank)
+    groups, inputs, outputs = [(1, 32, 3), (1, 18, 1), (1, 2, 20), (5, 4, 4), (1, 17, 2), (1, 300, 7)][seed % 6]
+    dtype, order = "float64" if seed % 7 == 0 else "float32", (0, *range(2, rank + 2), 1) if seed % 11 else None
+    x = scrambled(rng, 2, groups * inputs, *map(int, extents), dtype=dtype, order=order)
+    w = scrambled(rng, groups * outputs, inputs, *(window.size for window in windows), dtype=dtype)
+    assert_kernels_agree(lambda x, w: E.convolution(x, w, windows, groups), x, w, gradients=True)
+
+
+@pytest.mark.parametrize("columns", [2, 3, 5, 8])
+@pytest.mark.parametrize(("batch", "depth"), [((), 6), ((), 2500), ((3,), 260), ((2, 3), 36)])
+def test_tall_products_with_few_columns(batch, depth, columns):
+    rng = np.random.default_rng(columns)
+    a = scrambled(rng, *batch, 601, depth, order=range(len(batch) + 2))
+    b, bias = scrambled(rng, *batch[-1:], depth, columns, gaps=True), scrambled(rng, columns)
+    assert_kernels_agree(lambda a, b, bias: E.matmul(a, b) + bias, a, b, bias, gradients=True)
+
+
+@pytest.mark.parametrize("depth", [7, 600, 5000])
+def test_a_product_may_be_written_over_its_addend(depth):
+    rng = np.random.default_rng(0)
+    a, b, c = (scrambled(rng, *shape, order=(0, 1)) for shape in [(53, depth), (depth, 53), (53, 53)])
+
+    def chain(a, b, c):
+        total = E.matmul(a, b) + E.tanh(c)
+        return E.matmul(total, c) + total + E.matmul(a, b * 2)  # one that is also a factor must stay
+
+    assert_kernels_agree(chain, a, b, c)
+
+
 @pytest.mark.parametrize(("batch", "channels", "side"), [(4, 16, 40), (2, 80, 13), (7, 64, 3)])
 def test_large_convolution_against_scipy(batch, channels, side):
     rng = np.random.default_rng(0)

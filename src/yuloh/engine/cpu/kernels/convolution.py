@@ -17,6 +17,7 @@ from yuloh.engine.constants import derived
 from yuloh.engine.cpu.kernels import depthwise, winograd
 from yuloh.engine.cpu.kernels.products import Axis, contiguous_addend, contract
 from yuloh.engine.cpu.rules import Builder, on_floats, rule
+from yuloh.engine.cpu.target import current_target
 from yuloh.engine.graph import Node, Shape
 from yuloh.engine.layout import Order, View, channels_last
 from yuloh.engine.primitives.convolution import CONVOLUTION, FILTER_GRADIENT, INPUT_GRADIENT, Windows
@@ -25,6 +26,7 @@ from yuloh.engine.primitives.windows import Sliding
 from yuloh.engine.varying import maximum
 
 _LONG_LINE = 64  # pixels
+_MANY_CHANNELS = 16
 
 
 def _supported(node: Node) -> bool:
@@ -45,6 +47,12 @@ def is_abutting(windows: Windows, groups: int, extents: Shape) -> bool:
         window == Sliding(window.size, window.size) and not n % window.size for window, n in zip(windows, extents)
     )
     return groups == 1 and tiled and windows[-1].size > 1
+
+
+def _is_narrowing(x: View, y: View, windows: Windows, groups: int) -> bool:
+    """Whether there are far fewer outputs than inputs or lanes, on images of about the same size."""
+    few = groups == 1 and 2 * y.shape[1] <= min(x.shape[1], current_target().lanes(x.dtype))
+    return few and all(w.stride == 1 for w in windows) and 2 * math.prod(x.shape[2:]) <= 3 * math.prod(y.shape[2:])
 
 
 def _aligned_filter(builder: Builder, w: View, order: Order | None = None) -> View:
@@ -103,8 +111,10 @@ def _convolution(
     if tiling := winograd.best_tiling(windows, groups, y, x.shape[1], w.is_constant):
         winograd.convolve(builder, tiling, x, w, tuple(window.before for window in windows), y, addend)
         return y
-    x = _under_windows(builder, x, windows, y.shape[2:])
     outputs, inputs, extra = w.shape[0] // groups, w.shape[1], addend.strides if addend else (0,) * len(y.shape)
+    if _is_narrowing(x, y, windows, groups) and inputs >= _MANY_CHANNELS and math.prod(w.shape[2:]) > 1:
+        x = x if x.strides[1] == 1 else builder.dense(x, order)  # so that channels can go abreast
+    x = _under_windows(builder, x, windows, y.shape[2:])
     rows, ks = [Axis(y.shape[0], a=x.strides[0], c=y.strides[0], addend=extra[0])], []
     for axis, window in enumerate(windows, 2):
         rows.append(Axis(y.shape[axis], a=x.strides[axis] * window.stride, c=y.strides[axis], addend=extra[axis]))
@@ -127,7 +137,19 @@ def _filter_gradient(builder: Builder, x: View, g: View, windows: Windows, group
         return w
     if tiling := winograd.best_tiling(windows, groups, g, x.shape[1]):
         winograd.filter_gradient(builder, tiling, x, g, tuple(window.before for window in windows), w)
-        return w
+    elif _is_narrowing(x, g, windows, groups):
+        # The gradient slides over the image instead, backwards, so that the many channels fill the vectors.
+        mirrored = tuple(each._replace(before=each.reach - 1 - each.before) for each in windows)
+        turned = View.new((w.shape[1], w.shape[0], *w.shape[2:]), w.dtype, _filter_order(rank))
+        _correlate(builder, g, x, turned, mirrored, groups)
+        flipped = turned[(..., *[slice(None, None, -1)] * len(windows))]
+        builder.copy(w, flipped.restrided(w.shape, (flipped.strides[1], flipped.strides[0], *flipped.strides[2:])))
+    else:
+        _correlate(builder, x, g, w, windows, groups)
+    return w
+
+
+def _correlate(builder: Builder, x: View, g: View, w: View, windows: Windows, groups: int) -> None:
     x, outputs, inputs = _under_windows(builder, x, windows, g.shape[2:]), w.shape[0] // groups, w.shape[1]
     rows, ks = [], [Axis(g.shape[0], a=x.strides[0], b=g.strides[0])]
     for axis, window in enumerate(windows, 2):
@@ -136,7 +158,6 @@ def _filter_gradient(builder: Builder, x: View, g: View, windows: Windows, group
     rows.append(Axis(inputs, a=x.strides[1], c=w.strides[1]))
     batch = Axis(groups, inputs * x.strides[1], outputs * g.strides[1], outputs * w.strides[0])
     contract(builder, (x, g, w, None), [batch], rows, ks, Axis(outputs, b=g.strides[1]))
-    return w
 
 
 class _Phase(NamedTuple):

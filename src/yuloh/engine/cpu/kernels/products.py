@@ -37,6 +37,7 @@ from yuloh.engine.primitives.reduction import reduce_sum
 from yuloh.engine.varying import minimum, pinned, reaches
 
 _SMALL_WORK = 4096  # multiply-adds
+_TALL = 512  # rows, which repay packing a narrow `b` apart
 _CACHED = 1 << 16  # the elements of a `b` that is in the cache already
 _UNCACHED, _AHEAD = 1 << 18, 32  # an `a` or a `c` of so many elements is fetched so many rows ahead
 
@@ -103,17 +104,31 @@ def _in_panels(panels: View, cut: Cut) -> _Method:
     return _Method(code, cut, panels, _fetching(cut.panel_width, cut.panel_width, panels))
 
 
-def _packed_once(outside: Builder, b: View, ks: Sequence[Axis], n: Axis, cut: Cut) -> _Method:
-    """For a `b` that all turns of a loop share."""
-    (whole, rest), depths = divmod(n.size, cut.panel_width), [axis.size for axis in ks]
-    panels = View.new((ceil(n.size, cut.panel_width), *depths, cut.panel_width), b.dtype)
-    b = b.restrided(panels.shape, (cut.panel_width * n.b, *(axis.b for axis in ks), n.b))
+def _packed_once(builder: Builder, b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, cut: Cut) -> _Method:
+    """For a `b` that is worth a launch of its own: all turns of a loop share it, or steps of k go abreast."""
+    abreast, width = current_target().lanes(b.dtype) // cut.lanes, cut.panel_width
+    (whole, rest), (*outer, last) = divmod(n.size, width), ks or [Axis(1)]
+    axes = [Axis(ceil(n.size, width), b=width * n.b), *outer, Axis(last.size // abreast, b=last.b * abreast)]
+    axes = [*batch, *axes, Axis(width, b=n.b), Axis(abreast, b=last.b)]
+    panels = View.new(tuple(axis.size for axis in axes), b.dtype)
+    b = b.restrided(panels.shape, (axis.b for axis in axes))
     if whole:
-        outside.copy(panels.narrow(0, 0, whole), b.narrow(0, 0, whole))
+        builder.copy(*(view.narrow(len(batch), 0, whole) for view in (panels, b)))
     if rest:
-        outside.clear(panels.narrow(0, whole, 1))
-        outside.copy(*(view.narrow(0, whole, 1).narrow(len(ks) + 1, 0, rest) for view in (panels, b)))
+        builder.clear(panels.narrow(len(batch), whole, 1))
+        builder.copy(*(view.narrow(len(batch), whole, 1).narrow(len(axes) - 2, 0, rest) for view in (panels, b)))
     return _in_panels(panels, cut)
+
+
+def _abreast(sizes: Sizes, ks: Sequence[Axis], lanes: int) -> int:
+    return best_abreast(sizes, current_target().tiles, lanes, ks[-1].size) if ks and ks[-1].a == 1 else 1
+
+
+def _among_panels(batch: Sequence[Axis], panels: View) -> list[Axis]:
+    """The batch, now that `b` is packed. It has a set of panels for each matrix that differs."""
+    counts = [axis.size if axis.b else 1 for axis in batch]
+    strides = dense_strides((*counts, panels.size // math.prod(counts)))
+    return [axis._replace(b=axis.b and stride) for axis, stride in zip(batch, strides)]
 
 
 def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, sizes: Sizes, whole: bool) -> _Method:
@@ -121,7 +136,7 @@ def _packed_ahead(b: View, batch: Sequence[Axis], ks: Sequence[Axis], n: Axis, s
     b = b.restrided((axis.size for axis in (*batch, *ks, n)), (axis.b for axis in (*batch, *ks, n)))
     tiles, lanes = current_target().tiles, current_target().lanes(b.dtype)
     pairs = b.dtype == FLOAT32 and _is_in_vectors(ks, "a", lanes) and paired.pays(sizes.depth, sizes.width)
-    abreast = best_abreast(sizes, tiles, lanes, ks[-1].size) if ks and ks[-1].a == 1 and not pairs else 1
+    abreast = 1 if pairs else _abreast(sizes, ks, lanes)
     if sizes.height >= MANY_ROWS:
         tiles = (tile_for_any_rows(sizes, tiles, lanes // abreast),)
     cut = paired_cut(sizes, lanes) if pairs else plain_cut(sizes, tiles, lanes // abreast, whole, packed=True)
@@ -172,18 +187,21 @@ def launch_for(
     builder: Builder, views: Views, batch: Sequence[Axis], rows: Sequence[Axis], ks: Sequence[Axis], n: Axis
 ) -> Launch:
     """Its tasks go batch by batch. If it fills all of `c`, it may write partial sums elsewhere instead."""
-    rows, b = _merged(rows), views[1]
-    ks = _merged(sorted(ks, key=lambda axis: -abs(axis.a if b.is_constant else axis.b)))  # a constant is packed to suit
-    a, b, c, addend = views
+    (a, b, c, addend), rows = views, _merged(rows)
     sizes = Sizes(*(math.prod(axis.size for axis in axes) for axes in (batch, rows, ks, [n])))
+    along_a, ks = _merged(sorted(ks, key=lambda k: -abs(k.a))), _merged(sorted(ks, key=lambda k: -abs(k.b)))
     whole = c.size * sizes.depth == math.prod(sizes) and c.is_dense(c.order)
-    plain = functools.partial(plain_cut, sizes, current_target().tiles, current_target().lanes(c.dtype), whole)
+    tiles, lanes, own = current_target().tiles, current_target().lanes(c.dtype), [axis for axis in batch if axis.b]
+    plain = functools.partial(plain_cut, sizes, tiles, lanes, whole)
     if b.is_constant:
-        method = _packed_ahead(b, [axis for axis in batch if axis.b], ks, n, sizes, whole)
-        strides = dense_strides((*(axis.size if axis.b else 1 for axis in batch), math.prod(method.b.shape[1:])))
-        batch = [axis._replace(b=axis.b and stride) for axis, stride in zip(batch, strides)]
+        method = _packed_ahead(b, own, ks := along_a, n, sizes, whole)
+        batch = _among_panels(batch, method.b)
+    elif 2 * n.size <= lanes and sizes.height >= _TALL and (abreast := _abreast(sizes, along_a, lanes)) > 1:
+        cut = plain_cut(sizes, tiles, lanes // abreast, whole, packed=True)
+        method = _packed_once(builder.before_loop(b) or builder, b, own, ks := along_a, n, cut)
+        batch = _among_panels(batch, method.b)
     elif not batch and (outside := builder.before_loop(b)):
-        method = _packed_once(outside, b, ks, n, plain(packed=True))
+        method = _packed_once(outside, b, [], ks, n, plain(packed=True))
     elif n.b == 1 and n.size == plain(packed=True).panel_width and _is_matrix(ks, "b", n.size):
         method = _in_panels(b, plain(packed=True))
     else:
