@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from yuloh.engine.constants import derived
-from yuloh.engine.cpu.kernels import depthwise, winograd
+from yuloh.engine.cpu.kernels import depthwise, folding, winograd
 from yuloh.engine.cpu.kernels.products import Axis, contiguous_addend, contract
 from yuloh.engine.cpu.rules import Builder, on_floats, rule
 from yuloh.engine.cpu.target import current_target
@@ -196,7 +196,9 @@ def _input_gradient(
         builder.emit(depthwise.convolve(windows, g, x, w, transposed=True))
         return x
     x = builder.result(order)
-    if tiling := winograd.best_tiling(windows, groups, x, g.shape[1], w.is_constant):
+    if folding.suits(g, x, windows, groups):
+        folding.fold(builder, g, _aligned_filter(builder, w, order), x, windows, groups)
+    elif tiling := winograd.best_tiling(windows, groups, x, g.shape[1], w.is_constant):
         before = tuple(2 - window.before for window in windows)
         winograd.convolve(builder, tiling, g, w[:, :, ::-1, ::-1], before, x, None, transposed=True)
     else:
