@@ -16,6 +16,7 @@ from yuloh.engine.dtypes import INT32, DType
 from yuloh.engine.graph import Shape
 from yuloh.engine.layout import View, channels_last
 from yuloh.engine.primitives.pooling import MAX_POOL, MAX_UNPOOL, SUM_POOL, SUM_UNPOOL, Windows
+from yuloh.engine.primitives.windows import Sliding
 
 # "winner" also stores in `winners` where the maximum is, and "routed" adds up the sources whose winner is this pixel.
 Visit = Literal["sum", "maximum", "winner", "routed"]
@@ -71,12 +72,27 @@ def _visit_windows(
     return launch
 
 
+def _reduce_windows(
+    builder: Builder, visit: Visit, windows: Windows, x: View, y: View, transposed: bool = False
+) -> None:
+    """Windows that overlap much are taken an axis at a time, which reads each pixel far fewer times."""
+    overlaps = [window.size // window.stride if isinstance(window, Sliding) else 1 for window in windows]
+    if math.prod(overlaps) >= 2 * (sum(overlaps) + 2):
+        for axis, window in enumerate(windows[:-1]):
+            shape = (*y.shape[: 3 + axis], *x.shape[3 + axis :])
+            alone = tuple(window if other == axis else Sliding(1) for other in range(len(windows)))
+            x, before = View.new(shape, x.dtype, channels_last(len(shape))), x
+            builder.emit(_visit_windows(visit, alone, before, x, transposed))
+        windows = (*[Sliding(1)] * (len(windows) - 1), windows[-1])
+    builder.emit(_visit_windows(visit, windows, x, y, transposed))
+
+
 @rule(SUM_POOL)
 @rule(SUM_UNPOOL)
 def _sum_pool(builder: Builder, x: View, windows: Windows, extents: Shape | None = None) -> View:
     order = channels_last(len(x.shape))
     x, y = builder.dense(x, order), builder.result(order, exactly=True)
-    builder.emit(_visit_windows("sum", windows, x, y, transposed=extents is not None))
+    _reduce_windows(builder, "sum", windows, x, y, transposed=extents is not None)
     return y
 
 
@@ -87,7 +103,7 @@ def _max_pool(builder: Builder, x: View, windows: Windows) -> list[View]:
     if builder.is_needed(1):
         builder.emit(_visit_windows("winner", windows, x, y, winners=winners))
     else:
-        builder.emit(_visit_windows("maximum", windows, x, y))
+        _reduce_windows(builder, "maximum", windows, x, y)
     return [y, winners]
 
 
