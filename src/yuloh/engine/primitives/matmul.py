@@ -46,6 +46,9 @@ def matmul(a: Value, b: Value, addend: Value | None = None) -> Value:
         return squeeze(matmul(a, expand_dims(b, 1), addend), -1)
     if a.ndim == 1:
         return squeeze(matmul(expand_dims(a, 0), b, addend), -2)
+    is_shared = a.ndim >= b.ndim > 2 and b.shape[:-2] == (1,) * (b.ndim - 2) != a.shape[-b.ndim : -2]
+    if is_shared and not a.made_by(TRANSPOSE):  # whose rows could be merged only by a copy
+        b = reshape(b, b.shape[-2:])
     if a.ndim > 2 and b.ndim == 2:
         # One tall product, which also makes the gradient of `b` one product instead of a sum of many.
         rows = reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))

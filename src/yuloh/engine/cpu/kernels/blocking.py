@@ -18,6 +18,7 @@ from yuloh.engine.varying import maximum, minimum, reaches
 _TASK_WORK = 1 << 18  # multiply-adds; fewer are not worth another core's attention
 _CACHED = 1 << 16  # elements of one operand that stay in the cache while the others pass through it
 MANY_ROWS = 48  # every tile's height divides it
+_LATENCY = 8  # the multiply-adds that could start before the sum of the first is ready
 _FOLDING = 2  # the steps of k that adding up neighbouring lanes is worth
 _LEAST_PART = 4 * contraction.DEPTH  # of a sum that tasks share
 
@@ -69,7 +70,7 @@ def _block(size: int, count: int, multiple: int) -> int:
 def _step_cost(tile: Tile, sizes: Sizes, lanes: int) -> float:
     """Of one step of k over all tiles, in multiply-adds of equal time."""
     height, vectors = tile
-    each = max(height * vectors, height + vectors + 1) + 0.2 * (height + vectors)
+    each = max(height * vectors, height + vectors + 1, _LATENCY) + 0.2 * (height + vectors)
     return ceil(sizes.height, height) * ceil(sizes.width, vectors * lanes) * each
 
 
@@ -108,6 +109,8 @@ def plain_cut(sizes: Sizes, tiles: Sequence[Tile], lanes: int, may_split: bool, 
 
     But small panels that are `packed` already stay in each core's cache, and then so can the rows, for the next kernel.
     """
+    if sizes.height <= 4:
+        tiles = tuple((min(rows, 2 if sizes.height <= 2 else 4), vectors) for rows, vectors in tiles)
     (batches, height, depth, width), tile = sizes, _best_tile(tiles, sizes, lanes)
     work, panels, downs = math.prod(sizes), ceil(width, tile[1] * lanes), ceil(height, contraction.ROWS)
     parts = minimum(ceil(16, batches * downs * panels), maximum(depth // _LEAST_PART, 1)) if may_split else 1

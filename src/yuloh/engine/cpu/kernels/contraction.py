@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from yuloh.engine.cpu.jit import kernel, routine
 from yuloh.engine.cpu.kernels.finish import Finish
@@ -89,6 +89,16 @@ class _Fetcher:
             yield from k.loop(start, (start + stretch).at_most(depth), stride)
 
 
+def _in_batch(k: Kernel, dtype: DType, at: Sequence[Expr]) -> tuple[Pointer, Pointer, Pointer, Pointer]:
+    """Where a, b, c and the addend start for one member of the batch."""
+
+    def start(name: str) -> Pointer:
+        skips = (index * k.integer("batch", axis, name) for axis, index in enumerate(at))
+        return functools.reduce(Pointer.__add__, skips, k.pointer(name, dtype))
+
+    return start("a"), start("b"), start("c"), start("addend")
+
+
 class Task:
     """One task's share: some rows, the columns from `left` to `right`, and k from `first` to `last`."""
 
@@ -97,14 +107,7 @@ class Task:
         counts = [k.integer("batch", axis, "size") for axis in range(RANK)]
         counts += map(k.integer, ("parts", "downs", "acrosses"))
         *batch, self.part, down, across = unravel(k.task, counts)
-        self.a, self.b, self.c, self.addend = (
-            functools.reduce(
-                Pointer.__add__,
-                (i * k.integer("batch", axis, name) for axis, i in enumerate(batch)),
-                k.pointer(name, dtype),
-            )
-            for name in ("a", "b", "c", "addend")
-        )
+        self.a, self.b, self.c, self.addend = _in_batch(k, dtype, batch)
         self.c += self.part * k.integer("part_stride")
         self._offset = self.c - k.pointer("c", dtype)
         top, bottom = self._share(down, "row")
@@ -224,9 +227,20 @@ def contraction(
 
 @kernel
 def small_product(k: Kernel, dtype: DType, strided: bool) -> None:
-    """For matrices so small that tables and packing would take longer than the arithmetic."""
-    a, b, c, addend = (k.pointer(name, dtype) for name in ("a", "b", "c", "addend"))
-    lanes, height, width = current_target().lanes(dtype), k.integer("row", "size"), k.integer("n", "size")
+    """For matrices so small that tables and packing would take longer than the arithmetic.
+
+    A task takes a share of the last axis of the batch.
+    """
+    *outer, part = unravel(
+        k.task, [*(k.integer("batch", axis, "size") for axis in range(RANK - 1)), k.integer("parts")]
+    )
+    first = part * k.integer("share")
+    for last in k.loop(first, (first + k.integer("share")).at_most(k.integer("batch", RANK - 1, "size"))):
+        _small_product(k, *_in_batch(k, dtype, [*outer, last]), strided)
+
+
+def _small_product(k: Kernel, a: Pointer, b: Pointer, c: Pointer, addend: Pointer, strided: bool) -> None:
+    lanes, height, width = current_target().lanes(c.dtype), k.integer("row", "size"), k.integer("n", "size")
     for column in k.loop(0, width, lanes):
         mask, stride = k.first(width - column, lanes), k.integer("n", "b")
         for top in k.loop(0, height, 4):

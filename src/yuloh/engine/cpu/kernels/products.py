@@ -37,6 +37,8 @@ from yuloh.engine.primitives.reduction import reduce_sum
 from yuloh.engine.varying import minimum, pinned, reaches
 
 _SMALL_WORK = 4096  # multiply-adds
+# Steps of `small_product`: the most for one matrix of a batch, those of a task, and those that a gather is worth.
+_SMALL_STEPS, _TASK_STEPS, _GATHER = 256, 8192, 16
 _TALL = 512  # rows, which repay packing a narrow `b` apart
 _CACHED = 1 << 16  # the elements of a `b` that is in the cache already
 _UNCACHED, _AHEAD = 1 << 18, 32  # an `a` or a `c` of so many elements is fetched so many rows ahead
@@ -165,6 +167,11 @@ def _is_matrix(axes: Sequence[Axis], operand: str, pitch: int) -> bool:
     return [stride for _, stride in merge_axes((axis.size, getattr(axis, operand)) for axis in axes)] == [pitch]
 
 
+def _described(name: str, axes: Sequence[Axis]) -> dict[Hashable, int]:
+    filled = enumerate([*[Axis(1)] * (RANK - len(axes)), *axes])
+    return {(name, index, field): number for index, axis in filled for field, number in zip(Axis._fields, axis)}
+
+
 def contract(
     builder: Builder, views: Views, batch: Sequence[Axis], rows: Sequence[Axis], ks: Sequence[Axis], n: Axis
 ) -> None:
@@ -217,8 +224,7 @@ def launch_for(
     for name, block, total in (("k", cut.k, sizes.depth), ("row", cut.row, sizes.height), ("n", cut.n, sizes.width)):
         integers |= {(name, "block"): block, (name, "total"): total}
     for name, axes in (("batch", batch), ("row", rows), ("k", ks)):
-        for index, axis in enumerate([*[Axis(1)] * (RANK - len(axes)), *axes]):
-            integers |= {(name, index, field): number for field, number in zip(Axis._fields, axis)}
+        integers |= _described(name, axes)
     target = View.new((parts, *c.shape), c.dtype, (0, *(1 + axis for axis in c.order))) if parts > 1 else c
     pointers: dict[Hashable, View] = {"a": a, "b": b, "c": target, "addend": addend or target}
     launch = Launch(code, sizes.batches * parts * downs * acrosses, pointers, integers, sizes.label)
@@ -247,6 +253,30 @@ def _by_reduction(a: Value, b: Value, addend: Value | None = None) -> Value:
     return total if addend is None else total + addend
 
 
+def _small_steps(rows: Axis, k: Axis, n: Axis, c: View) -> int:
+    """What one product takes `small_product`, in steps of its tile."""
+    tiles = ceil(rows.size, 4) * ceil(n.size, current_target().lanes(c.dtype))
+    return tiles * (k.size * (1 if n.b == 1 else _GATHER) + 2)
+
+
+def _is_small(batch: Sequence[Axis], rows: Axis, k: Axis, n: Axis, c: View) -> bool:
+    if batch:
+        return _small_steps(rows, k, n, c) <= _SMALL_STEPS
+    return c.size * k.size <= _SMALL_WORK and k.size <= DEPTH
+
+
+def _small_products(views: Views, batch: Sequence[Axis], rows: Axis, k: Axis, n: Axis) -> Launch:
+    (a, b, c, addend), (*outer, last) = views, sorted(batch, key=lambda axis: axis.size) or [Axis(1)]
+    share = ceil(_TASK_STEPS, _small_steps(rows, k, n, c))
+    parts, others = ceil(last.size, share), math.prod(axis.size for axis in outer)
+    integers = _described("batch", [*outer, last]) | {"adds": addend is not None, "share": share, "parts": parts}
+    for name, axis in (("row", rows), ("k", k), ("n", n)):
+        integers |= {(name, field): number for field, number in axis._asdict().items()}
+    pointers: dict[Hashable, View] = {"a": a, "b": b, "c": c, "addend": addend or c}
+    label = Sizes(others * last.size, rows.size, k.size, n.size).label
+    return Launch(small_product(c.dtype, n.b != 1), others * parts, pointers, integers, label)
+
+
 @rule(MATMUL)
 def _matmul(builder: Builder, a: View, b: View, addend: View | None = None) -> View:
     c = builder.result()
@@ -259,14 +289,9 @@ def _matmul(builder: Builder, a: View, b: View, addend: View | None = None) -> V
     batch = [Axis(*axis) for axis in zip(c.shape[:-2], a.strides, b.strides, c.strides, extra)]
     rows = Axis(c.shape[-2], a=a.strides[-2], c=c.strides[-2], addend=extra[-2])
     k, n = Axis(a.shape[-1], a=a.strides[-1], b=b.strides[-2]), Axis(c.shape[-1], b=b.strides[-1])
-    if batch or c.size * k.size > _SMALL_WORK or k.size > DEPTH:
+    batch = _merged(batch)
+    if len(batch) <= RANK and _is_small(batch, rows, k, n, c):
+        builder.emit(_small_products((a, b, c, addend), batch, rows, k, n))
+    else:
         contract(builder, (a, b, c, addend), batch, [rows], [k], n)
-        return c
-    integers: dict[Hashable, int] = {"adds": addend is not None}
-    for name, axis in (("row", rows), ("k", k), ("n", n)):
-        integers |= {(name, field): number for field, number in axis._asdict().items()}
-    pointers: dict[Hashable, View] = {"a": a, "b": b, "c": c, "addend": addend or c}
-    builder.emit(
-        Launch(small_product(c.dtype, n.b != 1), 1, pointers, integers, Sizes(1, rows.size, k.size, n.size).label)
-    )
     return c
