@@ -92,6 +92,49 @@ def recurrent_layer(P, variant):
     return lambda: layer(x)[0].sum().backward()
 
 
+@job("reading", "writing")
+def loop_over_time_steps(P, variant):
+    x, weight = leaf(P, 32, 100, 128), leaf(P, 128, 128)
+
+    def run():
+        state, states = x[:, 0], P.zeros(x.shape) if variant == "writing" else None
+        for step in range(1, 100):
+            state = P.tanh(state @ weight + (x[:, step] if states is None else 1))
+            if states is not None:
+                states[:, step] = state
+        (state if states is None else states).sum().backward()
+
+    return run
+
+
+_GEOMETRIES = {
+    "as wide as the image": ("conv2d", (16, 1, 60, 128), (100, 1, 4, 128), {}),
+    "three outputs": ("conv2d", (2, 32, 96, 96), (3, 32, 7, 7), {"padding": 3}),
+    "small groups": ("conv2d", (2, 128, 28, 28), (128, 4, 3, 3), {"padding": 1, "groups": 32}),
+    "long filter": ("conv1d", (4, 1, 8000), (64, 1, 400), {"stride": 160}),
+}
+
+
+@job(*_GEOMETRIES)
+def convolution(P, variant):
+    name, image, filter, options = _GEOMETRIES[variant]
+    x, w = leaf(P, *image), leaf(P, *filter)
+    return lambda: getattr(P.nn.functional, name)(x, w, **options).square().sum().backward()
+
+
+@job("4x4x4", "2x64x50", "100x3x3")
+def many_small_products(P, variant):
+    rows, depth, columns = map(int, variant.split("x"))
+    a, b = leaf(P, 1000, rows, depth), leaf(P, 1000, depth, columns)
+    return lambda: (a @ b).square().sum().backward()
+
+
+@job()
+def pooling_one_channel(P):
+    x = leaf(P, 8, 1, 128, 128)
+    return lambda: P.nn.functional.max_pool2d(x, 2).sum().backward()
+
+
 @job()
 def ctc_loss(P):
     scores, labels = leaf(P, 40, 16, 50), tensor(P, rng.integers(1, 50, (16, 10), "int32"))

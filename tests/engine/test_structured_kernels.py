@@ -25,6 +25,17 @@ def test_matmul(seed):
     assert_kernels_agree(lambda a, b, c: E.matmul(a, b) + c, a, b, addend, gradients=True)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_many_small_or_short_products(seed):
+    rng = np.random.default_rng(seed)
+    m, k, n = map(int, rng.choice([2, 3, 4, 9, 19], 3) if seed % 3 else (2 + seed // 3 % 3, *rng.integers(9, 600, 2)))
+    ours, theirs = [((901,), (901,)), ((7, 1), (1, 90)), ((5, 2, 3), (1, 1)), ((1,), (40,))][seed % 4]
+    a, b = scrambled(rng, *ours[: 3 if seed % 3 else 0], m, k), scrambled(rng, *theirs, k, n, gaps=seed % 5 == 0)
+    b, addend = b.copy() if seed % 2 else b, scrambled(rng, m, n)
+    np.testing.assert_allclose(by_kernels(E.matmul, a, b)[0], a.astype("d") @ b, atol=2e-4)
+    assert_kernels_agree(lambda a, b, c: E.matmul(a, b) + c, a, b, addend, gradients=True)
+
+
 def random_windows(rng, rank):
     windows = [E.Sliding(*map(int, rng.integers([1, 1, 1, 0, 0], [5, 4, 3, 3, 3]))) for _ in range(rank)]
     return windows, [window.reach + int(rng.integers(12 if rank < 3 else 4)) for window in windows]
@@ -53,6 +64,27 @@ def test_convolution_with_few_channels_on_one_side(seed):
     x = scrambled(rng, 2, groups * inputs, *map(int, extents), dtype=dtype, order=order)
     w = scrambled(rng, groups * outputs, inputs, *(window.size for window in windows), dtype=dtype)
     assert_kernels_agree(lambda x, w: E.convolution(x, w, windows, groups), x, w, gradients=True)
+
+
+@pytest.mark.parametrize("groups", [1, 3])
+@pytest.mark.parametrize(
+    ("windows", "extents"),
+    [
+        ([E.Sliding(3), E.Sliding(64)], (30, 64)),
+        ([E.Sliding(7), E.Sliding(6, before=1)], (7, 6)),
+        ([E.Sliding(200, 50, 1, 70, 10)], (1033,)),
+        ([E.Sliding(40, 3, 2, 0, 2)], (84,)),
+        ([E.Sliding(4, 2), E.Sliding(5, 1, 2), E.Sliding(9, 4, after=3)], (5, 9, 11)),
+    ],
+)
+def test_the_gradient_of_windows_that_nearly_cover_the_image_spends_nothing_on_padding(windows, extents, groups):
+    rng = np.random.default_rng(0)
+    x, w = scrambled(rng, 9, 2 * groups, *extents), scrambled(rng, 150 * groups, 2, *(each.size for each in windows))
+    assert_kernels_agree(lambda x, w: E.convolution(x, w, windows, groups), x, w, gradients=True)
+    (y,) = by_kernels(lambda x, w: E.convolution(x, w, windows, groups), x, w)
+    found = launches(lambda y, w: E.transposed_convolution(y, w, windows, extents, groups), y, w)
+    products = [each.label for each in found if each.label.startswith("product")]
+    assert products == [f"product {groups}x[{y[:, 0].size}, 150]x[150, {w[0].size}]"]
 
 
 @pytest.mark.parametrize("columns", [2, 3, 5, 8])
@@ -101,6 +133,22 @@ def test_pooling(seed):
         windows = [E.Adaptive(int(rng.integers(1, 7))) for _ in windows]
     x = scrambled(rng, 2, [3, 16, 70, 33][seed % 4], *extents).round()  # with ties
     assert_kernels_agree(lambda x: [*E.max_pool(x, windows), E.sum_pool(x, windows)], x, gradients=True)
+
+
+@pytest.mark.parametrize("channels", [1, 20])
+@pytest.mark.parametrize(
+    "windows",
+    [
+        [E.Sliding(5, before=2, after=2)] * 2,
+        [E.Sliding(13, 2, before=6), E.Sliding(7, 1, 2, after=3)],
+        [E.Sliding(3), E.Sliding(4, after=1), E.Sliding(3, before=2)],
+    ],
+)
+def test_pooling_windows_that_overlap_much(windows, channels):
+    x = scrambled(np.random.default_rng(0), 2, channels, *(17, 22, 9)[: len(windows)])
+    assert_kernels_agree(lambda x: E.sum_pool(x, windows), x, gradients=True)
+    x[0, 0, 2, 3], x[1] = np.nan, -np.inf
+    assert_kernels_agree(lambda x: E.max_pool(x, windows)[0], x)
 
 
 @pytest.mark.parametrize("channels", [4, 7, 20])
