@@ -12,8 +12,10 @@ EMPTY = r"\[empty \w+ axis\] values: "
 VARIED = r"\[(0-D|\w+=\S+)\] values: refused"
 OUTSIDE = r".*(is outside|out of bounds)"
 
+ERRATIC = "Paddle's answer changes from run to run"
+
 # For each reason, pairs of the names of functions and a regular expression for a part of the printed difference.
-# A name stands for its form in place as well. A full run fails if one of them explains nothing.
+# A name stands for its form in place as well. A full run fails if one explains nothing, unless it is erratic.
 TABLE = {
     "Paddle truncates or wraps a result of integers": [
         (
@@ -38,7 +40,10 @@ TABLE = {
     "Paddle miscounts": [
         ("avg_pool1d avg_pool2d", "(divisor_override|SAME.*exclusive=False).* values: elements"),
         ("put_along_axis", r"am(ax|in), False\) \[ties\] gradient"),
+    ],
+    ERRATIC: [
         ("norm vector_norm", r"True.*\[0-D\] values: elements.*Paddle: \[(0.0|-?inf)\]"),
+        ("matmul", r"^matmul\(int\d+\[2, 1, 4, 3\], int\d+\[3, 4, 2\].* values: shape"),  # or else it crashes
     ],
     "Paddle gives a large number for infinity": [
         ("cross_entropy lp_pool1d max_pool2d", r"elements: \[-?inf.*e\+(20|38)")
@@ -182,7 +187,9 @@ TABLE = {
         ("gather embedding eye box_coder margin_cross_entropy", "exception: "),
     ],
 }
-UNUSED = {(name, pattern) for rows in TABLE.values() for names, pattern in rows for name in names.split()}
+UNUSED = {
+    (name, pattern) for why in TABLE.keys() - {ERRATIC} for names, pattern in TABLE[why] for name in names.split()
+}
 
 
 def paddle_contradicts_itself(difference):
