@@ -231,11 +231,10 @@ def small_product(k: Kernel, dtype: DType, strided: bool) -> None:
 
     A task takes a share of the last axis of the batch.
     """
-    *outer, part = unravel(
-        k.task, [*(k.integer("batch", axis, "size") for axis in range(RANK - 1)), k.integer("parts")]
-    )
+    *outer_sizes, last_size = (k.integer("batch", axis, "size") for axis in range(RANK))
+    *outer, part = unravel(k.task, [*outer_sizes, k.integer("parts")])
     first = part * k.integer("share")
-    for last in k.loop(first, (first + k.integer("share")).at_most(k.integer("batch", RANK - 1, "size"))):
+    for last in k.loop(first, (first + k.integer("share")).at_most(last_size)):
         _small_product(k, *_in_batch(k, dtype, [*outer, last]), strided)
 
 

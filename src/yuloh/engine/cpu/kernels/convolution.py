@@ -112,8 +112,9 @@ def _convolution(
         winograd.convolve(builder, tiling, x, w, tuple(window.before for window in windows), y, addend)
         return y
     outputs, inputs, extra = w.shape[0] // groups, w.shape[1], addend.strides if addend else (0,) * len(y.shape)
-    if _is_narrowing(x, y, windows, groups) and inputs >= _MANY_CHANNELS and math.prod(w.shape[2:]) > 1:
-        x = x if x.strides[1] == 1 else builder.dense(x, order)  # so that channels can go abreast
+    repays_copy = inputs >= _MANY_CHANNELS and math.prod(w.shape[2:]) > 1
+    if repays_copy and _is_narrowing(x, y, windows, groups) and x.strides[1] != 1:
+        x = builder.dense(x, order)  # so that channels can go abreast
     x = _under_windows(builder, x, windows, y.shape[2:])
     rows, ks = [Axis(y.shape[0], a=x.strides[0], c=y.strides[0], addend=extra[0])], []
     for axis, window in enumerate(windows, 2):

@@ -54,9 +54,8 @@ def _is_quicker(windows: Windows, groups: int, narrowest: int, g: Shape, x: Shap
 
 def suits(g: View, x: View, windows: Windows, groups: int) -> bool:
     goes_abreast = g.strides[1] == 1 and g.shape[1] // groups % 4 == 0
-    narrowest = (
-        current_target().lanes(x.dtype) * (1 if goes_abreast else 3) // 2
-    )  # fewer channels take as long as these
+    # Gathering for fewer channels takes as long as for this many.
+    narrowest = current_target().lanes(x.dtype) * (1 if goes_abreast else 3) // 2
     return _is_quicker(windows, groups, narrowest, g.shape, x.shape)[0] == 1
 
 
